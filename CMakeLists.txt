@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.24...4.5)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(NineToothed VERSION ${version} LANGUAGES C CXX)
+
+option(NINETOOTHED_BUILD_TESTS "Build the C and C++ tests" OFF)
+option(NINETOOTHED_OPENMP "Thread the CPU code with OpenMP, where the compiler has it" ON)
+option(NINETOOTHED_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${NINETOOTHED_WARNINGS_AS_ERRORS})
+add_compile_options(-Wall -Wextra)
+
+add_subdirectory(csrc)
+
+if(NINETOOTHED_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests/csrc)
+endif()

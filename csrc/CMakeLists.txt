@@ -1,0 +1,40 @@
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# The soname's number. It changes only if the C interface breaks.
+set(abi_version 1)
+
+find_package(Threads REQUIRED)
+
+# Compiled once, for both the shared and the static runtime. Each folder adds its own sources.
+add_library(ninetoothed_objects OBJECT)
+target_include_directories(ninetoothed_objects PUBLIC include .)
+target_link_libraries(ninetoothed_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+add_subdirectory(core)
+add_subdirectory(cpu)
+add_subdirectory(cuda)
+add_subdirectory(binary)
+
+add_library(ninetoothed_runtime SHARED)
+add_library(NineToothed::runtime ALIAS ninetoothed_runtime)
+target_link_libraries(ninetoothed_runtime PRIVATE ninetoothed_objects)
+target_include_directories(ninetoothed_runtime INTERFACE include)
+target_link_options(
+    ninetoothed_runtime
+    PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+)
+set_target_properties(
+    ninetoothed_runtime
+    PROPERTIES OUTPUT_NAME ninetoothed SOVERSION ${abi_version}
+)
+
+if(SKBUILD)
+    add_subdirectory(python)
+    # A wheel holds no symbolic links, so only the file that the soname names goes in.
+    install(TARGETS ninetoothed_runtime LIBRARY DESTINATION lib NAMELINK_SKIP)
+    install(DIRECTORY include/ DESTINATION include)
+endif()

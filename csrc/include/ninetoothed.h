@@ -1,0 +1,100 @@
+/* The NineToothed runtime: arrays, results and broadcasting binary operators. C99 and C++17.
+ *
+ * No call prints, aborts, exits or throws, and a call that fails writes no output. */
+#ifndef NINETOOTHED_H
+#define NINETOOTHED_H
+
+#include <stdint.h>
+
+/* Define it as empty to keep a statically linked runtime out of your library's exports. */
+#ifndef NINETOOTHED_API
+#define NINETOOTHED_API __attribute__((visibility("default")))
+#endif
+
+#define NINETOOTHED_MAX_NDIM 16
+
+/* Keys for grid parameters that are booleans or none. */
+#define NINETOOTHED_TRUE 1
+#define NINETOOTHED_FALSE 0
+#define NINETOOTHED_NONE 0
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int NineToothedResult;
+
+/* The numbers are those of InfiniCore's infiniStatus_t. */
+enum {
+    NINETOOTHED_SUCCESS = 0,
+    NINETOOTHED_INTERNAL_ERROR = 1,
+    NINETOOTHED_NOT_IMPLEMENTED = 2,
+    NINETOOTHED_BAD_PARAM = 3,
+    NINETOOTHED_NULL_POINTER = 4,
+    NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED = 5,
+    NINETOOTHED_DEVICE_NOT_FOUND = 6,
+    NINETOOTHED_DEVICE_NOT_INITIALIZED = 7,
+    NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED = 8,
+    NINETOOTHED_BAD_TENSOR_DTYPE = 10,
+    NINETOOTHED_BAD_TENSOR_SHAPE = 11,
+    NINETOOTHED_BAD_TENSOR_STRIDES = 12,
+    NINETOOTHED_INSUFFICIENT_WORKSPACE = 13
+};
+
+enum { NINETOOTHED_CPU = 0, NINETOOTHED_CUDA = 1 };
+
+typedef enum NineToothedDataType {
+    NINETOOTHED_INT8 = 0,
+    NINETOOTHED_INT16 = 1,
+    NINETOOTHED_INT32 = 2,
+    NINETOOTHED_INT64 = 3,
+    NINETOOTHED_UINT8 = 4,
+    NINETOOTHED_UINT16 = 5,
+    NINETOOTHED_UINT32 = 6,
+    NINETOOTHED_UINT64 = 7,
+    NINETOOTHED_FLOAT16 = 8,
+    NINETOOTHED_BFLOAT16 = 9,
+    NINETOOTHED_FLOAT32 = 10,
+    NINETOOTHED_FLOAT64 = 11,
+    NINETOOTHED_BOOL = 12,
+    /* For kernels only: the binary operators refuse these two. */
+    NINETOOTHED_FLOAT8_E5M2 = 13,
+    NINETOOTHED_FLOAT8_E4M3 = 14
+} NineToothedDataType;
+
+/* A CUDA stream. It is ignored on the CPU. */
+typedef void *NineToothedStream;
+
+/* An argument of launch_<op>. For a scalar, `data` points to host memory and the rest is unused. */
+typedef struct {
+    void *data;
+    uint64_t *shape;
+    int64_t *strides; /* in elements */
+} NineToothedTensor;
+
+/* An argument of <op>_run and of the binary operators. */
+typedef struct {
+    void *data;     /* the element at index 0, ..., 0 */
+    int32_t device; /* NINETOOTHED_CPU or NINETOOTHED_CUDA */
+    int32_t dtype;  /* a NineToothedDataType */
+    int32_t ndim;   /* 0 to NINETOOTHED_MAX_NDIM */
+    const int64_t *shape;
+    const int64_t *strides; /* in elements, of any sign; NULL means row-major */
+    int32_t device_index;   /* which GPU; 0 on the CPU */
+} NineToothedArray;
+
+/* This thread's last failure, in words. The text lasts until the thread's next failure. */
+NINETOOTHED_API const char *ninetoothed_last_error(void);
+
+/* The name of a result, such as "NINETOOTHED_BAD_TENSOR_SHAPE". */
+NINETOOTHED_API const char *ninetoothed_result_name(NineToothedResult result);
+
+/* Views a DLTensor as an array, which borrows the tensor's data, shape and strides. */
+NINETOOTHED_API NineToothedResult ninetoothed_array_from_dlpack(const void *dl_tensor,
+                                                                NineToothedArray *array);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

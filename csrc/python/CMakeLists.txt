@@ -1,0 +1,7 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp)
+target_link_libraries(_native PRIVATE NineToothed::runtime)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _native LIBRARY DESTINATION .)

@@ -1,0 +1,1 @@
+"""From Triton IR to C++, and from there to machine code."""

@@ -1,0 +1,1 @@
+"""Cubins and PTX, compiled with no GPU."""

@@ -1,0 +1,1 @@
+"""Grids, launch records, generated C, the manifest and the cache."""

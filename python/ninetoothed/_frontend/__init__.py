@@ -1,0 +1,1 @@
+"""From the source of an application to a kernel body."""

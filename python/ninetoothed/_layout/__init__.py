@@ -1,0 +1,1 @@
+"""Tensors, their meta-operations, and the index maps that they describe."""

@@ -1,0 +1,1 @@
+"""Calling built libraries and just-in-time kernels from Python."""

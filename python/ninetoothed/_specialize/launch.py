@@ -1,0 +1,143 @@
+"""What the launcher needs to know to check a call, choose a variant and launch it.
+
+Expressions here are over the variables below, which the launcher reads from the call.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ninetoothed._dtypes import DataType
+from ninetoothed._specialize.source import KernelSource
+from ninetoothed._symbolic.expression import Expression
+
+Device = Literal["cpu", "cuda"]
+
+MAX_PROGRAMS = 2**31 - 1
+"""The most programs in one launch."""
+
+
+@dataclass(frozen=True)
+class Size:
+    parameter: int
+    dimension: int
+
+
+@dataclass(frozen=True)
+class Stride:
+    parameter: int
+    dimension: int
+
+
+@dataclass(frozen=True)
+class Address:
+    parameter: int
+
+
+@dataclass(frozen=True)
+class ScalarValue:
+    """The bits of a scalar parameter, in its dtype. It is only ever a whole kernel argument."""
+
+    parameter: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """Dimensions of one array that the kernel only walks as a whole, in row-major order.
+
+    The launcher collapses them: it drops those of size 1 and merges neighbours whose strides nest.
+    An empty group, or one with nothing left, collapses to one dimension of stride 1.
+    """
+
+    parameter: int
+    dimensions: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class GroupRank:
+    """How many dimensions are left after collapsing: at least 1."""
+
+    group: Group
+
+
+@dataclass(frozen=True)
+class GroupSize:
+    """The size of a collapsed dimension. Position 0 is the innermost; past the rank it is 1."""
+
+    group: Group
+    position: int
+
+
+@dataclass(frozen=True)
+class GroupStride:
+    """The stride of a collapsed dimension. Past the rank it is 0."""
+
+    group: Group
+    position: int
+
+
+@dataclass(frozen=True)
+class FirstProgram:
+    """The id of this launch's first program. It is only ever a whole kernel argument.
+
+    A variant that takes it may have more than `MAX_PROGRAMS` programs, and is then launched in
+    several parts. Every other variant has a guard against that.
+    """
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Literal["array", "scalar", "constant"]
+    """A constant is a constexpr scalar: it is compiled in, and whatever is passed is ignored."""
+    dtype: DataType | None
+    """None for a constant."""
+    shape: tuple[int | None, ...] = ()
+    """The sizes that are fixed; None where the call decides."""
+    read: bool = False
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    """What a checked call must satisfy, or fail with `BAD_TENSOR_SHAPE`."""
+
+    condition: Expression
+    message: str
+    """Each `{}` stands for one of the values. The launcher adds the shapes of the arrays."""
+    values: tuple[Expression, ...] = ()
+    compares_shapes: bool = False
+    """Whether `UNCHECKED_SHAPES` turns it off. Just-in-time calls never make such a check."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    condition: Expression
+    description: str
+    """What must hold, in words: "x is 16-byte aligned"."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    device: Device
+    kernel: KernelSource
+    arguments: tuple[Expression, ...]
+    """One for each of the kernel's arguments."""
+    guards: tuple[Guard, ...]
+    """All that the kernel assumes, its arguments' ranges and divisibility included."""
+    optional: bool = False
+    """If the kernel does not compile, the variant is left out and the build goes on."""
+
+
+@dataclass(frozen=True)
+class Specialization:
+    """A kernel with its dtypes and compile-time values settled: one point of a grid."""
+
+    parameters: tuple[Parameter, ...]
+    checks: tuple[Check, ...]
+    programs: Expression
+    """How many programs to launch, along axis 0. With none, the call succeeds and does nothing."""
+    variants: tuple[Variant, ...]
+    """Fastest first: a call takes the first one for its device whose guards all hold."""

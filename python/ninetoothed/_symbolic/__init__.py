@@ -1,0 +1,1 @@
+"""Integer expressions, their bounds, and the user-facing Symbol."""

@@ -1,0 +1,5 @@
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 17)
+
+add_subdirectory(binary)
+add_subdirectory(launcher)
