@@ -1,0 +1,23 @@
+"""Where we keep files, and how we write them."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+
+
+def cache_directory() -> Path:
+    """The cache folder, which may not exist yet."""
+    return Path(os.environ.get("NINETOOTHED_CACHE_DIR") or "~/.ninetoothed").expanduser()
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Replace `path` in one step, so that no reader and no crash ever sees half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
