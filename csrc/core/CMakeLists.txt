@@ -1,1 +1,2 @@
 target_sources(ninetoothed_objects PRIVATE error.cpp)
+target_sources(ninetoothed_objects PRIVATE array.cpp dlpack.cpp plan.cpp)

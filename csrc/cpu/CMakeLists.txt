@@ -1,0 +1,8 @@
+target_sources(ninetoothed_objects PRIVATE level.cpp threads.cpp)
+
+if(NINETOOTHED_OPENMP)
+    find_package(OpenMP COMPONENTS CXX)
+    if(OpenMP_CXX_FOUND)
+        target_link_libraries(ninetoothed_objects PUBLIC OpenMP::OpenMP_CXX)
+    endif()
+endif()

@@ -1,0 +1,47 @@
+// Sharing a range of work among OpenMP's threads. The host program decides how many there are.
+#pragma once
+
+#include <cstdint>
+
+namespace ninetoothed::cpu {
+
+// Each thread gets at least this many elements, or waking it would cost more than it saves.
+constexpr int64_t elements_per_thread = 32768;
+
+// How many threads may be used now: 1 without OpenMP, inside a parallel region, and after `fork`.
+int available_threads() noexcept;
+
+// How many threads are worth using for `count` items of about `cost` elements each.
+inline int thread_count(int64_t count, int64_t cost) noexcept {
+    int64_t elements;
+    if (__builtin_mul_overflow(count, cost, &elements)) {
+        elements = INT64_MAX;
+    }
+    const int64_t shares = elements / elements_per_thread;
+    const int64_t useful = shares < count ? shares : count;
+    if (useful < 2) {
+        return 1;
+    }
+    const int available = available_threads();
+    return useful < available ? static_cast<int>(useful) : available;
+}
+
+using RangeFunction = void (*)(const void *body, int64_t begin, int64_t end, int thread);
+
+void run_in_parallel(int64_t count, int threads, RangeFunction function, const void *body) noexcept;
+
+// Splits 0 to `count` into at most `threads` even ranges, and calls `body(begin, end, thread)` for
+// each, with a different `thread` below `threads`. The body must not throw.
+template <typename Body>
+void parallel_for(int64_t count, int threads, const Body &body) noexcept {
+    if (threads <= 1) {
+        body(int64_t{0}, count, 0);
+        return;
+    }
+    const RangeFunction function = [](const void *erased, int64_t begin, int64_t end, int thread) {
+        (*static_cast<const Body *>(erased))(begin, end, thread);
+    };
+    run_in_parallel(count, threads, function, &body);
+}
+
+} // namespace ninetoothed::cpu
