@@ -5,3 +5,6 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS module.cpp)
 target_link_libraries(_native PRIVATE NineToothed::runtime)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _native LIBRARY DESTINATION .)
+
+target_include_directories(_native PRIVATE ..)
+target_sources(_native PRIVATE arrays.cpp)

@@ -1,0 +1,63 @@
+// Python's arrays as NineToothedArrays, without copies. This needs only CPython and our C
+// interface.
+//
+// A function that returns false or null has set a Python exception. All need the GIL.
+#pragma once
+
+#include "python/reference.hpp"
+
+#include <ninetoothed.h>
+
+namespace ninetoothed::python {
+
+enum class Library { numpy, torch, cupy, other };
+
+struct ArrayType;
+
+// A view of a NumPy array, a torch tensor or any other object with `__dlpack__`. The caller keeps
+// the object alive. The shape and the strides are copies, so the GIL may be released.
+class ArrayView {
+public:
+    // Not `= default`, which would let `ArrayView{}` spend time on zeroes.
+    ArrayView() noexcept {}
+    ArrayView(const ArrayView &) = delete;
+    ArrayView &operator=(const ArrayView &) = delete;
+
+    // Whether `open` knows the object's type. It never raises.
+    static bool accepts(PyObject *object) noexcept;
+
+    // `name` is what a message calls the argument.
+    bool open(PyObject *object, const char *name) noexcept;
+
+    // Raises ValueError for a read-only array.
+    bool require_writable(const char *name) const noexcept;
+
+    // The stream that the array's library is working on, on the array's device; null on the CPU.
+    bool current_stream(NineToothedStream &stream) const noexcept;
+
+    // It saturates rather than overflows.
+    int64_t element_count() const noexcept;
+
+    // `strides` is never null. A tensor on torch's meta device is a CPU array whose data is null.
+    NineToothedArray array;
+    Library library;
+    bool read_only;
+
+private:
+    bool open_numpy(PyObject *object, const char *name) noexcept;
+    bool open_exchanged(PyObject *object, const char *name) noexcept;
+    bool open_meta(PyObject *object, const char *name) noexcept;
+    bool open_capsule(PyObject *object, const char *name) noexcept;
+    bool adopt(const void *dl_tensor, const char *name) noexcept;
+    bool may_be_imaginary_part() const noexcept;
+
+    const ArrayType *type_;
+    Reference capsule_;
+    int64_t shape_[NINETOOTHED_MAX_NDIM];
+    int64_t strides_[NINETOOTHED_MAX_NDIM];
+};
+
+// Raises ninetoothed_last_error() as the exception that suits a failed call's result. Returns null.
+PyObject *raise_result(NineToothedResult result) noexcept;
+
+} // namespace ninetoothed::python
