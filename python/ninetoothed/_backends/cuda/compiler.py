@@ -1,0 +1,106 @@
+"""From a kernel's source to images that the launcher can run."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+from pathlib import Path
+
+from ninetoothed._backends.cuda.architectures import NEWEST_PORTABLE, SHARED_MEMORY, Target
+from ninetoothed._backends.image import Image
+from ninetoothed._backends.triton import CudaKernel, compile_for_cuda, triton_fingerprint
+from ninetoothed._dtypes import find_data_type
+from ninetoothed._errors import KernelError
+from ninetoothed._specialize.source import KernelSource
+
+PORTABLE_PTX_VERSION = 80
+"""ISA 8.0, which every driver from 525 on can compile."""
+
+_MAX_THREADS = 1024
+_POINTER_SIZE = 8
+_SCRATCH_POINTERS = 2
+# Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
+_PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
+
+
+@functools.cache
+def cuda_fingerprint() -> str:
+    """Changes with anything but the source and the target that could change an image."""
+    digest = hashlib.sha256(triton_fingerprint().encode())
+    for module in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(module.read_bytes())
+    return digest.hexdigest()
+
+
+def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
+    """The cubin, the PTX or both, from one compilation."""
+    architecture = target.architecture
+    options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
+    kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
+    # Warp specialisation can add to the warps that were asked for.
+    threads = 32 * kernel.metadata["num_warps"]
+    _check_limits(source, kernel, architecture, threads)
+    _check_parameters(source, kernel)
+
+    launch = (architecture, kernel.metadata["name"], threads, kernel.metadata["shared"])
+    images = []
+    if kernel.cubin is not None:
+        images.append(Image("cubin", *launch, kernel.cubin))
+    if target.ptx:
+        images.append(Image("ptx", *launch, _without_comments(kernel.ptx).encode()))
+    return tuple(images)
+
+
+def _check_limits(
+    source: KernelSource, kernel: CudaKernel, architecture: int, threads: int
+) -> None:
+    """Refuse what Triton compiles in silence, and the driver would not launch."""
+    origin = next(filter(None, source.origins), None)
+    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
+    if limit is not None and need > limit:
+        raise KernelError(
+            f"The kernel needs {need} bytes of shared memory, and sm_{architecture} has {limit}. "
+            "Use smaller tiles or a lower num_stages, or leave that architecture out.",
+            origin,
+        )
+    if threads > _MAX_THREADS:
+        raise KernelError(
+            f"The kernel needs {threads} threads in a block, and the limit is {_MAX_THREADS}. "
+            "Use a lower num_warps.",
+            origin,
+        )
+    if kernel.metadata.get("global_scratch_size") or kernel.metadata.get("profile_scratch_size"):
+        raise KernelError(
+            "The kernel needs scratch memory on the GPU, as `make_tensor_descriptor` does, and a "
+            "launch allocates none. Load and store through pointers instead.",
+            origin,
+        )
+
+
+def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:
+    """The launcher passes arguments by position, so a layout that differs would corrupt memory."""
+    entry = re.search(rf"\.entry {re.escape(kernel.metadata['name'])}\(([^)]*)\)", kernel.ptx)
+    declared = _PARAMETER.findall(entry[1]) if entry else []
+    found = [-(-int(bits) // 8) * int(length or 1) for bits, length in declared]
+    expected = [_size_of(argument.type) for argument in source.arguments]
+    expected += [_POINTER_SIZE] * _SCRATCH_POINTERS
+    if found != expected:
+        raise KernelError(
+            f"Triton gave {source.name} parameters of {found} bytes, where the launcher passes "
+            f"{expected}. Install a version of Triton that this release supports."
+        )
+
+
+def _size_of(argument_type: str) -> int:
+    data_type = find_data_type(argument_type)
+    return data_type.size if data_type else _POINTER_SIZE
+
+
+def _without_comments(ptx: str) -> str:
+    """Comments and padding are about a third of the text, which is embedded as it is."""
+    lines = (
+        line.strip() if '"' in line else " ".join(line.partition("//")[0].split())
+        for line in ptx.splitlines()
+    )
+    return "".join(f"{line}\n" for line in lines if line)
