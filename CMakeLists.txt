@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.24...4.5)
 
-file(STRINGS pyproject.toml version_line REGEX "^version = ")
+file(STRINGS python/ninetoothed/_version.py version_line)
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(NineToothed VERSION ${version} LANGUAGES C CXX)
 
@@ -15,7 +15,13 @@ endif()
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${NINETOOTHED_WARNINGS_AS_ERRORS})
 add_compile_options(-Wall -Wextra)
 
+include(cmake/NineToothedFunctions.cmake)
+
 add_subdirectory(csrc)
+
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(cmake)
+endif()
 
 if(NINETOOTHED_BUILD_TESTS)
     enable_testing()

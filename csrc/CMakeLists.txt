@@ -22,19 +22,26 @@ add_subdirectory(binary)
 add_library(ninetoothed_runtime SHARED)
 add_library(NineToothed::runtime ALIAS ninetoothed_runtime)
 target_link_libraries(ninetoothed_runtime PRIVATE ninetoothed_objects)
-target_include_directories(ninetoothed_runtime INTERFACE include)
+target_include_directories(
+    ninetoothed_runtime
+    INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>
+)
 target_link_options(
     ninetoothed_runtime
     PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
 )
 set_target_properties(
     ninetoothed_runtime
-    PROPERTIES OUTPUT_NAME ninetoothed SOVERSION ${abi_version}
+    PROPERTIES OUTPUT_NAME ninetoothed EXPORT_NAME runtime SOVERSION ${abi_version}
 )
 
-if(SKBUILD)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
     add_subdirectory(python)
     # A wheel holds no symbolic links, so only the file that the soname names goes in.
-    install(TARGETS ninetoothed_runtime LIBRARY DESTINATION lib NAMELINK_SKIP)
+    install(
+        TARGETS ninetoothed_runtime
+        EXPORT NineToothedTargets
+        LIBRARY DESTINATION lib NAMELINK_SKIP
+    )
     install(DIRECTORY include/ DESTINATION include)
 endif()

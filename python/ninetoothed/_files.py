@@ -21,3 +21,10 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_if_changed(path: Path, content: bytes | str) -> None:
+    """Leave a file that is already right untouched, so that nothing is rebuilt from it."""
+    data = content.encode() if isinstance(content, str) else content
+    if not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)

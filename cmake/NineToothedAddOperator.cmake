@@ -1,0 +1,231 @@
+# ninetoothed_add_operator(). docs/cmake.md is its reference.
+#
+# The sweep runs now, and writes the header and a manifest. A build rule compiles the manifest's
+# kernels into `<op>.c` and `<op>.cpu.o`, which are the library's sources.
+
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.24...4.5)
+
+function(ninetoothed_add_operator target)
+    set(caller "ninetoothed_add_operator(${target})")
+    set(flags STATIC UNCHECKED_SHAPES)
+    set(single
+        SOURCE
+        MODULE
+        NAME
+        PREMAKE
+        DTYPE_KEYS
+    )
+    set(multiple
+        GRID
+        BACKENDS
+        CUDA_ARCHITECTURES
+        PYTHON_PATH
+        DEPENDS
+    )
+    if(target IN_LIST flags OR target IN_LIST single OR target IN_LIST multiple)
+        message(FATAL_ERROR "ninetoothed_add_operator: the first argument is the target's name.")
+    endif()
+    cmake_parse_arguments(arg "${flags}" "${single}" "${multiple}" ${ARGN})
+    _ninetoothed_check_arguments("${caller}" ${ARGN})
+
+    if(DEFINED arg_SOURCE AND DEFINED arg_MODULE OR NOT (DEFINED arg_SOURCE OR DEFINED arg_MODULE))
+        message(FATAL_ERROR "${caller}: give either SOURCE <file.py> or MODULE <dotted.name>.")
+    endif()
+    foreach(keyword SOURCE PYTHON_PATH DEPENDS)
+        _ninetoothed_resolve_paths("${caller}" ${keyword} arg_${keyword})
+    endforeach()
+    if(NOT DEFINED arg_NAME)
+        set(arg_NAME "${target}")
+    endif()
+    if(NOT arg_NAME MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
+        message(
+            FATAL_ERROR
+            "${caller}: \"${arg_NAME}\" cannot prefix C names. Give a NAME of ASCII letters, "
+            "digits and underscores that starts with a letter."
+        )
+    endif()
+    # CMake's own variable may be OFF, which leaves the choice to us.
+    if(NOT DEFINED arg_CUDA_ARCHITECTURES AND CMAKE_CUDA_ARCHITECTURES)
+        set(arg_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+    endif()
+
+    set(folder "${CMAKE_CURRENT_BINARY_DIR}/ninetoothed_generated/${arg_NAME}")
+    _ninetoothed_operator_library(${target})
+    _ninetoothed_sweep()
+    include("${folder}/sweep.cmake")
+    _ninetoothed_claim_names(${sweep_names})
+    _ninetoothed_compile_rule(${target})
+
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs})
+    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_OPERATORS ${arg_NAME})
+    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_FOLDERS "${folder}")
+    message(STATUS "NineToothed operator ${arg_NAME}: ${sweep_summary}")
+endfunction()
+
+# The functions below read `caller`, `folder` and the `arg_` and `sweep_` variables of the one above.
+
+# Makes the library, or checks that the target is one that can take another operator.
+function(_ninetoothed_operator_library target)
+    if(NOT CMAKE_C_COMPILER_LOADED AND NOT CMAKE_CXX_COMPILER_LOADED)
+        message(FATAL_ERROR "${caller}: the project must have C or CXX among its LANGUAGES.")
+    endif()
+    if(TARGET ${target})
+        get_target_property(operators ${target} _NINETOOTHED_OPERATORS)
+        get_target_property(type ${target} TYPE)
+        if(operators STREQUAL "operators-NOTFOUND")
+            message(
+                FATAL_ERROR
+                "${caller}: there is already a target of that name. Choose another, and keep the "
+                "C names with NAME ${arg_NAME}."
+            )
+        elseif(arg_STATIC AND NOT type STREQUAL "STATIC_LIBRARY")
+            message(FATAL_ERROR "${caller}: STATIC must be in the call that makes the target.")
+        endif()
+        return()
+    endif()
+
+    if(arg_STATIC)
+        add_library(${target} STATIC)
+    else()
+        add_library(${target} SHARED)
+    endif()
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    # As a property, since `target_link_libraries` would tie the user to its keyword signature.
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES NineToothed::runtime m)
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES NineToothed::runtime)
+    if(arg_STATIC)
+        set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES $<LINK_ONLY:m>)
+    endif()
+endfunction()
+
+# Sets `result` to the command that compiles the CPU kernels. The C driver compiles C++ too, and
+# the kernels need no C++ library. The project's flags stay out: `-ffast-math` would change results.
+function(_ninetoothed_kernel_compiler result)
+    set(language C)
+    if(CMAKE_CXX_COMPILER_LOADED)
+        set(language CXX)
+    endif()
+    separate_arguments(words UNIX_COMMAND "${CMAKE_${language}_COMPILER_ARG1}")
+    foreach(setting TARGET EXTERNAL_TOOLCHAIN)
+        set(option "${CMAKE_${language}_COMPILE_OPTIONS_${setting}}")
+        if(option AND CMAKE_${language}_COMPILER_${setting})
+            list(APPEND words "${option}${CMAKE_${language}_COMPILER_${setting}}")
+        endif()
+    endforeach()
+    if(CMAKE_SYSROOT)
+        list(APPEND words "--sysroot=${CMAKE_SYSROOT}")
+    endif()
+    set(${result} "${CMAKE_${language}_COMPILER}" ${words} PARENT_SCOPE)
+endfunction()
+
+function(_ninetoothed_sweep)
+    _ninetoothed_command(command)
+    _ninetoothed_kernel_compiler(arg_COMPILER)
+    set(arg_FOLDER "${folder}")
+    set(options "")
+    if(DEFINED arg_GRID)
+        list(JOIN arg_GRID " " arg_GRID)
+    endif()
+    foreach(
+        keyword
+        FOLDER
+        COMPILER
+        ${single}
+        ${multiple}
+        ${flags}
+    )
+        string(TOLOWER "--${keyword}" option)
+        string(REPLACE "_" "-" option "${option}")
+        if(NOT keyword IN_LIST flags)
+            list(TRANSFORM arg_${keyword} PREPEND "${option}=")
+            list(APPEND options ${arg_${keyword}})
+        elseif(arg_${keyword} AND NOT keyword STREQUAL "STATIC")
+            list(APPEND options ${option})
+        endif()
+    endforeach()
+
+    execute_process(
+        COMMAND ${command} _sweep ${options}
+        WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+        RESULT_VARIABLE status
+        ERROR_VARIABLE errors
+    )
+    if(status EQUAL 0)
+        if(NOT errors STREQUAL "")
+            message(NOTICE "${errors}")
+        endif()
+        return()
+    endif()
+
+    # Leave nothing of the last good sweep that could be included or linked.
+    if(EXISTS "${folder}/libraries")
+        string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${folder}")
+        file(GLOB records "${pattern}/libraries/*")
+        foreach(record IN LISTS records)
+            file(READ "${record}" library)
+            file(REMOVE "${library}")
+        endforeach()
+    endif()
+    file(REMOVE_RECURSE "${folder}")
+    string(REGEX REPLACE "(^|\n)error: " "\\1" errors "${errors}")
+    if(NOT status EQUAL 1)
+        string(APPEND errors "Python ended with: ${status}")
+    endif()
+    _ninetoothed_verbatim(errors "${errors}")
+    message(FATAL_ERROR "The operator ${arg_NAME} cannot be generated.\n${errors}")
+endfunction()
+
+function(_ninetoothed_claim_names)
+    foreach(name IN LISTS ARGN)
+        get_property(taken GLOBAL PROPERTY _NINETOOTHED_OWNER_OF_${name} SET)
+        if(taken)
+            get_property(owner GLOBAL PROPERTY _NINETOOTHED_OWNER_OF_${name})
+            message(
+                FATAL_ERROR
+                "${caller}: the operators ${owner} and ${arg_NAME} would both define ${name}. "
+                "Give one of them another NAME."
+            )
+        endif()
+        set_property(GLOBAL PROPERTY _NINETOOTHED_OWNER_OF_${name} ${arg_NAME})
+    endforeach()
+endfunction()
+
+function(_ninetoothed_compile_rule target)
+    _ninetoothed_command(command)
+    set(code "${folder}/${arg_NAME}.c")
+    set(outputs "${code}")
+    if("cpu" IN_LIST sweep_devices)
+        list(APPEND outputs "${folder}/${arg_NAME}.cpu.o")
+    endif()
+
+    # The rule's output is a stamp, so that code that comes out the same is not compiled again.
+    # It runs its own workers; the terminal's pool keeps Ninja from running two such rules at once.
+    add_custom_command(
+        OUTPUT "${folder}/compiled.stamp"
+        BYPRODUCTS ${outputs}
+        COMMAND
+            ${command} _compile --folder "${folder}" --fallback-cache
+            "${CMAKE_BINARY_DIR}/ninetoothed_cache"
+        DEPENDS "${folder}/manifest.json" "${folder}/inputs.json" ${sweep_inputs}
+        COMMENT "Compiling the kernels of ${arg_NAME}"
+        USES_TERMINAL
+        VERBATIM
+    )
+    # A target of its own, since the library may have been made in another directory.
+    add_custom_target(${target}_${arg_NAME}_kernels DEPENDS "${folder}/compiled.stamp")
+    add_dependencies(${target} ${target}_${arg_NAME}_kernels)
+
+    set_property(SOURCE ${outputs} TARGET_DIRECTORY ${target} PROPERTY GENERATED ON)
+    set_property(SOURCE "${code}" TARGET_DIRECTORY ${target} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+    if(NOT CMAKE_C_COMPILER_LOADED)
+        set_property(SOURCE "${code}" TARGET_DIRECTORY ${target} PROPERTY LANGUAGE CXX)
+    endif()
+    target_sources(
+        ${target}
+        PRIVATE ${outputs}
+        PUBLIC
+            FILE_SET HEADERS BASE_DIRS "${folder}/include" FILES "${folder}/include/${arg_NAME}.h"
+    )
+    file(GENERATE OUTPUT "${folder}/libraries/$<CONFIG>.txt" CONTENT "$<TARGET_FILE:${target}>")
+endfunction()

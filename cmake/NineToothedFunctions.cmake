@@ -1,0 +1,5 @@
+# Each public function has a module of its own.
+
+include("${CMAKE_CURRENT_LIST_DIR}/NineToothedPython.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/NineToothedArguments.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/NineToothedAddOperator.cmake")

@@ -1,0 +1,13 @@
+"""Print the folder of the CMake package, for `-DNineToothed_DIR=`."""
+
+from argparse import ArgumentParser, Namespace
+
+from ninetoothed._emit.runtime_files import installed
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> None:
+    print(installed("cmake"))

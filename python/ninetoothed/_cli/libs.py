@@ -1,0 +1,14 @@
+"""Print the flags for linking the runtime, quoted for a shell where they need it."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+
+from ninetoothed._emit.runtime_files import link_flags
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> None:
+    print(shlex.join(link_flags()))

@@ -1,0 +1,144 @@
+"""Running tasks in forked workers, any of which may crash or hang.
+
+The standard library's pools cannot say which task killed a worker, nor stop one that hangs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn, TypeVar
+
+from ninetoothed._errors import UserError
+
+T = TypeVar("T")
+
+_ATTEMPTS = 2
+
+
+class WorkerError(UserError):
+    """A task that crashed its worker or ran out of time. Another run may fare better."""
+
+
+@dataclass(eq=False)
+class _Worker:
+    process: int
+    connection: Connection[Any, Any]
+    task: int = -1
+    deadline: float = 0.0
+
+    def stop(self) -> str:
+        """End the worker and the tools that it started, and say how it ended."""
+        self.connection.close()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process, signal.SIGKILL)
+        try:
+            code = os.waitstatus_to_exitcode(os.waitpid(self.process, 0)[1])
+        except ChildProcessError:  # The program has told the system to reap its children.
+            return "status unknown"
+        return f"exit status {code}" if code >= 0 else str(signal.strsignal(-code))
+
+
+def run_in_workers(
+    tasks: Sequence[Callable[[], T]], count: int, timeout: float
+) -> Generator[tuple[int, T | Exception]]:
+    """Yield each task's position with its result or its exception, in order of completion.
+
+    A task whose worker dies is tried once more. Closing the generator ends the workers.
+    """
+    waiting = deque(range(len(tasks)))
+    attempts = [0] * len(tasks)
+    workers: list[_Worker] = []
+
+    def assign(worker: _Worker) -> None:
+        worker.task = waiting.popleft()
+        worker.deadline = time.monotonic() + timeout
+        attempts[worker.task] += 1
+        # If it has just died, reading from it will tell.
+        with contextlib.suppress(OSError):
+            worker.connection.send(worker.task)
+
+    def retire(worker: _Worker) -> str:
+        workers.remove(worker)
+        return worker.stop()
+
+    try:
+        while waiting or workers:
+            while waiting and len(workers) < count:
+                workers.append(_start(tasks, workers))
+                assign(workers[-1])
+            first_deadline = min(worker.deadline for worker in workers)
+            connections = [worker.connection for worker in workers]
+            wait(connections, max(0.0, first_deadline - time.monotonic()))
+            for worker in list(workers):
+                task = worker.task
+                if worker.connection.poll():
+                    try:
+                        outcome = worker.connection.recv()
+                    except (EOFError, OSError):
+                        ending = retire(worker)
+                        if attempts[task] < _ATTEMPTS:
+                            waiting.appendleft(task)
+                            continue
+                        outcome = WorkerError(f"The compiler crashed twice ({ending}).")
+                    else:
+                        assign(worker) if waiting else retire(worker)
+                    yield task, outcome
+                elif time.monotonic() >= worker.deadline:
+                    retire(worker)
+                    message = (
+                        f"The compiler had not finished after {timeout:g} s. Use smaller tiles, "
+                        "or set NINETOOTHED_COMPILE_TIMEOUT to more seconds."
+                    )
+                    yield task, WorkerError(message)
+    finally:
+        for worker in workers:
+            worker.stop()
+
+
+def _start(tasks: Sequence[Callable[[], object]], others: Sequence[_Worker]) -> _Worker:
+    ours, theirs = Pipe()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    with warnings.catch_warnings():
+        # Python warns if there are threads, such as torch's. A worker uses nothing of theirs.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        process = os.fork()
+    if process == 0:
+        _serve(tasks, theirs, [ours, *(other.connection for other in others)])
+    # A group of its own lets us end a worker together with the tools that it runs.
+    with contextlib.suppress(OSError):
+        os.setpgid(process, process)
+    theirs.close()
+    return _Worker(process, ours)
+
+
+def _serve(
+    tasks: Sequence[Callable[[], object]],
+    connection: Connection[Any, Any],
+    inherited: Sequence[Connection[Any, Any]],
+) -> NoReturn:
+    try:
+        # With these closed, a parent that is killed leaves no worker waiting.
+        for other in inherited:
+            other.close()
+        while True:
+            task = tasks[connection.recv()]
+            try:
+                outcome = task()
+            except (UserError, OSError, MemoryError) as error:
+                outcome = error
+            except Exception:
+                outcome = RuntimeError(f"A compile job failed.\n{traceback.format_exc()}")
+            connection.send(outcome)
+    finally:
+        os._exit(1)
