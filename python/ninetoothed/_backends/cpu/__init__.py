@@ -1,1 +1,24 @@
-"""From Triton IR to C++, and from there to machine code."""
+"""From Triton IR to C++, and from there to machine code. See docs/cpu.md."""
+
+from ninetoothed._backends.cpu.instruction_sets import host_level, levels
+from ninetoothed._backends.cpu.toolchain import (
+    Toolchain,
+    ToolchainError,
+    backend_fingerprint,
+    compile_library,
+    compile_object,
+)
+from ninetoothed._backends.cpu.translation import Note, Translation, translate
+
+__all__ = [
+    "Note",
+    "Toolchain",
+    "ToolchainError",
+    "Translation",
+    "backend_fingerprint",
+    "compile_library",
+    "compile_object",
+    "host_level",
+    "levels",
+    "translate",
+]

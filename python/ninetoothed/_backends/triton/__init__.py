@@ -6,5 +6,13 @@ Importing it does not import Triton. Nothing here reads or writes Triton's own c
 from ninetoothed._backends.triton.cuda import CudaKernel, compile_for_cuda
 from ninetoothed._backends.triton.fingerprint import triton_fingerprint
 from ninetoothed._backends.triton.front_end import check, preload
+from ninetoothed._backends.triton.portable import portable_ir
 
-__all__ = ["CudaKernel", "check", "compile_for_cuda", "preload", "triton_fingerprint"]
+__all__ = [
+    "CudaKernel",
+    "check",
+    "compile_for_cuda",
+    "portable_ir",
+    "preload",
+    "triton_fingerprint",
+]

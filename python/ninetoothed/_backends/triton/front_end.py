@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import linecache
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,11 +52,11 @@ def front_end(
     source: KernelSource,
     architecture: int,
     options: Mapping[str, Any],
-    adapt: Callable[[Any], Any] | None = None,
+    modules: Mapping[str, Any] | None = None,
 ) -> Iterator[Lowering]:
     """Run the front end. An error in the body of the `with` is reported like one of its own.
 
-    `adapt` may replace Triton's back end with another that answers the front end's questions.
+    `modules` maps the name of a module to what the kernel is to find in its place.
     """
     preload()
     from triton._C.libtriton import ir
@@ -68,15 +68,14 @@ def front_end(
         target = GPUTarget("cuda", architecture, 32)
         backend = CUDABackend(target)
         parsed = _parse_options(backend, source, options)
-        if adapt is not None:
-            backend = adapt(backend)
+        modules = {**backend.get_module_map(), **(modules or {})}
         with retold_errors(source, namespace):
             tree = _ast_source(source, namespace)
             context = ir.context()
             ir.load_dialects(context)
             backend.load_dialects(context)
             functions = backend.get_codegen_implementation(parsed)
-            module = tree.make_ir(target, parsed, functions, backend.get_module_map(), context)
+            module = tree.make_ir(target, parsed, functions, modules, context)
             yield Lowering(module, backend, parsed, tree.language)
 
 
