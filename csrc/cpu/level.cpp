@@ -1,5 +1,6 @@
 #include "cpu/level.hpp"
 
+#include <ninetoothed.h>
 #include <strings.h>
 
 #include <cstdlib>
@@ -60,3 +61,7 @@ const char *level_name(Level level) noexcept {
 }
 
 } // namespace ninetoothed::cpu
+
+const char *ninetoothed_cpu_level(void) {
+    return ninetoothed::cpu::level_name(ninetoothed::cpu::level());
+}

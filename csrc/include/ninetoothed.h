@@ -93,6 +93,79 @@ NINETOOTHED_API const char *ninetoothed_result_name(NineToothedResult result);
 NINETOOTHED_API NineToothedResult ninetoothed_array_from_dlpack(const void *dl_tensor,
                                                                 NineToothedArray *array);
 
+/* The instruction set that CPU code uses: "baseline", "avx2" or "avx512". It is the host's best,
+ * unless the environment variable NINETOOTHED_CPU_LEVEL names a lower one. */
+NINETOOTHED_API const char *ninetoothed_cpu_level(void);
+
+/* The binary operators, each beside the NumPy function that it follows. */
+typedef enum NineToothedBinaryOp
+#ifdef __cplusplus
+    : int
+#endif
+{ NINETOOTHED_OP_ADD = 0,       /* add */
+  NINETOOTHED_OP_SUB = 1,       /* subtract */
+  NINETOOTHED_OP_MUL = 2,       /* multiply */
+  NINETOOTHED_OP_DIV = 3,       /* divide */
+  NINETOOTHED_OP_FLOOR_DIV = 4, /* floor_divide */
+  NINETOOTHED_OP_MOD = 5,       /* remainder */
+  NINETOOTHED_OP_POW = 6,       /* power */
+  NINETOOTHED_OP_MAX = 7,       /* maximum */
+  NINETOOTHED_OP_MIN = 8,       /* minimum */
+  NINETOOTHED_OP_ATAN2 = 9,     /* arctan2 */
+  NINETOOTHED_OP_EQ = 10,       /* equal */
+  NINETOOTHED_OP_NE = 11,       /* not_equal */
+  NINETOOTHED_OP_LT = 12,       /* less */
+  NINETOOTHED_OP_LE = 13,       /* less_equal */
+  NINETOOTHED_OP_GT = 14,       /* greater */
+  NINETOOTHED_OP_GE = 15,       /* greater_equal */
+  NINETOOTHED_OP_AND = 16,      /* bitwise_and */
+  NINETOOTHED_OP_OR = 17,       /* bitwise_or */
+  NINETOOTHED_OP_XOR = 18,      /* bitwise_xor */
+  NINETOOTHED_OP_SHL = 19,      /* left_shift */
+  NINETOOTHED_OP_SHR = 20       /* right_shift */
+} NineToothedBinaryOp;
+
+/* A plan for one operator on fixed shapes, strides and dtypes. It never changes once made. */
+typedef struct NineToothedBinary NineToothedBinary;
+
+/* A plan's view of its arrays, on the caller's axes. The plan owns it. */
+typedef struct {
+    int64_t c_data_size;                        /* elements in c */
+    int32_t ndim;                               /* c's rank, and the length of each array below */
+    int32_t contiguous;                         /* all three are row-major, and of one shape */
+    int32_t broadcasted;                        /* a or b is stretched */
+    const int64_t *c_shape, *a_shape, *b_shape; /* a and b padded on the left with 1 */
+    const int64_t *c_strides, *a_strides, *b_strides; /* 0 where stretched */
+} NineToothedBinaryInfo;
+
+/* c = a op b, with a and b broadcast to c. The three may differ in dtype, and may overlap: the
+ * result is as if a and b were read before c is written. */
+NINETOOTHED_API NineToothedResult ninetoothed_binary(NineToothedBinaryOp op,
+                                                     const NineToothedArray *c,
+                                                     const NineToothedArray *a,
+                                                     const NineToothedArray *b,
+                                                     NineToothedStream stream);
+
+/* Plans c = a op b. The arrays' `data` is ignored, and nothing of theirs is borrowed. On failure,
+ * `*plan` is NULL. */
+NINETOOTHED_API NineToothedResult ninetoothed_binary_create(NineToothedBinary **plan,
+                                                            NineToothedBinaryOp op,
+                                                            const NineToothedArray *c,
+                                                            const NineToothedArray *a,
+                                                            const NineToothedArray *b);
+
+/* Runs a plan. Any number of threads may share one. */
+NINETOOTHED_API NineToothedResult ninetoothed_binary_calculate(const NineToothedBinary *plan,
+                                                               void *c, const void *a,
+                                                               const void *b,
+                                                               NineToothedStream stream);
+
+/* NULL if `plan` is. */
+NINETOOTHED_API const NineToothedBinaryInfo *ninetoothed_binary_info(const NineToothedBinary *plan);
+
+/* `plan` may be NULL. */
+NINETOOTHED_API void ninetoothed_binary_destroy(NineToothedBinary *plan);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,110 @@
+#include "binary/cpu/float_math.hpp"
+#include "binary/cpu/make_kernel.hpp"
+
+namespace ninetoothed::binary {
+namespace {
+
+NINETOOTHED_FUNCTOR(Add, a + b);
+NINETOOTHED_FUNCTOR(Subtract, a - b);
+NINETOOTHED_FUNCTOR(Multiply, (a * b));
+NINETOOTHED_FUNCTOR(Divide, a / b);
+
+// A NaN on either side wins. Of two zeros, `b` does.
+NINETOOTHED_FUNCTOR(Maximum, (a > b) | (a != a) ? a : b);
+NINETOOTHED_FUNCTOR(Minimum, (a < b) | (a != a) ? a : b);
+
+// Takes a function's quick form, then its exact one for each element where that gave NaN. Which
+// form an element gets depends on that element alone.
+template <typename T>
+struct MendedBlocks : detail::Block<detail::Operand<T>, detail::Operand<T>, detail::Operand<T>> {
+    template <typename Isa, typename Function>
+    NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b, Function function) {
+        constexpr int length = MendedBlocks::length;
+        constexpr bool quick = Function::template has_quick<Isa, T>;
+        T results[length];
+        int unsure_count = length;
+        if constexpr (quick) {
+            unsure_count = 0;
+            NINETOOTHED_VECTORIZE
+            for (int index = 0; index < length; ++index) {
+                results[index] = function(element(a, index), element(b, index));
+                unsure_count += results[index] != results[index];
+            }
+        }
+        if (unsure_count != 0) {
+            mend<Function, quick>(results, a, b);
+        }
+        NINETOOTHED_VECTORIZE
+        for (int index = 0; index < length; ++index) {
+            detail::store(c + index * sizeof(T), results[index]);
+        }
+    }
+
+    template <typename Function, bool OnlyUnsure>
+    [[gnu::noinline]] static void mend(T *results, const char *a, const char *b) {
+        for (int index = 0; index < MendedBlocks::length; ++index) {
+            if (!OnlyUnsure || results[index] != results[index]) {
+                results[index] = Function::exact(element(a, index), element(b, index));
+            }
+        }
+    }
+
+    NINETOOTHED_INLINE static T element(const char *data, int index) {
+        return detail::load<T>(data + index * sizeof(T));
+    }
+};
+
+template <typename T>
+Kernel costly_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
+    using Blocks = MendedBlocks<T>;
+    switch (op) {
+    case NINETOOTHED_OP_FLOOR_DIV:
+        return make_block_kernel<Blocks, FloorDivision<false>>(level, 4);
+    case NINETOOTHED_OP_MOD:
+        return make_block_kernel<Blocks, FloorDivision<true>>(level, 4);
+    case NINETOOTHED_OP_POW:
+        return make_block_kernel<Blocks, Power>(level, 16);
+    case NINETOOTHED_OP_ATAN2:
+        return make_block_kernel<Blocks, ArcTangent>(level, 16);
+    default:
+        return {};
+    }
+}
+
+template <typename T>
+Kernel float_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
+    switch (op) {
+    case NINETOOTHED_OP_ADD:
+        return make_kernel<Add, T>(level);
+    case NINETOOTHED_OP_SUB:
+        return make_kernel<Subtract, T>(level);
+    case NINETOOTHED_OP_MUL:
+        return make_kernel<Multiply, T>(level);
+    case NINETOOTHED_OP_DIV:
+        return make_kernel<Divide, T>(level);
+    case NINETOOTHED_OP_MAX:
+        return make_kernel<Maximum, T>(level);
+    case NINETOOTHED_OP_MIN:
+        return make_kernel<Minimum, T>(level);
+    default:
+        if constexpr (detail::is_half<T>) {
+            return {};
+        } else {
+            return costly_kernel<T>(op, level);
+        }
+    }
+}
+
+} // namespace
+
+Kernel find_float_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept {
+    return visit_data_type(dtype, [&](auto zero) {
+        if constexpr (std::is_integral_v<decltype(zero)>) {
+            return Kernel{};
+        } else {
+            return float_kernel<decltype(zero)>(op, level);
+        }
+    });
+}
+
+} // namespace ninetoothed::binary

@@ -1,0 +1,48 @@
+// The built-in inner loops, and how to find one.
+#pragma once
+
+#include "cpu/level.hpp"
+
+#include <ninetoothed/detail/binary_abi.hpp>
+
+namespace ninetoothed::binary {
+
+// The most bytes in one block of one operand: float64 beside a bool.
+constexpr int max_block_bytes = 8 * detail::block_bytes;
+
+// A loop over neighbouring elements, for one instruction set.
+struct Kernel {
+    detail::Loop loop; // NULL if there is none
+    // `loop` takes only multiples of this many elements, a power of two.
+    int16_t multiple;
+    int8_t c_size, a_size, b_size;
+    // Roughly how many additions one element is worth.
+    int8_t cost;
+
+    // Takes any count.
+    void run(char *c, const char *a, const char *b, int64_t count,
+             const detail::LoopOptions &options) const noexcept {
+        const int64_t whole = count & -int64_t{multiple};
+        if (whole > 0) {
+            loop(c, a, b, whole, options);
+        }
+        if (whole < count) {
+            run_padded(c + whole * c_size, a + whole * a_size * options.a.step,
+                       b + whole * b_size * options.b.step, static_cast<int>(count - whole));
+        }
+    }
+
+    // A remainder is padded to a block, so that every element meets the same instructions.
+    void run_padded(char *c, const char *a, const char *b, int count) const noexcept;
+};
+
+// Each takes two inputs of one dtype. GT and GE have no loops: swap the inputs of LT and LE.
+// 16-bit floats have loops only for the cheap operators, where converting aside would show.
+Kernel find_integer_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept;
+Kernel find_float_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept;
+Kernel find_comparison_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept;
+
+// Converts `a` into `c`, and ignores `b`. There is none where the bits stay the same.
+Kernel find_conversion(int to, int from, cpu::Level level) noexcept;
+
+} // namespace ninetoothed::binary

@@ -1,0 +1,250 @@
+// Computing the tiles of a schedule.
+#include "binary/cpu/float_mode.hpp"
+#include "binary/cpu/schedule.hpp"
+#include "binary/cpu/streaming.hpp"
+#include "cpu/threads.hpp"
+
+#include <algorithm>
+
+namespace ninetoothed::binary {
+namespace {
+
+constexpr int run_buffer_bytes = 8 * max_buffered_run;
+
+void convert(const Kernel &conversion, char *to, const char *from, int64_t count,
+             int64_t lookahead) noexcept {
+    conversion.run(to, from, from, count, {{1, lookahead}, {1, lookahead}, nullptr});
+}
+
+// Gives the kernel one input, a run at a time. Both buffers remember what they hold, so an input
+// that is stretched over many tiles is repeated and converted once.
+class Input {
+public:
+    Input(const Schedule &schedule, const Lane &lane, int kernel_size, char *tile_buffer) noexcept
+        : lane_(lane), kernel_size_(kernel_size), tile_buffer_(tile_buffer),
+          row_pitch_(lane.access == Access::buffered ? schedule.buffer_columns * lane.element_size
+                                                     : lane.pitch.row) {
+        const Kernel &kernel = schedule.kernel;
+        const int narrowest = std::min({kernel.c_size, kernel.a_size, kernel.b_size});
+        block_bytes_ = detail::block_bytes * kernel_size >> __builtin_ctz(narrowest);
+    }
+
+    detail::LoopInput options() const noexcept {
+        return {lane_.access != Access::uniform, lane_.conversion.loop ? 0 : lane_.lookahead};
+    }
+
+    // The bytes from one element of a run to the next.
+    int step() const noexcept { return lane_.access == Access::uniform ? 0 : kernel_size_; }
+
+    void start_tile(const char *data, Extent extent) noexcept {
+        if (lane_.access != Access::buffered) {
+            tile_ = data;
+        } else if (data != gathered_ || extent.rows > gathered_extent_.rows ||
+                   extent.columns > gathered_extent_.columns) {
+            gather(tile_buffer_, row_pitch_, data, lane_.pitch, extent, lane_.element_size);
+            tile_ = tile_buffer_;
+            gathered_ = data;
+            gathered_extent_ = extent;
+            converted_ = nullptr;
+        }
+    }
+
+    const char *run(int64_t row, int64_t count) noexcept {
+        const char *data = tile_ + row * row_pitch_;
+        const bool uniform = lane_.access == Access::uniform;
+        if (!uniform && lane_.conversion.loop == nullptr) {
+            return data;
+        }
+        if (uniform ? data != converted_ : data != converted_ || count > converted_count_) {
+            converted_ = data;
+            converted_count_ = count;
+            if (uniform) {
+                repeat(data);
+            } else {
+                convert(lane_.conversion, run_buffer_, data, count, lane_.lookahead);
+            }
+        }
+        return run_buffer_;
+    }
+
+private:
+    void repeat(const char *element) noexcept {
+        char converted[8];
+        if (lane_.conversion.loop != nullptr) {
+            convert(lane_.conversion, converted, element, 1, 0);
+            element = converted;
+        }
+        fill(run_buffer_, block_bytes_, element, kernel_size_);
+    }
+
+    const Lane &lane_;
+    const int kernel_size_;
+    int block_bytes_;
+
+    // The tile, in the array's own type: in the array, or gathered into the buffer.
+    char *const tile_buffer_;
+    const int64_t row_pitch_;
+    const char *tile_ = nullptr;
+    const char *gathered_ = nullptr;
+    Extent gathered_extent_ = {};
+
+    // The run, in the kernel's type.
+    const char *converted_ = nullptr;
+    int64_t converted_count_ = 0;
+    alignas(64) char run_buffer_[run_buffer_bytes];
+};
+
+// One thread's buffers.
+class Worker {
+public:
+    Worker(const Plan &plan, const Schedule &schedule, bool streams) noexcept
+        : schedule_(schedule), streams_(streams),
+          a_(schedule, schedule.a, schedule.kernel.a_size, tile_buffer_),
+          b_(schedule, schedule.b, schedule.kernel.b_size,
+             tile_buffer_ + (schedule.buffer_count - 1) * tile_buffer_bytes / 2),
+          options_{a_.options(), b_.options(), plan.custom ? plan.custom->context : nullptr} {}
+
+    void compute_tile(char *c, const char *a, const char *b, Extent extent) noexcept {
+        a_.start_tile(a, extent);
+        b_.start_tile(b, extent);
+        const Extent run = {schedule_.packed ? extent.rows : 1, extent.columns};
+        const int64_t count = run.rows * run.columns;
+        const Lane &output = schedule_.c;
+        for (int64_t row = 0; row < extent.rows; row += run.rows) {
+            char *c_run = c + row * output.pitch.row;
+            const char *a_run = a_.run(row, count), *b_run = b_.run(row, count);
+            if (streams_) {
+                stream(c_run, a_run, b_run, count);
+            } else if (output.access == Access::direct) {
+                compute(c_run, a_run, b_run, count);
+            } else {
+                compute(scatter_buffer_, a_run, b_run, count);
+                scatter(c_run, output.pitch, scatter_buffer_, run, output.element_size);
+            }
+        }
+    }
+
+private:
+    void compute(char *c, const char *a, const char *b, int64_t count) noexcept {
+        const Kernel &conversion = schedule_.c.conversion;
+        schedule_.kernel.run(conversion.loop ? result_buffer_ : c, a, b, count, options_);
+        if (conversion.loop != nullptr) {
+            convert(conversion, c, result_buffer_, count, 0);
+        }
+    }
+
+    void stream(char *c, const char *a, const char *b, int64_t count) noexcept {
+        const int size = schedule_.c.element_size;
+        const int64_t piece = StreamingWriter::max_piece >> __builtin_ctz(size);
+        for (int64_t done = 0; done < count; done += piece) {
+            const int length = static_cast<int>(std::min(piece, count - done));
+            compute(writer_.begin_piece(c + done * size), a + done * a_.step(),
+                    b + done * b_.step(), length);
+            writer_.end_piece(length * size);
+        }
+    }
+
+    const Schedule &schedule_;
+    const bool streams_;
+    alignas(64) char tile_buffer_[tile_buffer_bytes];
+    Input a_, b_;
+    const detail::LoopOptions options_;
+    alignas(64) char result_buffer_[run_buffer_bytes];
+    alignas(64) char scatter_buffer_[run_buffer_bytes];
+    StreamingWriter writer_;
+};
+
+// Counts through the tiles in the order of the walk, without dividing.
+class TileCursor {
+public:
+    TileCursor(const Plan &plan, const Schedule &schedule, int64_t tile) noexcept
+        : walk_(plan.walk), schedule_(schedule) {
+        for (int axis = walk_.ndim - 1; axis >= 0; --axis) {
+            indices_[axis] = 0;
+            if (tile > 0) {
+                const int64_t count = tiles_along(plan, schedule, axis);
+                move(axis, tile % count * step(plan, schedule, axis));
+                tile /= count;
+            }
+            steps_[axis] = step(plan, schedule, axis);
+        }
+    }
+
+    static int64_t count_tiles(const Plan &plan, const Schedule &schedule) noexcept {
+        int64_t count = 1;
+        for (int axis = 0; axis < plan.walk.ndim; ++axis) {
+            count *= tiles_along(plan, schedule, axis);
+        }
+        return count;
+    }
+
+    // In bytes.
+    int64_t offset(const Lane &lane) const noexcept {
+        return offsets_[lane.operand] * lane.element_size;
+    }
+
+    Extent extent() const noexcept {
+        const auto along = [&](int axis) {
+            return std::min(steps_[axis], walk_.shape[axis] - indices_[axis]);
+        };
+        return {schedule_.row_axis < 0 ? 1 : along(schedule_.row_axis), along(walk_.ndim - 1)};
+    }
+
+    void advance() noexcept {
+        for (int axis = walk_.ndim - 1; axis >= 0; --axis) {
+            if (indices_[axis] + steps_[axis] < walk_.shape[axis]) {
+                move(axis, steps_[axis]);
+                return;
+            }
+            move(axis, -indices_[axis]);
+        }
+    }
+
+private:
+    static int64_t step(const Plan &plan, const Schedule &schedule, int axis) noexcept {
+        if (axis == plan.walk.ndim - 1) {
+            return schedule.tile.columns;
+        }
+        return axis == schedule.row_axis ? schedule.tile.rows : 1;
+    }
+
+    static int64_t tiles_along(const Plan &plan, const Schedule &schedule, int axis) noexcept {
+        return (plan.walk.shape[axis] - 1) / step(plan, schedule, axis) + 1;
+    }
+
+    void move(int axis, int64_t distance) noexcept {
+        indices_[axis] += distance;
+        for (int operand = 0; operand < operand_count; ++operand) {
+            offsets_[operand] += distance * walk_.strides[operand][axis];
+        }
+    }
+
+    const core::Plan<operand_count> &walk_;
+    const Schedule &schedule_;
+    int64_t indices_[core::max_ndim], steps_[core::max_ndim];
+    int64_t offsets_[operand_count] = {};
+};
+
+} // namespace
+
+void run_tiles(const Plan &plan, const Schedule &schedule, const Pointers &pointers) noexcept {
+    const int64_t tile_count = TileCursor::count_tiles(plan, schedule);
+    const int threads = static_cast<int>(
+        std::min<int64_t>(cpu::thread_count(plan.element_count, schedule.kernel.cost), tile_count));
+    // In place, the output's lines have just been read, so ordinary stores cost nothing more.
+    const bool in_place = pointers.c == pointers.a || pointers.c == pointers.b;
+    const bool streams = !in_place && streaming_pays(schedule.streamed_bytes, threads);
+
+    cpu::parallel_for(tile_count, threads, [&](int64_t begin, int64_t end, int) {
+        const DefaultFloatMode float_mode;
+        Worker worker(plan, schedule, streams);
+        TileCursor cursor(plan, schedule, begin);
+        for (int64_t tile = begin; tile < end; ++tile, cursor.advance()) {
+            worker.compute_tile(pointers.c + cursor.offset(schedule.c),
+                                pointers.a + cursor.offset(schedule.a),
+                                pointers.b + cursor.offset(schedule.b), cursor.extent());
+        }
+    });
+}
+
+} // namespace ninetoothed::binary
