@@ -36,7 +36,9 @@ def host_level() -> str:
     """The highest level that this machine runs."""
     try:
         with Path("/proc/cpuinfo").open() as lines:
-            features = next((set(line.split()) for line in lines if line.startswith("flags")), set())
+            features = next(
+                (set(line.split()) for line in lines if line.startswith("flags")), set()
+            )
     except OSError:
         features = set()
     best = "baseline"

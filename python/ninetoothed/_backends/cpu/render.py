@@ -38,7 +38,9 @@ def render(
     renderer.body(kernel)
     includes = "\n".join(f'#include "{header}.hpp"' for header in sorted(renderer.headers))
     body = "\n".join(renderer.rows)
-    return _TEMPLATE.format(name=name, includes=includes, body=body, scratch_size=scratch_size, cost=cost)
+    return _TEMPLATE.format(
+        name=name, includes=includes, body=body, scratch_size=scratch_size, cost=cost
+    )
 
 
 def _type(type: Type) -> str:
@@ -53,7 +55,11 @@ def _literal(value: Value) -> str:
         if math.isfinite(number):
             return f"{element}({number!r})"
         sign = "-" * (number < 0)
-        return f"{element}({sign}__builtin_inf())" if math.isinf(number) else f'{element}(__builtin_nan(""))'
+        return (
+            f"{element}({sign}__builtin_inf())"
+            if math.isinf(number)
+            else f'{element}(__builtin_nan(""))'
+        )
     if number == -(1 << (8 * SIZES[element] - 1)):
         return f"{element}({number + 1} - 1)"
     return f"{element}({number})"
@@ -181,8 +187,10 @@ class _Renderer:
         self.variables(operation.results, operation.operands[3:])
         counter, *carried = body.arguments
         self.names.update(zip(carried, (self[value] for value in operation.results), strict=True))
-        name = self.name(counter, "i")
-        with self.braces(f"for ({counter.element} {name} = {start}; {name} < {stop}; {name} += {step})"):
+        name = self.name(counter, "index")
+        with self.braces(
+            f"for ({counter.element} {name} = {start}; {name} < {stop}; {name} += {step})"
+        ):
             self.body(body)
             self.assign(carried, body.yielded)
 
@@ -213,7 +221,12 @@ class _Renderer:
             self.body(body)
 
     def render_vectors(self, operation: Operation, body: Block) -> None:
-        offset, count = self.name(body.arguments[0], "offset"), self.name(body.arguments[1], "count")
-        head = f"for_each_vector<W>({self[operation.operands[0]]}, NINETOOTHED_BODY({offset}, {count})"
+        offset, count = (
+            self.name(body.arguments[0], "offset"),
+            self.name(body.arguments[1], "count"),
+        )
+        head = (
+            f"for_each_vector<W>({self[operation.operands[0]]}, NINETOOTHED_BODY({offset}, {count})"
+        )
         with self.braces(head, ");"):
             self.body(body)

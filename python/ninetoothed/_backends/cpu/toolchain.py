@@ -95,12 +95,16 @@ def backend_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def compile_object(translation: Translation, level: str, symbol: str, toolchain: Toolchain) -> bytes:
+def compile_object(
+    translation: Translation, level: str, symbol: str, toolchain: Toolchain
+) -> bytes:
     """An object file that defines `symbol`, weak and hidden, and needs only libc and libm."""
     return _compile(translation, level, symbol, toolchain, "hidden", ("-c",))
 
 
-def compile_library(translation: Translation, level: str, symbol: str, toolchain: Toolchain) -> bytes:
+def compile_library(
+    translation: Translation, level: str, symbol: str, toolchain: Toolchain
+) -> bytes:
     """A shared library that exports `symbol`."""
     linking = ("-shared", "-Wl,--as-needed", "-lm")
     return _compile(translation, level, symbol, toolchain, "default", linking)

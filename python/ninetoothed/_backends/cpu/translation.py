@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ninetoothed._backends.cpu.importer import import_kernel
+from ninetoothed._backends.cpu.instruction_sets import levels
 from ninetoothed._backends.cpu.ir import Block, verify
 from ninetoothed._backends.cpu.ir.elementwise import ELEMENTWISE
-from ninetoothed._backends.cpu.instruction_sets import levels
 from ninetoothed._backends.cpu.lowering import lower
 from ninetoothed._backends.cpu.passes.carried_offsets import carry_offsets
 from ninetoothed._backends.cpu.passes.cost import estimate_cost

@@ -165,7 +165,9 @@ def _compare(builder: Builder, node: Node, values: list[Value]) -> Value | None:
 
 def _clamp(builder: Builder, node: Node, values: list[Value]) -> Value:
     value, low, high = values
-    larger, smaller = ("maximum", "minimum") if node.integer("propagateNan") else ("maxnum", "minnum")
+    larger, smaller = (
+        ("maximum", "minimum") if node.integer("propagateNan") else ("maxnum", "minnum")
+    )
     return builder.apply(smaller, builder.apply(larger, value, low), high)
 
 

@@ -21,7 +21,19 @@ Handler = Callable[[Builder, Node, list[Value]], Value | Sequence[Value]]
 
 HANDLERS: dict[str, Handler] = {}
 
-_ATOMICS = ("", "bit_and", "bit_or", "bit_xor", "add", "add", "smax", "smin", "umax", "umin", "exchange")
+_ATOMICS = (
+    "",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "add",
+    "add",
+    "smax",
+    "smin",
+    "umax",
+    "umin",
+    "exchange",
+)
 
 
 def _handles(*names: str) -> Callable[[Handler], Handler]:
@@ -32,7 +44,9 @@ def _handles(*names: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def _rearrange(builder: Builder, value: Value, old: Shape, new: Shape, axes: Sequence[int]) -> Value:
+def _rearrange(
+    builder: Builder, value: Value, old: Shape, new: Shape, axes: Sequence[int]
+) -> Value:
     """A view, in terms of shapes that still have their axes of size 1."""
     kept = [squeezed_axis(new, axis) for axis, size in zip(axes, old, strict=True) if size != 1]
     return builder.view(value, squeeze(new), kept)
@@ -69,7 +83,9 @@ def _stack(builder: Builder, pair: Sequence[Value], old: Shape, axis: int) -> Va
     new = (*old[:axis], 2, *old[axis:])
     axes = [each for each in range(len(new)) if each != axis]
     first, second = (_rearrange(builder, value, old, new, axes) for value in pair)
-    return builder.apply("select", builder.apply("eq", _index(builder, new, axis), 0), first, second)
+    return builder.apply(
+        "select", builder.apply("eq", _index(builder, new, axis), 0), first, second
+    )
 
 
 @_handles("tt.get_program_id", "tt.get_num_programs")
@@ -80,7 +96,9 @@ def _program(builder: Builder, node: Node, operands: list[Value]) -> Value:
 
 @_handles("tt.make_range")
 def _range(builder: Builder, node: Node, operands: list[Value]) -> Value:
-    return builder.apply("add", _index(builder, node.result_types[0].shape, 0), node.integer("start"))
+    return builder.apply(
+        "add", _index(builder, node.result_types[0].shape, 0), node.integer("start")
+    )
 
 
 @_handles("tt.splat", "tt.broadcast")
@@ -96,7 +114,11 @@ def _import_reshape(builder: Builder, node: Node, operands: list[Value]) -> Valu
 
 @_handles("tt.trans")
 def _transpose(builder: Builder, node: Node, operands: list[Value]) -> Value:
-    old, new, order = node.operand_types[0].shape, node.result_types[0].shape, node.integers("order")
+    old, new, order = (
+        node.operand_types[0].shape,
+        node.result_types[0].shape,
+        node.integers("order"),
+    )
     return _rearrange(builder, operands[0], old, new, [order.index(a) for a in range(len(old))])
 
 
@@ -136,7 +158,9 @@ def _offset(builder: Builder, node: Node, operands: list[Value]) -> Value:
 
 
 def _mask(builder: Builder, operands: list[Value], position: int) -> Value:
-    return builder.repeat(operands[position] if len(operands) > position else TRUE, operands[0].shape)
+    return builder.repeat(
+        operands[position] if len(operands) > position else TRUE, operands[0].shape
+    )
 
 
 @_handles("tt.load", "tt.atomic_load")
@@ -173,7 +197,9 @@ def _compare_and_swap(builder: Builder, node: Node, operands: list[Value]) -> Va
 
 @_handles("tt.dot")
 def _dot(builder: Builder, node: Node, operands: list[Value]) -> Value:
-    a, b, c = (widen(builder, v, t.element) for v, t in zip(operands, node.operand_types, strict=True))
+    a, b, c = (
+        widen(builder, v, t.element) for v, t in zip(operands, node.operand_types, strict=True)
+    )
     *batch, m, k = node.operand_types[0].shape
     sizes = (math.prod(batch), m, node.operand_types[1].shape[-1], k)
     inputs = [convert(builder, a, c.element), convert(builder, b, c.element), c]
@@ -203,7 +229,9 @@ def _print(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
         shown = [*_indices(builder, type.shape), convert(builder, value, element, cast)]
         places = f" idx ({', '.join(['%d'] * len(type.shape))})"
         inputs = [builder.repeat(each, value.shape) for each in shown]
-        builder.emit("print", inputs, format=places + node.text("prefix").replace("%", "%%") + format)
+        builder.emit(
+            "print", inputs, format=places + node.text("prefix").replace("%", "%%") + format
+        )
     if not operands:
         builder.emit("print", format=node.text("prefix").replace("%", "%%"))
     return []

@@ -74,7 +74,9 @@ class _Importer:
             return operands
         split = 1 + last.integers("operandSegmentSizes")[1]
         branches = []
-        for target, passed in zip(last.successors, (operands[1:split], operands[split:]), strict=True):
+        for target, passed in zip(
+            last.successors, (operands[1:split], operands[split:]), strict=True
+        ):
             with self.builder.region() as branch:
                 self.builder.finish(self.inline(blocks, passed, target))
             branches.append(branch)

@@ -104,4 +104,6 @@ def _expression(name: str, arity: int, element: str) -> str | None:
     else:
         return None
     parameters = ", ".join(f"auto {each}" for each in names)
-    return f"device::rounded({_MODES[match[2]]}, []({parameters}) {{ return {body}; }}, {arguments})"
+    return (
+        f"device::rounded({_MODES[match[2]]}, []({parameters}) {{ return {body}; }}, {arguments})"
+    )

@@ -161,5 +161,7 @@ _RULES: dict[str, Callable[[Operation], bool]] = {
     "runs": lambda each: _has_signature(each.regions[0], [_INDEX], [_INDEX]),
     "print": _one_shape,
     **dict.fromkeys(("program_id", "program_count", "allocate"), lambda e: not e.operands),
-    **dict.fromkeys(("yield", "histogram", "call", "local", "scope", "lanes", "vectors"), lambda _: True),
+    **dict.fromkeys(
+        ("yield", "histogram", "call", "local", "scope", "lanes", "vectors"), lambda _: True
+    ),
 }

@@ -34,7 +34,12 @@ def _repeat(code: Elements, start: int, stop: int) -> Iterator[Value]:
 
 
 def _combine(
-    code: Elements, operation: Operation, buffers: list[Buffer], left: Index, right: Index, to: Index
+    code: Elements,
+    operation: Operation,
+    buffers: list[Buffer],
+    left: Index,
+    right: Index,
+    to: Index,
 ) -> None:
     arguments = [code.read(buffer, index) for index in (left, right) for buffer in buffers]
     for buffer, value in zip(buffers, code.inline(operation.regions[0], arguments), strict=True):
@@ -84,7 +89,9 @@ def _scan(code: Elements, operation: Operation) -> None:
     with _repeat(code, 1, shape[axis]) as step:
         previous = code.builder.apply("sub", step, 1)
         if operation.attributes["reverse"]:
-            step, previous = (code.builder.apply("sub", shape[axis] - 1, v) for v in (step, previous))
+            step, previous = (
+                code.builder.apply("sub", shape[axis] - 1, v) for v in (step, previous)
+            )
         # Rows that are far apart gain nothing from sharing a vector.
         with code.nest(shape[:axis] + shape[axis + 1 :], serial=axis == len(shape) - 1) as others:
             left, right = ((*others[:axis], part, *others[axis:]) for part in (previous, step))
@@ -118,9 +125,13 @@ def _matrix(code: Elements, value: Value, rows: int, columns: int) -> tuple[Buff
     buffer = code.buffers.get(value)
     beneath = (value.operands_if("view") or [value])[0]
     if not buffer and is_plain and beneath in code.buffers and beneath.shape == (columns, rows):
-        buffer = Buffer(code.buffers[beneath].address, value.type, code.buffers[beneath].strides[::-1])
+        buffer = Buffer(
+            code.buffers[beneath].address, value.type, code.buffers[beneath].strides[::-1]
+        )
     if not buffer:
-        buffer = code.fill(code.allocate(value.type, loaded_axis(value) if is_plain else None), value)
+        buffer = code.fill(
+            code.allocate(value.type, loaded_axis(value) if is_plain else None), value
+        )
     return buffer, not buffer.is_row_major
 
 

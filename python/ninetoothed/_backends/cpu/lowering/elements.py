@@ -28,7 +28,7 @@ class Buffer:
 
 def _strides(shape: tuple[int, ...], fastest: int | None) -> tuple[int, ...]:
     strides, stride = [0] * len(shape), 1
-    for axis in sorted(reversed(range(len(shape))), key=lambda axis: axis != fastest):
+    for axis in sorted(range(len(shape)), key=lambda axis: (axis != fastest, -axis)):
         strides[axis], stride = stride, stride * shape[axis]
     return tuple(strides)
 

@@ -88,6 +88,7 @@ class _Lowering(Elements):
         """Scalars stay the arguments and results of regions; blocks pass through buffers."""
         results = [self.allocate(result.type) for result in _blocks(operation.results)]
         initial = _blocks(operation.operands)
+        routes: list[tuple[list[Buffer], list[Buffer]]]
         if operation.name == "if":
             routes = [([], results), ([], results)]
         elif operation.name == "for":

@@ -97,7 +97,7 @@ class Run:
         if all(form.step is None for form in forms):
             return [Affine(value) for value in self.at_first(operation, forms)]
         step = self.step_of(operation, forms)
-        return step and [Affine.of(self.at_first(operation, forms)[0], step)]
+        return [Affine.of(self.at_first(operation, forms)[0], step)] if step else None
 
     def at_first(self, operation: Operation, forms: list[Affine]) -> Sequence[Value]:
         return Cloner(self.builder).rewrite(operation, [form.first for form in forms])

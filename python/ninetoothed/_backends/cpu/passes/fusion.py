@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 
 from ninetoothed._backends.cpu.ir import ELEMENTWISE, Block, Operation, Value
 
-INDEX_ARITHMETIC = frozenset(
-    "add sub mul shl sdiv udiv srem urem smin smax eq ne lt le ult ule select".split()
-) | {"convert", "convert_unsigned"}
+INDEX_ARITHMETIC = {
+    *("add", "sub", "mul", "shl", "sdiv", "udiv", "srem", "urem", "smin", "smax"),
+    *("eq", "ne", "lt", "le", "ult", "ule", "select", "convert", "convert_unsigned"),
+}
 """On integers, what the affine analysis sees through."""
 
-COMBINERS = frozenset(
-    "add mul and or xor smin smax umin umax minnum maxnum minimum maximum".split()
-)
+COMBINERS = {
+    *("add", "mul", "and", "or", "xor", "smin", "smax", "umin", "umax"),
+    *("minnum", "maxnum", "minimum", "maximum"),
+}
 
 _CHEAPER_THAN_A_BUFFER = 4
 _DEEPEST_EXPRESSION = 100
@@ -131,7 +133,9 @@ class _Planner:
                 for value, argument in zip(block.yielded, block.arguments[1:], strict=True)
                 if value.shape and self.can_take_over(value, block)
             ]
-            self.plan.buffered.update(v.source for v, _ in carried if v.source and is_fusible(v.source))
+            self.plan.buffered.update(
+                v.source for v, _ in carried if v.source and is_fusible(v.source)
+            )
         for operation in reversed(block.operations):
             for region in operation.regions:
                 self.decide(region, operation)
@@ -142,7 +146,9 @@ class _Planner:
         for value, argument in carried:
             writer = value.source
             if writer and all(
-                demand.aligned if demand.site is writer else self.times[demand.site] < self.times[writer]
+                demand.aligned
+                if demand.site is writer
+                else self.times[demand.site] < self.times[writer]
                 for demand in self.demands[argument]
             ):
                 self.plan.homes[value] = argument

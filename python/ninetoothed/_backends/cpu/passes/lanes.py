@@ -38,7 +38,7 @@ def emit_lanes(run: Run) -> None:
             if operation.name == "accumulate" and run.uniform(operation.operands[0])
         }
         with builder.region([Type("i64")] * 2) as body:
-            lanes = _Lanes(run, *body.arguments, totals)
+            lanes = _Lanes(run, totals, *body.arguments)
             for operation in operations:
                 lanes.emit(operation)
         builder.emit("vectors", [run.length], [], [body])
@@ -77,7 +77,9 @@ def _declare_accumulator(builder: Builder, operation: Operation) -> Value:
 class _Lanes:
     """Emits the body of the loop, which handles `count` lanes from `offset` on."""
 
-    def __init__(self, run: Run, offset: Value, count: Value, totals: dict[Operation, Value]) -> None:
+    def __init__(
+        self, run: Run, totals: dict[Operation, Value], offset: Value, count: Value
+    ) -> None:
         self.run, self.builder = run, run.builder
         self.offset, self.count = offset, count
         self.totals = totals
@@ -93,7 +95,9 @@ class _Lanes:
             assert form is not None
             if form.step is None:
                 return self.builder.repeat(form.first, LANES)
-            self.vectors[value] = self.builder.ramp(self.first_lane(form.first, form.step), form.step)
+            self.vectors[value] = self.builder.ramp(
+                self.first_lane(form.first, form.step), form.step
+            )
         return self.vectors[value]
 
     def emit(self, operation: Operation) -> None:
@@ -130,7 +134,9 @@ class _Lanes:
         kind, inputs = self.place(address, mask, other.element)
         function, type = f"load_{kind}<{other.element}, W>", Type(other.element, LANES)
         if kind in ("scattered", "masked"):
-            return self.builder.call(function, "memory", [*inputs, self.vector(other), self.count], type)
+            return self.builder.call(
+                function, "memory", [*inputs, self.vector(other), self.count], type
+            )
         return self.when(
             mask,
             lambda: [self.builder.call(function, "memory", [*inputs, self.count], type)],
@@ -146,7 +152,9 @@ class _Lanes:
 
         self.when(TRUE if kind in ("scattered", "masked") else mask, emit, [])
 
-    def when(self, mask: Value, emit: Callable[[], list[Value]], others: list[Value]) -> list[Value]:
+    def when(
+        self, mask: Value, emit: Callable[[], list[Value]], others: list[Value]
+    ) -> list[Value]:
         condition = self.run.uniform(mask)
         assert condition is not None
         if condition in (TRUE, FALSE):
@@ -155,4 +163,6 @@ class _Lanes:
             self.builder.finish(emit())
         with self.builder.region() as skipped:
             self.builder.finish(others)
-        return self.builder.emit("if", [condition], [v.type for v in others], [taken, skipped]).results
+        return self.builder.emit(
+            "if", [condition], [v.type for v in others], [taken, skipped]
+        ).results

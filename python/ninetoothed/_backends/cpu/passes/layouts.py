@@ -19,7 +19,7 @@ def contiguous_axis(address: Value, element: str) -> int | None:
     def find_step(value: Value, axis: int, depth: int) -> int | None:
         source = value.source
         if source is None or source.name == "iota":
-            return source and 1
+            return 1 if source else None
         if source.name == "view":
             axes = source.attributes["axes"]
             return step(source.operands[0], axes.index(axis), depth) if axis in axes else 0

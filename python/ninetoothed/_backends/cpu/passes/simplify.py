@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ninetoothed._backends.cpu.ir import Block, Cloner, Operation, Type, Value
+from ninetoothed._backends.cpu.ir import Block, Cloner, Operation, Value
 from ninetoothed._backends.cpu.passes.dead_code import remove_dead_code
 
 
@@ -17,7 +17,7 @@ class _Simplifier(Cloner):
     def __init__(self, kernel: Block) -> None:
         super().__init__()
         self.uses = Counter(value for operation in kernel.walk() for value in operation.operands)
-        self.loads: dict[tuple[Type | Value, ...], Sequence[Value]] = {}
+        self.loads: dict[tuple[object, ...], Sequence[Value]] = {}
 
     def clone(self, block: Block) -> Block:
         outer, self.loads = self.loads, dict(self.loads)

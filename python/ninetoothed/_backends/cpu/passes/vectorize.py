@@ -62,7 +62,8 @@ class _Serializer(Cloner):
                 self.inline(operation.regions[0], index)
             return []
         if operation.name == "accumulate":
-            accumulate_scalar(self.builder, *operands, combiner=operation.attributes["combiner"])
+            address, value = operands
+            accumulate_scalar(self.builder, address, value, operation.attributes["combiner"])
             return []
         return super().rewrite(operation, operands)
 
@@ -74,8 +75,14 @@ class _Vectorizer(_Serializer):
 
     def rewrite(self, operation: Operation, operands: list[Value]) -> Sequence[Value]:
         if operation.name == "atomic" and operation.attributes["function"] != "atomic_cas":
-            self.remark(operation, "an atomic goes one element at a time", "each is a locked access")
-        if operation.name not in ("nest", "probe") or operation.attributes["serial"] or not operands:
+            self.remark(
+                operation, "an atomic goes one element at a time", "each is a locked access"
+            )
+        if (
+            operation.name not in ("nest", "probe")
+            or operation.attributes["serial"]
+            or not operands
+        ):
             return super().rewrite(operation, operands)
         # A copy in terms of the new values, in which a probe's known answer has been folded.
         copier = Cloner()
@@ -102,7 +109,11 @@ class _Vectorizer(_Serializer):
         builder = self.builder
 
         def one_run(outer: list[Value], start: Value) -> Value:
-            index = [*map(Affine, outer[:axis]), Affine(start, constant(1)), *map(Affine, outer[axis:])]
+            index = [
+                *map(Affine, outer[:axis]),
+                Affine(start, constant(1)),
+                *map(Affine, outer[axis:]),
+            ]
             forms = dict(zip(body.arguments, index, strict=True))
             run = Run(builder, forms, builder.apply("sub", extents[axis], start))
             run.analyse(body.operations[:-1])
@@ -153,7 +164,9 @@ class _Vectorizer(_Serializer):
         self.runs(body, extents, axis, trial, observe)
         answer = TRUE
         for check in checks.values():
-            answer = builder.apply("and", answer, builder.call("is_harmless", "runs", [check], TRUE.type))
+            answer = builder.apply(
+                "and", answer, builder.call("is_harmless", "runs", [check], TRUE.type)
+            )
         return answer
 
     def remark(self, operation: Operation, what: str, why: str) -> None:
@@ -173,7 +186,9 @@ class _Vectorizer(_Serializer):
                 self.remark(operation, f"a {name} goes one element at a time", why)
             elif form.stride.literal is None:
                 why = "its stride is known only at run time"
-                self.remark(operation, f"a {name} goes one element at a time unless its stride is 1", why)
+                self.remark(
+                    operation, f"a {name} goes one element at a time unless its stride is 1", why
+                )
             elif form.stride.literal != size:
                 why = f"its stride is {form.stride.literal // size}"
                 self.remark(operation, f"a {name} goes one element at a time", why)

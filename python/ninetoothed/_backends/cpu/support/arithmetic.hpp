@@ -5,7 +5,8 @@
 #include "vector.hpp"
 
 // Inline assembly reaches the same instruction from GCC and from Clang, with no header.
-#define NINETOOTHED_INSTRUCTION(text, result, operand) __asm__(text " %1, %0" : "=v"(result) : "v"(operand))
+#define NINETOOTHED_INSTRUCTION(text, result, operand)                                             \
+    __asm__(text " %1, %0" : "=v"(result) : "v"(operand))
 
 namespace {
 
@@ -15,15 +16,20 @@ constexpr bool has_avx2 = true;
 constexpr bool has_avx2 = false;
 #endif
 
-template <class V> constexpr bool fills_avx_register = has_avx2 && sizeof(V) >= 16;
-template <class V> constexpr int bits = 8 * width<V>;
-template <class V> constexpr Signed<V> largest = Unsigned<V>(-1) >> 1;
+template <class V>
+constexpr bool fills_avx_register = has_avx2 && sizeof(V) >= 16;
+template <class V>
+constexpr int bits = 8 * width<V>;
+template <class V>
+constexpr Signed<V> largest = Unsigned<V>(-1) >> 1;
 
-template <class T, class V> NINETOOTHED_INLINE auto convert_unsigned(V x) {
+template <class T, class V>
+NINETOOTHED_INLINE auto convert_unsigned(V x) {
     return convert<T>(as_unsigned(x));
 }
 
-template <class V> NINETOOTHED_INLINE V abs(V x) {
+template <class V>
+NINETOOTHED_INLINE V abs(V x) {
     if constexpr (is_float<V>) {
         return bitcast<Element<V>>(bitcast<Signed<V>>(x) & largest<V>);
     } else {
@@ -31,37 +37,67 @@ template <class V> NINETOOTHED_INLINE V abs(V x) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V with_sign_of(V magnitude, V x) {
-    return bitcast<Element<V>>(bitcast<Signed<V>>(magnitude) | (bitcast<Signed<V>>(x) & ~largest<V>));
+template <class V>
+NINETOOTHED_INLINE V with_sign_of(V magnitude, V x) {
+    return bitcast<Element<V>>(bitcast<Signed<V>>(magnitude) |
+                               (bitcast<Signed<V>>(x) & ~largest<V>));
 }
 
-template <class V> NINETOOTHED_INLINE V smin(V a, V b) { return a < b ? a : b; }
-template <class V> NINETOOTHED_INLINE V smax(V a, V b) { return a > b ? a : b; }
-template <class V> NINETOOTHED_INLINE V umin(V a, V b) { return as_unsigned(a) < as_unsigned(b) ? a : b; }
-template <class V> NINETOOTHED_INLINE V umax(V a, V b) { return as_unsigned(a) > as_unsigned(b) ? a : b; }
+template <class V>
+NINETOOTHED_INLINE V smin(V a, V b) {
+    return a < b ? a : b;
+}
+template <class V>
+NINETOOTHED_INLINE V smax(V a, V b) {
+    return a > b ? a : b;
+}
+template <class V>
+NINETOOTHED_INLINE V umin(V a, V b) {
+    return as_unsigned(a) < as_unsigned(b) ? a : b;
+}
+template <class V>
+NINETOOTHED_INLINE V umax(V a, V b) {
+    return as_unsigned(a) > as_unsigned(b) ? a : b;
+}
 
 // These ignore a NaN, and the next two return it.
-template <class V> NINETOOTHED_INLINE V minnum(V a, V b) { return b == b ? smin(a, b) : a; }
-template <class V> NINETOOTHED_INLINE V maxnum(V a, V b) { return b == b ? smax(a, b) : a; }
-template <class V> NINETOOTHED_INLINE V minimum(V a, V b) { return a == a ? smin(a, b) : a; }
-template <class V> NINETOOTHED_INLINE V maximum(V a, V b) { return a == a ? smax(a, b) : a; }
+template <class V>
+NINETOOTHED_INLINE V minnum(V a, V b) {
+    return b == b ? smin(a, b) : a;
+}
+template <class V>
+NINETOOTHED_INLINE V maxnum(V a, V b) {
+    return b == b ? smax(a, b) : a;
+}
+template <class V>
+NINETOOTHED_INLINE V minimum(V a, V b) {
+    return a == a ? smin(a, b) : a;
+}
+template <class V>
+NINETOOTHED_INLINE V maximum(V a, V b) {
+    return a == a ? smax(a, b) : a;
+}
 
-template <class V> NINETOOTHED_INLINE V shl(V x, V count) {
+template <class V>
+NINETOOTHED_INLINE V shl(V x, V count) {
     const V shifted = V(as_unsigned(x) << as_unsigned(V(count & (bits<V> - 1))));
     return as_unsigned(count) < bits<V> ? shifted : V{};
 }
 
-template <class V> NINETOOTHED_INLINE V lshr(V x, V count) {
+template <class V>
+NINETOOTHED_INLINE V lshr(V x, V count) {
     const V shifted = V(as_unsigned(x) >> as_unsigned(V(count & (bits<V> - 1))));
     return as_unsigned(count) < bits<V> ? shifted : V{};
 }
 
-template <class V> NINETOOTHED_INLINE V ashr(V x, V count) {
+template <class V>
+NINETOOTHED_INLINE V ashr(V x, V count) {
     return x >> umin(count, all_of<V>(bits<V> - 1));
 }
 
 // A quotient by zero is 0, and so is the remainder.
-template <class V> NINETOOTHED_INLINE V sdiv(V a, V b) {
+template <class V>
+NINETOOTHED_INLINE V sdiv(V a, V b) {
     if constexpr (lanes<V> == 1) {
         return as_unsigned(V(b + 1)) > 1 ? a / b : a * b;
     } else {
@@ -70,19 +106,23 @@ template <class V> NINETOOTHED_INLINE V sdiv(V a, V b) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V srem(V a, V b) {
+template <class V>
+NINETOOTHED_INLINE V srem(V a, V b) {
     return a % (as_unsigned(V(b + 1)) > 1 ? b : all_of<V>(1));
 }
 
-template <class V> NINETOOTHED_INLINE V udiv(V a, V b) {
+template <class V>
+NINETOOTHED_INLINE V udiv(V a, V b) {
     return b != 0 ? V(as_unsigned(a) / as_unsigned(b != 0 ? b : all_of<V>(1))) : V{};
 }
 
-template <class V> NINETOOTHED_INLINE V urem(V a, V b) {
+template <class V>
+NINETOOTHED_INLINE V urem(V a, V b) {
     return V(as_unsigned(a) % as_unsigned(b != 0 ? b : all_of<V>(1)));
 }
 
-template <class V> NINETOOTHED_INLINE V umulhi(V a, V b) {
+template <class V>
+NINETOOTHED_INLINE V umulhi(V a, V b) {
     if constexpr (width<V> == 8) {
         return per_lane([](u64 x, u64 y) { return i64(__uint128_t(x) * y >> 64); }, a, b);
     } else if constexpr (width<V> == 4 && fills_avx_register<V>) {
@@ -97,24 +137,32 @@ template <class V> NINETOOTHED_INLINE V umulhi(V a, V b) {
 }
 
 // From a float to an integer, toward zero. They saturate, and NaN gives 0.
-template <class T, class V> NINETOOTHED_INLINE Like<T, V> to_signed(V x) {
+template <class T, class V>
+NINETOOTHED_INLINE Like<T, V> to_signed(V x) {
     using R = Like<T, V>;
     constexpr Element<V> limit = u64(1) << (bits<T> - 1);
-    const R inside = convert<T>(convert<typename Integers<(width<T> < 4 ? 4 : width<T>)>::Signed>(abs(x) < limit ? x : V{}));
-    return select(x >= limit, all_of<R>(largest<T>), select(x <= -limit, all_of<R>(~largest<T>), inside));
+    const R inside = convert<T>(convert<typename Integers<(width<T> < 4 ? 4 : width<T>)>::Signed>(
+        abs(x) < limit ? x : V{}));
+    return select(x >= limit, all_of<R>(largest<T>),
+                  select(x <= -limit, all_of<R>(~largest<T>), inside));
 }
 
-template <class T, class V> NINETOOTHED_INLINE Like<T, V> to_unsigned(V x) {
+template <class T, class V>
+NINETOOTHED_INLINE Like<T, V> to_unsigned(V x) {
     constexpr Element<V> limit = Element<V>(u64(1) << (bits<T> - 1)) * 2;
     const V positive = x > 0 ? x : V{};
     const auto inside = convert<Unsigned<T>>(positive < limit ? positive : V{});
     return select(x >= limit, all_of<Like<T, V>>(-1), bitcast<T>(inside));
 }
 
-template <class V> NINETOOTHED_INLINE V square_root(V x) {
+template <class V>
+NINETOOTHED_INLINE V square_root(V x) {
     if constexpr (fills_avx_register<V>) {
-        if constexpr (width<V> == 4) NINETOOTHED_INSTRUCTION("vsqrtps", x, x);
-        else NINETOOTHED_INSTRUCTION("vsqrtpd", x, x);
+        if constexpr (width<V> == 4) {
+            NINETOOTHED_INSTRUCTION("vsqrtps", x, x);
+        } else {
+            NINETOOTHED_INSTRUCTION("vsqrtpd", x, x);
+        }
         return x;
     } else if constexpr (width<V> == 4) {
         return per_lane([](f32 a) { return __builtin_sqrtf(a); }, x);
@@ -123,10 +171,14 @@ template <class V> NINETOOTHED_INLINE V square_root(V x) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V fused_multiply_add(V a, V b, V c) {
+template <class V>
+NINETOOTHED_INLINE V fused_multiply_add(V a, V b, V c) {
     if constexpr (fills_avx_register<V>) {
-        if constexpr (width<V> == 4) __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
-        else __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+        if constexpr (width<V> == 4) {
+            __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+        } else {
+            __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+        }
         return c;
     } else if constexpr (width<V> == 4) {
         return per_lane([](f32 x, f32 y, f32 z) { return __builtin_fmaf(x, y, z); }, a, b, c);
@@ -135,13 +187,17 @@ template <class V> NINETOOTHED_INLINE V fused_multiply_add(V a, V b, V c) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V floor(V x) {
+template <class V>
+NINETOOTHED_INLINE V floor(V x) {
     // Adding this leaves no bits for a fraction.
     constexpr Element<V> whole = width<V> == 4 ? 0x1p23 : 0x1p52;
     const V nearest = with_sign_of(abs(x) + whole - whole, x);
     return abs(x) < whole ? (nearest > x ? nearest - 1 : nearest) : x;
 }
 
-template <class V> NINETOOTHED_INLINE V ceil(V x) { return -floor(-x); }
+template <class V>
+NINETOOTHED_INLINE V ceil(V x) {
+    return -floor(-x);
+}
 
 } // namespace

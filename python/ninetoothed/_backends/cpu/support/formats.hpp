@@ -9,23 +9,28 @@ namespace {
 constexpr i32 infinity_bits = 0x7f800000;
 
 // `Largest` is what overflow gives, and codes from `Special` up are not finite.
-template <class Code, int Mantissa, int Bias, int Largest, int Special, bool HasInfinity> struct Format {
+template <class Code, int Mantissa, int Bias, int Largest, int Special, bool HasInfinity>
+struct Format {
     static constexpr int shift = 23 - Mantissa;
     static constexpr int sign_shift = 32 - bits<Code>;
     static constexpr i32 rebias = (127 - Bias) << 23;
     static constexpr f32 smallest = 1.0f / (1 << (Bias - 1 + Mantissa));
 
-    template <class V> static NINETOOTHED_INLINE Like<f32, V> widen(V code) {
+    template <class V>
+    static NINETOOTHED_INLINE Like<f32, V> widen(V code) {
         const auto whole = convert<i32>(code);
         const auto magnitude = whole & largest<Code>;
         const auto normal = (magnitude << shift) + rebias;
         const auto subnormal = bitcast<i32>(convert<f32>(magnitude) * smallest);
         const auto finite = magnitude < (1 << Mantissa) ? subnormal : normal;
-        const auto special = HasInfinity ? normal | infinity_bits : normal | infinity_bits | 1 << 22;
-        return with_sign_of(bitcast<f32>(magnitude >= Special ? special : finite), bitcast<f32>(whole));
+        const auto special =
+            HasInfinity ? normal | infinity_bits : normal | infinity_bits | 1 << 22;
+        return with_sign_of(bitcast<f32>(magnitude >= Special ? special : finite),
+                            bitcast<f32>(whole));
     }
 
-    template <class V> static NINETOOTHED_INLINE Like<Code, V> narrow(V x) {
+    template <class V>
+    static NINETOOTHED_INLINE Like<Code, V> narrow(V x) {
         using I = Like<i32, V>;
         // The last bit of a sum with this is worth the smallest subnormal.
         constexpr f32 aligner = smallest * 0x1p23f;
@@ -44,7 +49,8 @@ using Half = Format<i16, 10, 15, 0x7c00, 0x7c00, true>;
 using E4M3 = Format<i8, 3, 7, 0x7e, 0x7f, false>;
 using E5M2 = Format<i8, 2, 15, 0x7b, 0x7c, true>;
 
-template <class V> NINETOOTHED_INLINE Like<f32, V> widen_f16(V code) {
+template <class V>
+NINETOOTHED_INLINE Like<f32, V> widen_f16(V code) {
     [[maybe_unused]] Like<f32, V> x;
 #if defined(__aarch64__)
     if constexpr (lanes<V> == 4) {
@@ -60,7 +66,8 @@ template <class V> NINETOOTHED_INLINE Like<f32, V> widen_f16(V code) {
     return Half::widen(code);
 }
 
-template <class V> NINETOOTHED_INLINE Like<i16, V> narrow_f16(V x) {
+template <class V>
+NINETOOTHED_INLINE Like<i16, V> narrow_f16(V x) {
     [[maybe_unused]] Like<i16, V> code;
 #if defined(__aarch64__)
     if constexpr (lanes<V> == 4) {
@@ -76,33 +83,63 @@ template <class V> NINETOOTHED_INLINE Like<i16, V> narrow_f16(V x) {
     return Half::narrow(x);
 }
 
-template <class V> NINETOOTHED_INLINE Like<f32, V> widen_bf16(V code) {
+template <class V>
+NINETOOTHED_INLINE Like<f32, V> widen_bf16(V code) {
     Like<u32, V> whole;
     // GCC would widen each half of the vector by itself.
-    if constexpr (fills_avx_register<V>) NINETOOTHED_INSTRUCTION("vpmovzxwd", whole, code);
-    else whole = convert_unsigned<u32>(code);
+    if constexpr (fills_avx_register<V>) {
+        NINETOOTHED_INSTRUCTION("vpmovzxwd", whole, code);
+    } else {
+        whole = convert_unsigned<u32>(code);
+    }
     return bitcast<f32>(whole << 16);
 }
 
 // The upper half of each lane is the nearest bfloat16.
-template <class V> NINETOOTHED_INLINE Like<u32, V> carry_to_bf16(V x) {
+template <class V>
+NINETOOTHED_INLINE Like<u32, V> carry_to_bf16(V x) {
     const auto whole = bitcast<u32>(x);
     return x == x ? whole + 0x7fff + (whole >> 16 & 1) : all_of<Like<u32, V>>(0x7fff0000);
 }
 
-template <class V> NINETOOTHED_INLINE Like<i16, V> narrow_bf16(V x) {
+template <class V>
+NINETOOTHED_INLINE Like<i16, V> narrow_bf16(V x) {
     return convert<i16>(carry_to_bf16(x) >> 16);
 }
 
-template <class V> NINETOOTHED_INLINE V round_bf16(V x) { return bitcast<f32>(carry_to_bf16(x) & 0xffff0000); }
-template <class V> NINETOOTHED_INLINE V round_f16(V x) { return widen_f16(narrow_f16(x)); }
+template <class V>
+NINETOOTHED_INLINE V round_bf16(V x) {
+    return bitcast<f32>(carry_to_bf16(x) & 0xffff0000);
+}
+template <class V>
+NINETOOTHED_INLINE V round_f16(V x) {
+    return widen_f16(narrow_f16(x));
+}
 
-template <class V> NINETOOTHED_INLINE auto widen_f8e4m3(V code) { return E4M3::widen(code); }
-template <class V> NINETOOTHED_INLINE auto narrow_f8e4m3(V x) { return E4M3::narrow(x); }
-template <class V> NINETOOTHED_INLINE V round_f8e4m3(V x) { return E4M3::widen(E4M3::narrow(x)); }
+template <class V>
+NINETOOTHED_INLINE auto widen_f8e4m3(V code) {
+    return E4M3::widen(code);
+}
+template <class V>
+NINETOOTHED_INLINE auto narrow_f8e4m3(V x) {
+    return E4M3::narrow(x);
+}
+template <class V>
+NINETOOTHED_INLINE V round_f8e4m3(V x) {
+    return E4M3::widen(E4M3::narrow(x));
+}
 
-template <class V> NINETOOTHED_INLINE auto widen_f8e5m2(V code) { return E5M2::widen(code); }
-template <class V> NINETOOTHED_INLINE auto narrow_f8e5m2(V x) { return E5M2::narrow(x); }
-template <class V> NINETOOTHED_INLINE V round_f8e5m2(V x) { return E5M2::widen(E5M2::narrow(x)); }
+template <class V>
+NINETOOTHED_INLINE auto widen_f8e5m2(V code) {
+    return E5M2::widen(code);
+}
+template <class V>
+NINETOOTHED_INLINE auto narrow_f8e5m2(V x) {
+    return E5M2::narrow(x);
+}
+template <class V>
+NINETOOTHED_INLINE V round_f8e5m2(V x) {
+    return E5M2::widen(E5M2::narrow(x));
+}
 
 } // namespace

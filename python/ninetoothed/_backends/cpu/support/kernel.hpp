@@ -1,4 +1,5 @@
-// What every kernel needs: its arguments, its place in the grid, scalar memory, and its entry point.
+// What every kernel needs: its arguments, its place in the grid, scalar memory, and its entry
+// point.
 #pragma once
 
 #include "vector.hpp"
@@ -11,21 +12,25 @@ struct Position {
 };
 
 // Addresses are integers: a kernel computes them for masked lanes too, far outside any array.
-template <class T> NINETOOTHED_INLINE T load(i64 address) {
+template <class T>
+NINETOOTHED_INLINE T load(i64 address) {
     T value;
     __builtin_memcpy(&value, reinterpret_cast<const void *>(address), sizeof value);
     return value;
 }
 
-template <class T> NINETOOTHED_INLINE T load_volatile(i64 address) {
+template <class T>
+NINETOOTHED_INLINE T load_volatile(i64 address) {
     return *reinterpret_cast<const volatile T *>(address);
 }
 
-template <class T> NINETOOTHED_INLINE void store(i64 address, T value) {
+template <class T>
+NINETOOTHED_INLINE void store(i64 address, T value) {
     __builtin_memcpy(reinterpret_cast<void *>(address), &value, sizeof value);
 }
 
-template <class T> NINETOOTHED_INLINE T argument(const u64 *arguments, int position) {
+template <class T>
+NINETOOTHED_INLINE T argument(const u64 *arguments, int position) {
     return load<T>(reinterpret_cast<i64>(arguments + position));
 }
 
@@ -39,9 +44,13 @@ void run_programs(const u64 *arguments, const i64 *grid, i64 begin, i64 end, voi
     }
     for (i64 index = begin; index < end; ++index) {
         Program(arguments, position, reinterpret_cast<i64>(scratch));
-        if (++position.id[0] < position.count[0]) continue;
+        if (++position.id[0] < position.count[0]) {
+            continue;
+        }
         position.id[0] = 0;
-        if (++position.id[1] < position.count[1]) continue;
+        if (++position.id[1] < position.count[1]) {
+            continue;
+        }
         position.id[1] = 0;
         ++position.id[2];
     }
@@ -62,6 +71,6 @@ struct NineToothedCpuKernel {
 #endif
 
 // It is weak, because two operators in one program may share a kernel.
-#define NINETOOTHED_KERNEL(program, scratch_size, cost) \
-    extern "C" __attribute__((weak, visibility(NINETOOTHED_VISIBILITY))) \
+#define NINETOOTHED_KERNEL(program, scratch_size, cost)                                            \
+    extern "C" __attribute__((weak, visibility(NINETOOTHED_VISIBILITY)))                           \
     const NineToothedCpuKernel NINETOOTHED_SYMBOL = {run_programs<program>, scratch_size, cost}

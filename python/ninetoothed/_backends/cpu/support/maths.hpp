@@ -9,9 +9,13 @@
 
 namespace {
 
-template <class V, class T, class... Rest> NINETOOTHED_INLINE V polynomial(V x, T first, Rest... rest) {
-    if constexpr (sizeof...(rest) == 0) return all_of<V>(first);
-    else return polynomial(x, rest...) * x + first;
+template <class V, class T, class... Rest>
+NINETOOTHED_INLINE V polynomial(V x, T first, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0) {
+        return all_of<V>(first);
+    } else {
+        return polynomial(x, rest...) * x + first;
+    }
 }
 
 // Adding this rounds a float to a whole number, and leaves that in the low bits.
@@ -21,7 +25,8 @@ constexpr f32 ln2_low = 0x1.7f7d1cp-20f;
 constexpr f32 log2_e = 0x1.715476p0f;
 
 // x * 2^n, for a whole n of up to 252 either way.
-template <class V> NINETOOTHED_INLINE V scale(V x, V n) {
+template <class V>
+NINETOOTHED_INLINE V scale(V x, V n) {
     if constexpr (sizeof(V) == 64) {
         __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(n));
         return x;
@@ -32,20 +37,28 @@ template <class V> NINETOOTHED_INLINE V scale(V x, V n) {
 }
 
 // exp(x) is 2^n * (1 + rest).
-template <class V> struct Power {
+template <class V>
+struct Power {
     V n, rest;
 
     NINETOOTHED_INLINE explicit Power(V x) : n(x * log2_e + rounder - rounder) {
         const V r = x - n * ln2_high - n * ln2_low;
-        rest = r * r * polynomial(r, 0.49999994f, 0.16666521f, 0.041668277f, 0.008368687f, 0.0013819822f) + r;
+        rest =
+            r * r *
+                polynomial(r, 0.49999994f, 0.16666521f, 0.041668277f, 0.008368687f, 0.0013819822f) +
+            r;
     }
 };
 
-template <class V> NINETOOTHED_INLINE V at_most(V x, f32 limit) { return smin(all_of<V>(limit), x); }
+template <class V>
+NINETOOTHED_INLINE V at_most(V x, f32 limit) {
+    return smin(all_of<V>(limit), x);
+}
 
 // Many processors take a hundred cycles to underflow, and -inf is the usual padding. So results
 // that must be 0 are selected, here and below, and not computed.
-template <class V> NINETOOTHED_INLINE V exp(V x) {
+template <class V>
+NINETOOTHED_INLINE V exp(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(exp, x);
     } else {
@@ -55,19 +68,22 @@ template <class V> NINETOOTHED_INLINE V exp(V x) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V exp2(V x) {
+template <class V>
+NINETOOTHED_INLINE V exp2(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(exp2, x);
     } else {
         const auto vanishes = x < -151;
         x = vanishes ? V{} : at_most(x, 129);
         const V n = x + rounder - rounder;
-        const V power = polynomial(x - n, 1.0f, 0.6931472f, 0.24022648f, 0.055503596f, 0.009618499f, 0.001339097f, 0.0001532931f);
+        const V power = polynomial(x - n, 1.0f, 0.6931472f, 0.24022648f, 0.055503596f, 0.009618499f,
+                                   0.001339097f, 0.0001532931f);
         return vanishes ? V{} : scale(power, n);
     }
 }
 
-template <class V> NINETOOTHED_INLINE V sigmoid(V x) {
+template <class V>
+NINETOOTHED_INLINE V sigmoid(V x) {
     if constexpr (width<V> == 8) {
         return 1 / (1 + exp(-x));
     } else {
@@ -82,7 +98,8 @@ template <class V> NINETOOTHED_INLINE V sigmoid(V x) {
 }
 
 // x is 2^n * (1 + fraction), with 1 + fraction between the square roots of 1/2 and 2.
-template <class V> struct Logarithm {
+template <class V>
+struct Logarithm {
     V n, fraction;
 
     NINETOOTHED_INLINE explicit Logarithm(V x) {
@@ -99,77 +116,111 @@ template <class V> struct Logarithm {
     }
 };
 
-template <class V> NINETOOTHED_INLINE V log(V x) {
+template <class V>
+NINETOOTHED_INLINE V log(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(log, x);
     } else {
         const auto [n, f] = Logarithm<V>(x);
-        const V rest = f * f * polynomial(f, -0.49999988f, 0.33333325f, -0.250016f, 0.20002002f, -0.16608764f, 0.14181177f, -0.13244627f, 0.12908787f, -0.076233976f);
+        const V rest =
+            f * f *
+            polynomial(f, -0.49999988f, 0.33333325f, -0.250016f, 0.20002002f, -0.16608764f,
+                       0.14181177f, -0.13244627f, 0.12908787f, -0.076233976f);
         return Logarithm<V>::with_special_values(n * ln2_high + (f + (n * ln2_low + rest)), x);
     }
 }
 
-template <class V> NINETOOTHED_INLINE V log2(V x) {
+template <class V>
+NINETOOTHED_INLINE V log2(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(log2, x);
     } else {
         const auto [n, f] = Logarithm<V>(x);
-        const V rest = f * polynomial(f, 0.44269505f, -0.7213475f, 0.4808966f, -0.36068293f, 0.2886151f, -0.2399392f, 0.2042012f, -0.1883985f, 0.1867115f, -0.11591682f);
+        const V rest =
+            f * polynomial(f, 0.44269505f, -0.7213475f, 0.4808966f, -0.36068293f, 0.2886151f,
+                           -0.2399392f, 0.2042012f, -0.1883985f, 0.1867115f, -0.11591682f);
         return Logarithm<V>::with_special_values(n + (f + rest), x);
     }
 }
 
-template <class V> NINETOOTHED_INLINE V tanh(V x) {
+template <class V>
+NINETOOTHED_INLINE V tanh(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(tanh, x);
     } else {
         const V a = at_most(abs(x), 10), s = a * a;
-        const V near = a * s * polynomial(s, -0.33333316f, 0.1333272f, -0.053894535f, 0.021457793f, -0.0076658125f, 0.0017417567f) + a;
+        const V near = a * s *
+                           polynomial(s, -0.33333316f, 0.1333272f, -0.053894535f, 0.021457793f,
+                                      -0.0076658125f, 0.0017417567f) +
+                       a;
         const Power<V> power(a + a);
         const V far = 1 - 2 / (scale(power.rest + 1, power.n) + 1);
         return with_sign_of(a < 0.75f ? near : far, x);
     }
 }
 
-template <class V> NINETOOTHED_INLINE V erf(V x) {
+template <class V>
+NINETOOTHED_INLINE V erf(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(erf, x);
     } else {
         const V a = at_most(abs(x), 4);
-        const V near = a * polynomial(a * a, 0.12837917f, -0.37612626f, 0.11283579f, -0.026853347f, 0.005187162f, -0.0007997853f, 7.806903e-05f) + a;
-        const V far = 1 - exp2(polynomial(a - 1, -2.6684167f, -3.8072214f, -1.2164017f, -0.059698775f, 0.013946043f, -0.002376722f, 0.0001954792f));
+        const V near = a * polynomial(a * a, 0.12837917f, -0.37612626f, 0.11283579f, -0.026853347f,
+                                      0.005187162f, -0.0007997853f, 7.806903e-05f) +
+                       a;
+        const V far =
+            1 - exp2(polynomial(a - 1, -2.6684167f, -3.8072214f, -1.2164017f, -0.059698775f,
+                                0.013946043f, -0.002376722f, 0.0001954792f));
         return with_sign_of(a < 1 ? near : far, x);
     }
 }
 
-template <bool IsCosine, class V> __attribute__((noinline, cold)) V sine_from_libm(V x, V near) {
-    const V far = per_lane([](f32 a) { return IsCosine ? __builtin_cosf(a) : __builtin_sinf(a); }, x);
+template <bool IsCosine, class V>
+__attribute__((noinline, cold)) V sine_from_libm(V x, V near) {
+    const V far =
+        per_lane([](f32 a) { return IsCosine ? __builtin_cosf(a) : __builtin_sinf(a); }, x);
     return abs(x) > 0x1p24f ? far : near;
 }
 
-// In 64 bits, two terms of pi reduce any argument up to 2^24, and one polynomial covers a half turn.
-template <bool IsCosine, class V> NINETOOTHED_INLINE V sine(V x) {
+// In 64 bits, two terms of pi reduce any argument up to 2^24, and one polynomial covers a half
+// turn.
+template <bool IsCosine, class V>
+NINETOOTHED_INLINE V sine(V x) {
     constexpr f64 offset = IsCosine ? 0.5 : 0, wide_rounder = 0x1.8p52;
     const auto wide = convert<f64>(abs(x));
     const auto rounded = wide * 0x1.45f306dc9c883p-2 + offset + wide_rounder;
     const auto turns = rounded - wide_rounder - offset;
     const auto r = wide - turns * 0x1.921fb54p1 - turns * 0x1.10b4611a62633p-29;
-    const auto value = r * polynomial(r * r, 1.0, -0.16666659200467507, 0.008333056540633413, -0.0001980884700806763, 2.6040229007015e-06);
+    const auto value = r * polynomial(r * r, 1.0, -0.16666659200467507, 0.008333056540633413,
+                                      -0.0001980884700806763, 2.6040229007015e-06);
     V result = convert<f32>(bitcast<f64>(bitcast<u64>(value) ^ bitcast<u64>(rounded) << 63));
-    if constexpr (!IsCosine) result = bitcast<f32>(bitcast<u32>(result) ^ (bitcast<u32>(x) & 1u << 31));
+    if constexpr (!IsCosine) {
+        result = bitcast<f32>(bitcast<u32>(result) ^ (bitcast<u32>(x) & 1u << 31));
+    }
     return any_lane(abs(x) > 0x1p24f) ? sine_from_libm<IsCosine>(x, result) : result;
 }
 
-template <class V> NINETOOTHED_INLINE V sin(V x) {
-    if constexpr (width<V> == 8) return NINETOOTHED_LIBM(sin, x);
-    else return sine<false>(x);
+template <class V>
+NINETOOTHED_INLINE V sin(V x) {
+    if constexpr (width<V> == 8) {
+        return NINETOOTHED_LIBM(sin, x);
+    } else {
+        return sine<false>(x);
+    }
 }
 
-template <class V> NINETOOTHED_INLINE V cos(V x) {
-    if constexpr (width<V> == 8) return NINETOOTHED_LIBM(cos, x);
-    else return sine<true>(x);
+template <class V>
+NINETOOTHED_INLINE V cos(V x) {
+    if constexpr (width<V> == 8) {
+        return NINETOOTHED_LIBM(cos, x);
+    } else {
+        return sine<true>(x);
+    }
 }
 
-template <class V> NINETOOTHED_INLINE V rsqrt(V x) { return 1 / square_root(x); }
+template <class V>
+NINETOOTHED_INLINE V rsqrt(V x) {
+    return 1 / square_root(x);
+}
 
 } // namespace

@@ -6,24 +6,53 @@
 
 namespace {
 
-enum class Combiner { Add, Mul, And, Or, Xor, Smin, Smax, Umin, Umax, Minnum, Maxnum, Minimum, Maximum };
+enum class Combiner {
+    Add,
+    Mul,
+    And,
+    Or,
+    Xor,
+    Smin,
+    Smax,
+    Umin,
+    Umax,
+    Minnum,
+    Maxnum,
+    Minimum,
+    Maximum
+};
 
-template <Combiner C, class V> NINETOOTHED_INLINE V combine(V total, V x) {
-    if constexpr (C == Combiner::Add) return total + x;
-    else if constexpr (C == Combiner::Mul) return total * x;
-    else if constexpr (C == Combiner::And) return total & x;
-    else if constexpr (C == Combiner::Or) return total | x;
-    else if constexpr (C == Combiner::Xor) return total ^ x;
-    else if constexpr (C == Combiner::Umin) return umin(total, x);
-    else if constexpr (C == Combiner::Umax) return umax(total, x);
-    else if constexpr (C == Combiner::Minimum) return minimum(total, x);
-    else if constexpr (C == Combiner::Maximum) return maximum(total, x);
+template <Combiner C, class V>
+NINETOOTHED_INLINE V combine(V total, V x) {
+    if constexpr (C == Combiner::Add) {
+        return total + x;
+    } else if constexpr (C == Combiner::Mul) {
+        return total * x;
+    } else if constexpr (C == Combiner::And) {
+        return total & x;
+    } else if constexpr (C == Combiner::Or) {
+        return total | x;
+    } else if constexpr (C == Combiner::Xor) {
+        return total ^ x;
+    } else if constexpr (C == Combiner::Umin) {
+        return umin(total, x);
+    } else if constexpr (C == Combiner::Umax) {
+        return umax(total, x);
+    } else if constexpr (C == Combiner::Minimum) {
+        return minimum(total, x);
+    } else if constexpr (C == Combiner::Maximum) {
+        return maximum(total, x);
+    }
     // With a total that is never NaN, these two also serve to ignore a NaN in `x`.
-    else if constexpr (C == Combiner::Smin || C == Combiner::Minnum) return smin(x, total);
-    else return smax(x, total);
+    else if constexpr (C == Combiner::Smin || C == Combiner::Minnum) {
+        return smin(x, total);
+    } else {
+        return smax(x, total);
+    }
 }
 
-template <Combiner C, class T, int W> struct Accumulator {
+template <Combiner C, class T, int W>
+struct Accumulator {
     using V = Vector<T, W>;
     static constexpr bool ignores_nan = C == Combiner::Minnum || C == Combiner::Maxnum;
 
@@ -33,25 +62,36 @@ template <Combiner C, class T, int W> struct Accumulator {
     Vector<Signed<T>, W> has_number{};
 
     NINETOOTHED_INLINE T start() const {
-        if constexpr (ignores_nan) return C == Combiner::Minnum ? __builtin_inf() : -__builtin_inf();
-        else return identity;
+        if constexpr (ignores_nan) {
+            return C == Combiner::Minnum ? __builtin_inf() : -__builtin_inf();
+        } else {
+            return identity;
+        }
     }
 };
 
 template <Combiner C, class T, int W>
 NINETOOTHED_INLINE void accumulate(Accumulator<C, T, W> &totals, Vector<T, W> x, i64 count) {
-    if (count != W) x = first_lanes<Vector<T, W>>(count) ? x : splat<T, W>(totals.identity);
-    if constexpr (Accumulator<C, T, W>::ignores_nan) totals.has_number |= x == x;
+    if (count != W) {
+        x = first_lanes<Vector<T, W>>(count) ? x : splat<T, W>(totals.identity);
+    }
+    if constexpr (Accumulator<C, T, W>::ignores_nan) {
+        totals.has_number |= x == x;
+    }
     const auto next = combine<C>(totals.older, x);
     totals.older = totals.newer;
     totals.newer = next;
 }
 
-template <Combiner C, class T, int W> NINETOOTHED_INLINE T total_of(const Accumulator<C, T, W> &totals) {
+template <Combiner C, class T, int W>
+NINETOOTHED_INLINE T total_of(const Accumulator<C, T, W> &totals) {
     using V = Vector<T, W>;
-    const T total = fold_lanes(combine<C>(totals.older, totals.newer), [](V a, V b) { return combine<C>(a, b); });
+    const T total = fold_lanes(combine<C>(totals.older, totals.newer),
+                               [](V a, V b) { return combine<C>(a, b); });
     if constexpr (Accumulator<C, T, W>::ignores_nan) {
-        if (total == totals.start() && !any_lane(totals.has_number)) return totals.identity;
+        if (total == totals.start() && !any_lane(totals.has_number)) {
+            return totals.identity;
+        }
     }
     return total;
 }

@@ -8,7 +8,8 @@ namespace {
 
 // Orders the pairs of lanes that are `Distance` apart, then half as far, and so on. Each pair
 // ascends if `descends` is 0 in its lanes. Distances of `size` and more are left alone.
-template <int Distance, class V> NINETOOTHED_INLINE V merge_lanes(V x, V descends, i64 size) {
+template <int Distance, class V>
+NINETOOTHED_INLINE V merge_lanes(V x, V descends, i64 size) {
     if constexpr (Distance == 0) {
         return x;
     } else {
@@ -21,7 +22,8 @@ template <int Distance, class V> NINETOOTHED_INLINE V merge_lanes(V x, V descend
     }
 }
 
-template <class T, int Count, int Length> __attribute__((noinline)) void sort_rows(i64 address) {
+template <class T, int Count, int Length>
+__attribute__((noinline)) void sort_rows(i64 address) {
     constexpr int W = Count < int(vector_bytes / sizeof(T)) ? Count : vector_bytes / sizeof(T);
     using V = Vector<T, W>;
     const auto at = [address](i64 index) { return address + index * i64(sizeof(T)); };

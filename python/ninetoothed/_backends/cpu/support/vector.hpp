@@ -27,57 +27,109 @@ constexpr int vector_bytes = 32;
 constexpr int vector_bytes = 16;
 #endif
 
-template <int Bytes> struct Integers;
-template <> struct Integers<1> { using Signed = i8; using Unsigned = u8; };
-template <> struct Integers<2> { using Signed = i16; using Unsigned = u16; };
-template <> struct Integers<4> { using Signed = i32; using Unsigned = u32; };
-template <> struct Integers<8> { using Signed = i64; using Unsigned = u64; };
+template <int Bytes>
+struct Integers;
+template <>
+struct Integers<1> {
+    using Signed = i8;
+    using Unsigned = u8;
+};
+template <>
+struct Integers<2> {
+    using Signed = i16;
+    using Unsigned = u16;
+};
+template <>
+struct Integers<4> {
+    using Signed = i32;
+    using Unsigned = u32;
+};
+template <>
+struct Integers<8> {
+    using Signed = i64;
+    using Unsigned = u64;
+};
 
-template <class T, int N> struct VectorOf {
+template <class T, int N>
+struct VectorOf {
     typedef T Type __attribute__((vector_size(N * sizeof(T))));
 };
-template <class T> struct VectorOf<T, 1> { using Type = T; };
-template <> struct VectorOf<bool, 1> { using Type = bool; };
+template <class T>
+struct VectorOf<T, 1> {
+    using Type = T;
+};
+template <>
+struct VectorOf<bool, 1> {
+    using Type = bool;
+};
 // A mask fills a register, whatever it was that was compared.
-template <int N> struct VectorOf<bool, N> : VectorOf<typename Integers<vector_bytes / N>::Signed, N> {};
-template <class T, int N> using Vector = typename VectorOf<T, N>::Type;
+template <int N>
+struct VectorOf<bool, N> : VectorOf<typename Integers<vector_bytes / N>::Signed, N> {};
+template <class T, int N>
+using Vector = typename VectorOf<T, N>::Type;
 
-template <class T> T copy_of(T value);
-template <class V, class = void> struct ElementOf { using Type = V; };
-template <class V> struct ElementOf<V, decltype(void(V{}[0]))> {
+template <class T>
+T copy_of(T value);
+template <class V, class = void>
+struct ElementOf {
+    using Type = V;
+};
+template <class V>
+struct ElementOf<V, decltype(void(V{}[0]))> {
     using Type = decltype(copy_of(V{}[0]));
 };
-template <class V> using Element = typename ElementOf<V>::Type;
-template <class V> constexpr int width = sizeof(Element<V>);
-template <class V> constexpr int lanes = sizeof(V) / width<V>;
-template <class V> constexpr bool is_float = Element<V>(0.5) != 0;
-template <class T, class V> using Like = Vector<T, lanes<V>>;
-template <class V> using Signed = typename Integers<width<V>>::Signed;
-template <class V> using Unsigned = typename Integers<width<V>>::Unsigned;
+template <class V>
+using Element = typename ElementOf<V>::Type;
+template <class V>
+constexpr int width = sizeof(Element<V>);
+template <class V>
+constexpr int lanes = sizeof(V) / width<V>;
+template <class V>
+constexpr bool is_float = Element<V>(0.5) != 0;
+template <class T, class V>
+using Like = Vector<T, lanes<V>>;
+template <class V>
+using Signed = typename Integers<width<V>>::Signed;
+template <class V>
+using Unsigned = typename Integers<width<V>>::Unsigned;
 
-template <int... I> struct Indices {};
+template <int... I>
+struct Indices {};
 #if defined(__clang__)
-template <class T, T... I> struct Sequence { using Type = Indices<I...>; };
-template <int N> using UpTo = typename __make_integer_seq<Sequence, int, N>::Type;
+template <class T, T... I>
+struct Sequence {
+    using Type = Indices<I...>;
+};
+template <int N>
+using UpTo = typename __make_integer_seq<Sequence, int, N>::Type;
 #else
-template <int N> using UpTo = Indices<__integer_pack(N)...>;
+template <int N>
+using UpTo = Indices<__integer_pack(N)...>;
 #endif
 
-template <class T, class V> NINETOOTHED_INLINE Like<T, V> bitcast(V x) {
+template <class T, class V>
+NINETOOTHED_INLINE Like<T, V> bitcast(V x) {
     return __builtin_bit_cast(Like<T, V>, x);
 }
 
-template <class V> NINETOOTHED_INLINE auto as_unsigned(V x) { return bitcast<Unsigned<V>>(x); }
+template <class V>
+NINETOOTHED_INLINE auto as_unsigned(V x) {
+    return bitcast<Unsigned<V>>(x);
+}
 
 // As a cast does it, lane by lane.
-template <class T, class V> NINETOOTHED_INLINE Like<T, V> convert(V x) {
+template <class T, class V>
+NINETOOTHED_INLINE Like<T, V> convert(V x) {
     if constexpr (lanes<V> == 1) {
         return static_cast<T>(x);
     } else if constexpr (!is_float<V> && sizeof(T) > 2 * width<V>) {
         // GCC vectorizes only conversions that at most double or halve the width.
         using Wider = Integers<2 * width<V>>;
-        if constexpr (Element<V>(-1) < 0) return convert<T>(convert<typename Wider::Signed>(x));
-        else return convert<T>(convert<typename Wider::Unsigned>(x));
+        if constexpr (Element<V>(-1) < 0) {
+            return convert<T>(convert<typename Wider::Signed>(x));
+        } else {
+            return convert<T>(convert<typename Wider::Unsigned>(x));
+        }
     } else if constexpr (!is_float<V> && !is_float<T> && 2 * sizeof(T) < width<V>) {
         return convert<T>(convert<typename Integers<width<V> / 2>::Signed>(x));
     } else {
@@ -85,7 +137,8 @@ template <class T, class V> NINETOOTHED_INLINE Like<T, V> convert(V x) {
     }
 }
 
-template <class T, int N> NINETOOTHED_INLINE Vector<T, N> splat(T x) {
+template <class T, int N>
+NINETOOTHED_INLINE Vector<T, N> splat(T x) {
     if constexpr (N == 1) {
         return x;
     } else if constexpr (__is_same(T, bool)) {
@@ -95,22 +148,29 @@ template <class T, int N> NINETOOTHED_INLINE Vector<T, N> splat(T x) {
     }
 }
 
-template <class V> NINETOOTHED_INLINE V all_of(Element<V> x) { return splat<Element<V>, lanes<V>>(x); }
+template <class V>
+NINETOOTHED_INLINE V all_of(Element<V> x) {
+    return splat<Element<V>, lanes<V>>(x);
+}
 
-template <class T, int... I> NINETOOTHED_INLINE auto lane_numbers(Indices<I...>) {
+template <class T, int... I>
+NINETOOTHED_INLINE auto lane_numbers(Indices<I...>) {
     return Vector<T, sizeof...(I)>{T(I)...};
 }
 
-template <int N, class T> NINETOOTHED_INLINE Vector<T, N> ramp(T first, T step) {
+template <int N, class T>
+NINETOOTHED_INLINE Vector<T, N> ramp(T first, T step) {
     return first + step * lane_numbers<T>(UpTo<N>{});
 }
 
 // The result of a comparison, as a mask.
-template <class V> NINETOOTHED_INLINE Like<bool, V> mask_of(V comparison) {
+template <class V>
+NINETOOTHED_INLINE Like<bool, V> mask_of(V comparison) {
     return convert<Element<Like<bool, V>>>(comparison);
 }
 
-template <class M, class V> NINETOOTHED_INLINE V select(M mask, V yes, V no) {
+template <class M, class V>
+NINETOOTHED_INLINE V select(M mask, V yes, V no) {
     if constexpr (lanes<V> == 1) {
         return mask ? yes : no;
     } else {
@@ -119,7 +179,8 @@ template <class M, class V> NINETOOTHED_INLINE V select(M mask, V yes, V no) {
 }
 
 // Lane `i` of the result is lane `Pick::at(i)` of `a` and `b` laid end to end.
-template <class Pick, class V, int... I> NINETOOTHED_INLINE V shuffle(V a, V b, Indices<I...>) {
+template <class Pick, class V, int... I>
+NINETOOTHED_INLINE V shuffle(V a, V b, Indices<I...>) {
 #if defined(__clang__)
     return __builtin_shufflevector(a, b, Pick::at(I)...);
 #else
@@ -127,15 +188,18 @@ template <class Pick, class V, int... I> NINETOOTHED_INLINE V shuffle(V a, V b, 
 #endif
 }
 
-template <int Distance> struct Partner {
+template <int Distance>
+struct Partner {
     static constexpr int at(int lane) { return lane ^ Distance; }
 };
 
-template <int Distance, class V> NINETOOTHED_INLINE V swap_lanes(V x) {
+template <int Distance, class V>
+NINETOOTHED_INLINE V swap_lanes(V x) {
     return shuffle<Partner<Distance>>(x, x, UpTo<lanes<V>>{});
 }
 
-template <int Distance = 1, class V, class F> NINETOOTHED_INLINE auto fold_lanes(V x, F combine) {
+template <int Distance = 1, class V, class F>
+NINETOOTHED_INLINE auto fold_lanes(V x, F combine) {
     if constexpr (lanes<V> == 1) {
         return x;
     } else if constexpr (Distance == lanes<V>) {
@@ -145,7 +209,8 @@ template <int Distance = 1, class V, class F> NINETOOTHED_INLINE auto fold_lanes
     }
 }
 
-template <class M> NINETOOTHED_INLINE bool any_lane(M mask) {
+template <class M>
+NINETOOTHED_INLINE bool any_lane(M mask) {
     return fold_lanes(mask, [](M a, M b) -> M { return a | b; }) != 0;
 }
 
@@ -155,7 +220,9 @@ NINETOOTHED_INLINE auto per_lane(F function, V x, Others... others) {
         return function(x, others...);
     } else {
         Like<decltype(function(x[0], others[0]...)), V> result{};
-        for (int i = 0; i < lanes<V>; ++i) result[i] = function(x[i], others[i]...);
+        for (int i = 0; i < lanes<V>; ++i) {
+            result[i] = function(x[i], others[i]...);
+        }
         return result;
     }
 }
