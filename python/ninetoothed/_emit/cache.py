@@ -54,7 +54,7 @@ class Cache:
         for folder in self.folders:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-        return any(os.access(folder, os.W_OK) for folder in self.folders)
+        return any(folder.is_dir() and os.access(folder, os.W_OK) for folder in self.folders)
 
     def get(self, key: str) -> Entry | None:
         return next((entry for _, entry in self._find(key)), None)

@@ -1,0 +1,31 @@
+"""Compile the kernels that a sweep listed. CMake runs this at build time."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ninetoothed._emit.build_folder import BuildFolder
+from ninetoothed._emit.cache import Cache
+from ninetoothed._emit.compiled import compile_operator
+from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.progress import ProgressLine
+from ninetoothed._errors import UserError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("--fallback-cache", type=Path, required=True)
+
+
+def run(arguments: Namespace) -> None:
+    folder = BuildFolder(arguments.folder)
+    manifest = Manifest.read(folder.manifest)
+    folder.check_inputs()
+    progress = ProgressLine(manifest.name)
+    try:
+        compiled = compile_operator(manifest, Cache.default(arguments.fallback_cache), progress)
+    except UserError as error:
+        raise UserError(f"The operator {manifest.name} does not compile.\n{error}") from None
+    finally:
+        progress.clear()
+    folder.write_code(compiled)
+    progress.summarize()
