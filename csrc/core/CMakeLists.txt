@@ -1,2 +1,15 @@
 target_sources(ninetoothed_objects PRIVATE error.cpp)
 target_sources(ninetoothed_objects PRIVATE array.cpp dlpack.cpp plan.cpp)
+target_sources(
+    ninetoothed_objects
+    PRIVATE
+        call.cpp
+        call_messages.cpp
+        json.cpp
+        operator.cpp
+        points.cpp
+        program.cpp
+        program_compiler.cpp
+        record.cpp
+        scalar.cpp
+)

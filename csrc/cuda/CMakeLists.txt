@@ -1,0 +1,1 @@
+target_sources(ninetoothed_objects PRIVATE context.cpp device.cpp driver.cpp)

@@ -52,7 +52,13 @@ def open_keys(operator: Operator) -> list[bool]:
 
 
 def _slot_type(column: Sequence[Parameter]) -> str:
-    if any(parameter.kind == "array" for parameter in column):
+    kinds = {parameter.kind for parameter in column}
+    if kinds >= {"array", "constant"}:
+        raise UserError(
+            f"{column[0].name} is an array at one point of the grid and a constexpr at another. "
+            "One C signature serves all points, so make two operators."
+        )
+    if "array" in kinds:
         return "array"
     dtypes = [p.dtype for p in column if p.kind == "scalar" and p.dtype]
     if not dtypes:

@@ -1,0 +1,46 @@
+// One call of an operator, from its arguments to its launch. A good call allocates nothing.
+#pragma once
+
+#include "core/operator.hpp"
+
+namespace ninetoothed::core {
+
+class Call {
+public:
+    static size_t memory_needed(const Operator &op, const Point &point) noexcept {
+        return op.programs[point.specialization].register_bytes();
+    }
+
+    Call(const Operator &op, const Point &point, NineToothedStream stream, void *memory) noexcept
+        : op_(op), point_(point), specialization_(op.record.specializations[point.specialization]),
+          program_(op.programs[point.specialization]), registers_(program_.start(memory)),
+          queue_{stream, Queue::any_index} {}
+
+    // `<op>_run` and `launch_<op>`.
+    NineToothedResult run(const void *const *arguments);
+    NineToothedResult launch(int device_type, const NineToothedTensor *const *tensors);
+
+private:
+    const char *name_of(size_t slot) const noexcept { return op_.record.slots[slot].name.c_str(); }
+
+    NineToothedResult bind_array(size_t slot, const NineToothedArray &array) noexcept;
+    NineToothedResult bind_scalar(size_t slot, const void *argument) noexcept;
+    NineToothedResult dispatch(int device_type, bool checked);
+    NineToothedResult launch_parts(const Program::Choice &choice, const Kernel &kernel);
+
+    // In call_messages.cpp.
+    [[gnu::cold]] NineToothedResult refuse_check(int stopped) const;
+    [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason) const;
+    [[gnu::cold]] NineToothedResult refuse_variants(int device_type, int stopped) const;
+    [[gnu::cold]] std::string describe_refusal(const Program::Choice &choice, int stopped) const;
+    [[gnu::cold]] void log(int device_type, const std::string &event) const;
+
+    const Operator &op_;
+    const Point &point_;
+    const Specialization &specialization_;
+    const Program &program_;
+    int64_t *const registers_;
+    Queue queue_;
+};
+
+} // namespace ninetoothed::core

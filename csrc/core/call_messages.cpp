@@ -1,0 +1,64 @@
+// What a call says when it fails, or when it is asked to log.
+#include "core/array.hpp"
+#include "core/call.hpp"
+#include "core/error.hpp"
+
+#include <cstdio>
+
+namespace ninetoothed::core {
+
+NineToothedResult Call::refuse_check(int stopped) const {
+    const Program::Failure failure = program_.failure(stopped);
+    const Program::Values &values = program_.messages[failure.condition];
+    if (failure.overflowed || program_.run(values.section, registers_) != Program::passed) {
+        return refuse_shapes("checking the sizes overflows 64 bits");
+    }
+    std::string message = op_.record.checks[specialization_.checks[failure.condition]].message;
+    size_t place = 0;
+    for (const Register value : values.registers) {
+        place = message.find("{}", place);
+        if (place != message.npos) {
+            message.replace(place, 2, std::to_string(registers_[value]));
+        }
+    }
+    return refuse_shapes(message);
+}
+
+NineToothedResult Call::refuse_shapes(const std::string &reason) const {
+    std::string shapes;
+    for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
+        const Parameter &parameter = specialization_.parameters[slot];
+        if (parameter.kind == Parameter::Kind::array) {
+            const int64_t *sizes = registers_ + program_.inputs[slot] + 1;
+            shapes += (shapes.empty() ? "; the shapes are " : ", ") + op_.record.slots[slot].name +
+                      ": " + format_sizes(sizes, static_cast<int>(parameter.shape.size())).text;
+        }
+    }
+    return fail(NINETOOTHED_BAD_TENSOR_SHAPE, "%s: %s%s", op_.record.name.c_str(), reason.c_str(),
+                shapes.c_str());
+}
+
+NineToothedResult Call::refuse_variants(int device_type, int stopped) const {
+    return fail(NINETOOTHED_NOT_IMPLEMENTED, "no variant of %s suits this call, not even %s",
+                describe_point(op_.record, point_).c_str(),
+                describe_refusal(program_.choices[device_type].back(), stopped).c_str());
+}
+
+std::string Call::describe_refusal(const Program::Choice &choice, int stopped) const {
+    const Variant &variant = *choice.variant;
+    if (stopped == Program::passed) {
+        return variant.name + ", which has no code for this device";
+    }
+    const size_t guard = program_.failure(stopped).condition;
+    if (guard == variant.guards.size()) {
+        return variant.name + ", whose arguments overflow 64 bits";
+    }
+    return variant.name + ", which needs: " + op_.record.guards[variant.guards[guard]].description;
+}
+
+void Call::log(int device_type, const std::string &event) const {
+    std::fprintf(stderr, "ninetoothed: %s on %s %s\n", describe_point(op_.record, point_).c_str(),
+                 device_names[device_type], event.c_str());
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,80 @@
+// What the launcher needs of a kind of device. Each kind has its own folder, which implements this.
+#pragma once
+
+#include <ninetoothed/operator.h>
+
+#include <iterator>
+#include <memory>
+
+namespace ninetoothed::core {
+
+// By device type, as the launch record spells them.
+inline constexpr const char *device_names[] = {"cpu", "cuda"};
+constexpr int device_type_count = static_cast<int>(std::size(device_names));
+
+constexpr int grid_rank = 3;
+// Along axis 0 of one launch: a program's id is an int32 on every device.
+constexpr int64_t max_programs = INT32_MAX;
+
+// Where a call runs.
+struct Queue {
+    static constexpr int any_index = -1;
+    NineToothedStream stream;
+    // Which device of its kind. `Device::enter` settles `any_index`, and sets the rest.
+    int index;
+    int architecture = 0;
+    // What `Device::leave` must undo, in the device's own terms.
+    int borrowed = 0;
+};
+
+// Code that is ready to run on one device, from any thread.
+class Kernel {
+public:
+    virtual ~Kernel() = default;
+
+    // Each argument sits in the low bytes of its slot. No axis of the grid is empty.
+    virtual NineToothedResult launch(const Queue &queue, uint64_t *arguments, int argument_count,
+                                     const int64_t *grid) const noexcept = 0;
+
+    // Does now whatever the first launch on this queue would do.
+    virtual NineToothedResult prepare(const Queue &) const noexcept { return NINETOOTHED_SUCCESS; }
+};
+
+class Device {
+public:
+    // Makes the queue usable from this thread. After success, `leave` puts things back.
+    virtual NineToothedResult enter(Queue &queue) const noexcept = 0;
+    virtual void leave(const Queue &queue) const noexcept = 0;
+
+    // Leaves `kernel` null if none of the code suits the queue's device.
+    virtual NineToothedResult load(const NineToothedKernelCode &code, const Queue &queue,
+                                   std::unique_ptr<Kernel> &kernel) const = 0;
+
+    // Says why none of the code suits.
+    virtual NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,
+                                     const Queue &queue) const = 0;
+
+    // Whether an element must lie at a multiple of its size.
+    virtual bool needs_aligned_elements() const noexcept = 0;
+
+protected:
+    ~Device() = default;
+};
+
+} // namespace ninetoothed::core
+
+namespace ninetoothed::cpu {
+const core::Device &device() noexcept;
+}
+
+namespace ninetoothed::cuda {
+const core::Device &device() noexcept;
+}
+
+namespace ninetoothed::core {
+
+inline const Device &device_of_type(int type) noexcept {
+    return type == NINETOOTHED_CUDA ? cuda::device() : cpu::device();
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,143 @@
+#include "core/operator.hpp"
+
+#include "core/error.hpp"
+#include "core/json.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+
+namespace ninetoothed::core {
+namespace {
+
+static_assert(sizeof(NineToothedImage) == 40 && offsetof(NineToothedImage, shared_memory) == 36);
+static_assert(sizeof(NineToothedKernelCode) == 24 && sizeof(NineToothedCpuKernel) == 24);
+static_assert(sizeof(NineToothedOperator) == 48 && offsetof(NineToothedOperator, state) == 24);
+
+std::vector<Program> compile_programs(const Record &record) {
+    std::vector<Program> programs;
+    programs.reserve(record.specializations.size());
+    for (const Specialization &specialization : record.specializations) {
+        programs.emplace_back(record, specialization);
+    }
+    return programs;
+}
+
+bool logging_is_on() {
+    const char *value = std::getenv("NINETOOTHED_LOG");
+    return value && *value && std::string_view(value) != "0";
+}
+
+} // namespace
+
+Operator::Operator(const NineToothedOperator &source, Record read)
+    : record(std::move(read)), points(record), programs(compile_programs(record)),
+      logs(logging_is_on()), source_(source), loaded_(record.kernel_devices.size()) {}
+
+Operator::~Operator() {
+    for (const auto &head : loaded_) {
+        for (const Loaded *loaded = head.load(); loaded;) {
+            delete std::exchange(loaded, loaded->next);
+        }
+    }
+}
+
+NineToothedResult Operator::create(const NineToothedOperator *source, const Operator *&opened) {
+    if (source && source->abi_version > NINETOOTHED_OPERATOR_ABI_VERSION) {
+        return fail(NINETOOTHED_INTERNAL_ERROR,
+                    "the operator was built by a newer NineToothed: it needs version %d of the "
+                    "interface, and this libninetoothed has version %d; upgrade libninetoothed",
+                    source->abi_version, NINETOOTHED_OPERATOR_ABI_VERSION);
+    }
+    if (!source || !source->record || !source->state || !(source->kernels || source->compile)) {
+        return fail(NINETOOTHED_NULL_POINTER, "the operator, or one of its tables, is NULL");
+    }
+    std::unique_ptr<Operator> created;
+    try {
+        Record record;
+        NINETOOTHED_TRY(read_record(source->record, record));
+        if (!source->compile && record.kernel_devices.size() != size_t(source->kernel_count)) {
+            throw Malformed("its kernels are not those of the library");
+        }
+        created.reset(new Operator(*source, std::move(record)));
+    } catch (const Malformed &error) {
+        return fail(NINETOOTHED_INTERNAL_ERROR, "the operator's launch record is damaged: %s",
+                    error.what());
+    }
+    // Threads that race here each make the tables, and all but one throw theirs away.
+    void *earlier = nullptr;
+    const bool first = __atomic_compare_exchange_n(source->state, &earlier, created.get(), false,
+                                                   __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    opened = first ? created.release() : static_cast<Operator *>(earlier);
+    return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&loaded) const {
+    auto entry = std::make_unique<Loaded>();
+    entry->device_index = queue.index;
+    if (source_.compile) {
+        // Outside the lock: the compiler waits for Python's lock, whose holder may wait for ours.
+        const NineToothedResult result =
+            source_.compile(source_.context, kernel, queue.architecture, &entry->code);
+        if (result != NINETOOTHED_SUCCESS) {
+            return fail(result, "%s could not be compiled", record.name.c_str());
+        }
+    } else {
+        entry->code = source_.kernels[kernel];
+    }
+
+    const std::lock_guard<std::mutex> lock(loading_);
+    loaded = find_loaded(kernel, queue);
+    if (!loaded) {
+        const Device &device = device_of_type(record.kernel_devices[kernel]);
+        NINETOOTHED_TRY(device.load(entry->code, queue, entry->kernel));
+        entry->next = loaded_[kernel].load(std::memory_order_relaxed);
+        loaded = entry.release();
+        loaded_[kernel].store(loaded, std::memory_order_release);
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult Operator::preload(NineToothedStream stream) const {
+    const std::vector<int> &devices = record.kernel_devices;
+    if (std::count(devices.begin(), devices.end(), NINETOOTHED_CUDA) == 0) {
+        return NINETOOTHED_SUCCESS;
+    }
+    const Device &device = device_of_type(NINETOOTHED_CUDA);
+    Queue queue{stream, Queue::any_index};
+    const EnteredQueue entered(device, queue);
+    NINETOOTHED_TRY(entered.result);
+    for (const Program &program : programs) {
+        const Loaded *loaded = nullptr;
+        for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
+            NINETOOTHED_TRY(find_kernel(choice.variant->kernel, queue, loaded));
+            if (loaded->kernel) {
+                NINETOOTHED_TRY(loaded->kernel->prepare(queue));
+            }
+        }
+        // The last variant is the one that takes whatever the others refuse.
+        if (loaded && !loaded->kernel) {
+            return device.refuse(record.name.c_str(), loaded->code, queue);
+        }
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+} // namespace ninetoothed::core
+
+using ninetoothed::core::Operator;
+
+NineToothedResult ninetoothed_operator_preload(const NineToothedOperator *op,
+                                               NineToothedStream stream) {
+    return ninetoothed::core::without_exceptions([&]() -> NineToothedResult {
+        const Operator *opened;
+        NINETOOTHED_TRY(Operator::open(op, opened));
+        return opened->preload(stream);
+    });
+}
+
+void ninetoothed_operator_release(const NineToothedOperator *op) {
+    if (op && op->abi_version <= NINETOOTHED_OPERATOR_ABI_VERSION && op->state) {
+        delete static_cast<Operator *>(std::exchange(*op->state, nullptr));
+    }
+}

@@ -1,0 +1,90 @@
+// The runtime's own tables for an operator, made on first use. Only the loaded kernels change
+// later.
+#pragma once
+
+#include "core/device.hpp"
+#include "core/points.hpp"
+#include "core/program.hpp"
+#include "core/record.hpp"
+
+#include <atomic>
+#include <mutex>
+
+namespace ninetoothed::core {
+
+class Operator {
+public:
+    // Throws only std::bad_alloc.
+    static NineToothedResult open(const NineToothedOperator *source, const Operator *&opened) {
+        opened = source && source->abi_version <= NINETOOTHED_OPERATOR_ABI_VERSION && source->state
+                     ? static_cast<Operator *>(__atomic_load_n(source->state, __ATOMIC_ACQUIRE))
+                     : nullptr;
+        return opened ? NINETOOTHED_SUCCESS : create(source, opened);
+    }
+
+    ~Operator();
+
+    // A kernel on one device. The first call for each loads it, and later ones take no lock.
+    struct Loaded {
+        int device_index;
+        NineToothedKernelCode code;
+        // Null if none of the code suits the device.
+        std::unique_ptr<Kernel> kernel;
+        const Loaded *next;
+    };
+
+    NineToothedResult find_kernel(int kernel, const Queue &queue, const Loaded *&loaded) const {
+        loaded = find_loaded(kernel, queue);
+        return loaded ? NINETOOTHED_SUCCESS : load(kernel, queue, loaded);
+    }
+
+    NineToothedResult preload(NineToothedStream stream) const;
+
+    const Record record;
+    const PointIndex points;
+    // One for each specialization.
+    const std::vector<Program> programs;
+    // Whether NINETOOTHED_LOG was set when the operator was first used.
+    const bool logs;
+
+private:
+    Operator(const NineToothedOperator &source, Record read);
+
+    static NineToothedResult create(const NineToothedOperator *source, const Operator *&opened);
+
+    const Loaded *find_loaded(int kernel, const Queue &queue) const noexcept {
+        const Loaded *loaded = loaded_[kernel].load(std::memory_order_acquire);
+        while (loaded && loaded->device_index != queue.index) {
+            loaded = loaded->next;
+        }
+        return loaded;
+    }
+
+    NineToothedResult load(int kernel, const Queue &queue, const Loaded *&loaded) const;
+
+    const NineToothedOperator source_;
+    // For each kernel, a list that only grows at its head.
+    mutable std::vector<std::atomic<const Loaded *>> loaded_;
+    mutable std::mutex loading_;
+};
+
+// Enters a queue, and leaves it at the end of the scope.
+class EnteredQueue {
+public:
+    EnteredQueue(const Device &device, Queue &queue) noexcept
+        : result(device.enter(queue)), device_(device), queue_(queue) {}
+    EnteredQueue(const EnteredQueue &) = delete;
+    ~EnteredQueue() {
+        if (result == NINETOOTHED_SUCCESS && queue_.borrowed != 0) {
+            device_.leave(queue_);
+        }
+    }
+
+    const NineToothedResult result;
+
+private:
+    const Device &device_;
+    const Queue &queue_;
+};
+
+} // namespace ninetoothed::core

@@ -1,0 +1,249 @@
+#include "core/json.hpp"
+#include "core/program.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace ninetoothed::core {
+
+using Code = Instruction::Code;
+using Operation = Node::Operation;
+
+class Program::Compiler {
+public:
+    Compiler(const Record &record, const Specialization &specialization, Program &program)
+        : record_(record), specialization_(specialization), program_(program) {}
+
+    void compile() {
+        for (const Parameter &parameter : specialization_.parameters) {
+            program_.inputs.push_back(allocate(1 + 2 * parameter.shape.size()));
+        }
+        program_.first_program = reserve({0});
+        unused_ = constant(0);
+
+        program_.programs = values({specialization_.programs});
+        common_ = scope_;
+
+        program_.checks = open_section();
+        for (const int check : specialization_.checks) {
+            require(record_.checks[check].condition);
+        }
+        close_section();
+        for (const int check : specialization_.checks) {
+            program_.messages.push_back(values(record_.checks[check].values));
+        }
+        for (const Variant &variant : specialization_.variants) {
+            program_.choices[record_.kernel_devices[variant.kernel]].push_back(choice(variant));
+        }
+
+        std::reverse(program_.constants_.begin(), program_.constants_.end());
+        program_.register_count_ += static_cast<int>(program_.constants_.size());
+    }
+
+private:
+    // The registers live on the caller's stack, and the compiler recurses.
+    static constexpr int max_registers = 4096, max_depth = 1024;
+
+    // What a section has computed so far.
+    struct Scope {
+        std::unordered_map<int, Register> nodes;
+        std::vector<int> groups;
+        int next_register = 0;
+    };
+
+    Section open_section() {
+        if (!program_.code_.empty()) {
+            scope_ = common_;
+        }
+        conditions_ = 0;
+        return static_cast<Section>(program_.code_.size());
+    }
+
+    void close_section() { emit(Code::stop, conditions_, unused_, unused_); }
+
+    Values values(const std::vector<int> &nodes) {
+        Values result{open_section(), {}};
+        for (const int node : nodes) {
+            result.registers.push_back(evaluate(node));
+        }
+        close_section();
+        return result;
+    }
+
+    Choice choice(const Variant &variant) {
+        Choice result{&variant, open_section(), {}, {}, false};
+        for (const int guard : variant.guards) {
+            require(record_.guards[guard].condition);
+        }
+        for (const int argument : variant.arguments) {
+            result.arguments.push_back(evaluate(argument));
+            result.takes_first_program |= result.arguments.back() == program_.first_program;
+        }
+        for (size_t axis = 0; axis < grid_rank; ++axis) {
+            result.grid[axis] =
+                axis < variant.grid.size() ? evaluate(variant.grid[axis]) : constant(1);
+        }
+        close_section();
+        return result;
+    }
+
+    void require(int condition) {
+        const Node &node = record_.nodes[condition];
+        if (node.operation == Operation::less || node.operation == Operation::equal) {
+            const Register left = evaluate(node.first), right = evaluate(node.second);
+            emit(node.operation == Operation::less ? Code::require_less : Code::require_equal,
+                 conditions_, left, right);
+        } else {
+            const Register value = evaluate(condition);
+            emit(Code::require_less, conditions_, constant(0), value);
+        }
+        limit(++conditions_);
+    }
+
+    Register evaluate(int64_t position, int depth = 0) {
+        if (depth > max_depth) {
+            throw Malformed("an expression is nested too deeply");
+        }
+        const int key = static_cast<int>(position);
+        if (const auto found = scope_.nodes.find(key); found != scope_.nodes.end()) {
+            return found->second;
+        }
+        const Register result = compute(record_.nodes[key], depth);
+        return scope_.nodes[key] = result;
+    }
+
+    Register compute(const Node &node, int depth) {
+        switch (node.operation) {
+        case Operation::constant:
+            return constant(node.first);
+        case Operation::first_program:
+            return program_.first_program;
+        case Operation::address:
+        case Operation::scalar:
+            return program_.inputs[node.first];
+        case Operation::size:
+            return size_register(node.first, node.second);
+        case Operation::stride:
+            return size_register(node.first, node.second) + rank_of(node.first);
+        case Operation::group_rank:
+            return collapsed(node.first);
+        case Operation::group_size:
+        case Operation::group_stride: {
+            const bool is_size = node.operation == Operation::group_size;
+            if (node.second >= positions_in(record_.groups[node.first])) {
+                return constant(is_size);
+            }
+            return collapsed(node.first) + 2 * node.second + (is_size ? 1 : 2);
+        }
+        default:
+            return arithmetic(node, depth);
+        }
+    }
+
+    Register arithmetic(const Node &node, int depth) {
+        constexpr Code codes[] = {Code::add,     Code::multiply, Code::floor_divide, Code::modulo,
+                                  Code::minimum, Code::maximum,  Code::less,         Code::equal};
+        Code code = codes[static_cast<int>(node.operation) - static_cast<int>(Operation::add)];
+        const Register left = evaluate(node.first, depth + 1);
+        const Node &second = record_.nodes[node.second];
+        const int64_t divisor = second.operation == Operation::constant ? second.first : 0;
+        const bool power_of_two = divisor > 0 && (divisor & (divisor - 1)) == 0;
+        Register right;
+        if (code == Code::floor_divide && power_of_two) {
+            code = Code::shift;
+            right = constant(__builtin_ctzll(divisor));
+        } else if (code == Code::modulo && power_of_two) {
+            code = Code::mask;
+            right = constant(divisor - 1);
+        } else {
+            right = evaluate(node.second, depth + 1);
+        }
+        const Register result = allocate(1);
+        emit(code, result, left, right);
+        return result;
+    }
+
+    // A group is collapsed at most once in a call, whichever section first asks for it.
+    Register collapsed(int64_t position) {
+        const auto [entry, is_new] = groups_.emplace(position, program_.groups_.size());
+        if (is_new) {
+            const Group &group = record_.groups[position];
+            std::vector<int64_t> defaults = {0, 1, 1};
+            for (int index = 1; index < positions_in(group); ++index) {
+                defaults.insert(defaults.end(), {1, 0});
+            }
+            Collapse collapse{{}, rank_of(group.parameter), reserve(defaults)};
+            for (const int dimension : group.dimensions) {
+                collapse.sizes.push_back(size_register(group.parameter, dimension));
+            }
+            program_.groups_.push_back(std::move(collapse));
+        }
+        const int group = entry->second;
+        if (std::count(scope_.groups.begin(), scope_.groups.end(), group) == 0) {
+            scope_.groups.push_back(group);
+            emit(Code::collapse, group, unused_, unused_);
+        }
+        return program_.groups_[group].output;
+    }
+
+    static int positions_in(const Group &group) {
+        return std::max(static_cast<int>(group.dimensions.size()), 1);
+    }
+
+    int rank_of(int64_t parameter) const {
+        return static_cast<int>(specialization_.parameters[parameter].shape.size());
+    }
+
+    Register size_register(int64_t parameter, int64_t dimension) const {
+        if (dimension >= rank_of(parameter)) {
+            throw Malformed("an expression names a dimension that its array lacks");
+        }
+        return program_.inputs[parameter] + 1 + dimension;
+    }
+
+    Register constant(int64_t value) {
+        const auto found = constants_.find(value);
+        return found != constants_.end() ? found->second : constants_[value] = reserve({value});
+    }
+
+    // Registers that each call starts with these values in. Returns the lowest.
+    Register reserve(const std::vector<int64_t> &values) {
+        program_.constants_.insert(program_.constants_.end(), values.rbegin(), values.rend());
+        return -limit(program_.constants_.size());
+    }
+
+    Register allocate(size_t count) {
+        const int first = scope_.next_register;
+        scope_.next_register = limit(first + count);
+        program_.register_count_ = std::max(program_.register_count_, scope_.next_register);
+        return first;
+    }
+
+    static int limit(size_t count) {
+        if (count > max_registers) {
+            throw Malformed("a variant needs more than " + std::to_string(max_registers) +
+                            " values");
+        }
+        return static_cast<int>(count);
+    }
+
+    void emit(Code code, int result, Register left, Register right) {
+        program_.code_.push_back({code, static_cast<Register>(result), left, right});
+    }
+
+    const Record &record_;
+    const Specialization &specialization_;
+    Program &program_;
+    Scope common_, scope_;
+    std::unordered_map<int64_t, Register> constants_;
+    std::unordered_map<int64_t, int> groups_;
+    // Every instruction reads two registers. This one stands in where it needs none.
+    Register unused_ = 0;
+    int conditions_ = 0;
+};
+
+Program::Program(const Record &record, const Specialization &specialization) {
+    Compiler(record, specialization, *this).compile();
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,190 @@
+#include "core/record.hpp"
+
+#include "core/array.hpp"
+#include "core/device.hpp"
+#include "core/error.hpp"
+#include "core/json.hpp"
+
+#include <climits>
+#include <cstdio>
+
+namespace ninetoothed::core {
+namespace {
+
+constexpr int supported_format = 1;
+constexpr size_t max_arguments = 1024;
+
+template <typename Read>
+auto read_each(const Json &list, Read read) {
+    std::vector<decltype(read(list))> rows;
+    rows.reserve(list.items().size());
+    for (const Json &item : list.items()) {
+        rows.push_back(read(item));
+    }
+    return rows;
+}
+
+std::vector<int> read_positions(const Json &list, size_t table_size) {
+    return read_each(list, [&](const Json &item) { return item.position(table_size); });
+}
+
+template <typename Result, size_t count>
+Result read_word(const Json &json, const char *const (&words)[count]) {
+    const std::string word = json.string();
+    for (size_t index = 0; index < count; ++index) {
+        if (word == words[index]) {
+            return static_cast<Result>(index);
+        }
+    }
+    throw Malformed("\"" + word + "\" is unknown");
+}
+
+int read_key(const Json &json) {
+    return static_cast<int>(json.integer(INT_MIN, INT_MAX));
+}
+
+Slot read_slot(const Json &json) {
+    return {json["name"].string(),
+            read_word<Slot::Type>(json["type"], {"array", "double", "int64", "omitted"})};
+}
+
+GridParameter read_grid_parameter(const Json &json) {
+    return {json["name"].string(), json["open"].boolean(),
+            read_each(json["values"], [](const Json &value) {
+                return GridParameter::Value{read_key(value["key"]), value["spelling"].string()};
+            })};
+}
+
+Node read_node(const Json &json, const Record &record) {
+    using Operation = Node::Operation;
+    const auto operation = read_word<Operation>(
+        json.item(0), {"constant", "first_program", "address", "scalar", "size", "stride",
+                       "group_rank", "group_size", "group_stride", "add", "multiply",
+                       "floor_divide", "modulo", "minimum", "maximum", "less", "equal"});
+    const auto position = [&](int index, size_t size) { return json.item(index).position(size); };
+    switch (operation) {
+    case Operation::constant:
+        return {operation, json.item(1).integer(), 0};
+    case Operation::first_program:
+        return {operation, 0, 0};
+    case Operation::address:
+    case Operation::scalar:
+        return {operation, position(1, record.slots.size()), 0};
+    case Operation::size:
+    case Operation::stride:
+        return {operation, position(1, record.slots.size()), position(2, max_ndim)};
+    case Operation::group_rank:
+        return {operation, position(1, record.groups.size()), 0};
+    case Operation::group_size:
+    case Operation::group_stride:
+        return {operation, position(1, record.groups.size()), position(2, INT_MAX)};
+    default:
+        return {operation, position(1, record.nodes.size()), position(2, record.nodes.size())};
+    }
+}
+
+Parameter read_parameter(const Json &json) {
+    const auto kind = read_word<Parameter::Kind>(json["kind"], {"array", "scalar", "constant"});
+    return {kind, kind == Parameter::Kind::constant ? -1 : json["dtype"].position(data_type_count),
+            read_each(json["shape"],
+                      [](const Json &size) {
+                          return size.is_null() ? Parameter::any_size : size.integer(0);
+                      }),
+            json["read"].boolean() || json["written"].boolean()};
+}
+
+bool suits(const Slot &slot, const Parameter &parameter) {
+    if (parameter.kind == Parameter::Kind::array) {
+        return slot.type == Slot::Type::array && parameter.shape.size() <= max_ndim;
+    }
+    const Slot::Type unfit =
+        parameter.kind == Parameter::Kind::scalar ? Slot::Type::omitted : Slot::Type::array;
+    return parameter.shape.empty() && slot.type != unfit;
+}
+
+Variant read_variant(const Json &json, const Record &record) {
+    Variant variant{json["name"].string(), json["kernel"].position(record.kernel_devices.size()),
+                    read_positions(json["guards"], record.guards.size()),
+                    read_positions(json["arguments"], record.nodes.size()),
+                    read_positions(json["grid"], record.nodes.size())};
+    if (variant.arguments.size() > max_arguments || variant.grid.size() > grid_rank) {
+        throw Malformed("the variant " + variant.name + " has too many arguments or axes");
+    }
+    return variant;
+}
+
+Specialization read_specialization(const Json &json, const Record &record) {
+    Specialization specialization{
+        read_each(json["parameters"], read_parameter),
+        read_positions(json["checks"], record.checks.size()),
+        json["programs"].position(record.nodes.size()),
+        read_each(json["variants"], [&](const Json &item) { return read_variant(item, record); })};
+    bool suited = specialization.parameters.size() == record.slots.size();
+    for (size_t index = 0; suited && index < record.slots.size(); ++index) {
+        suited = suits(record.slots[index], specialization.parameters[index]);
+    }
+    if (!suited) {
+        throw Malformed("a point's parameters are not the operator's");
+    }
+    return specialization;
+}
+
+Point read_point(const Json &json, const Record &record) {
+    if (json["keys"].items().size() != record.grid.size()) {
+        throw Malformed("a point's keys are not the grid's");
+    }
+    return {read_each(json["keys"], read_key),
+            json["specialization"].position(record.specializations.size())};
+}
+
+Group read_group(const Json &json, const Record &record) {
+    if (json["dimensions"].items().size() > max_ndim) {
+        throw Malformed("a group has too many dimensions");
+    }
+    return {json["parameter"].position(record.slots.size()),
+            read_positions(json["dimensions"], max_ndim)};
+}
+
+} // namespace
+
+NineToothedResult read_record(const char *text, Record &record) {
+    // Before parsing, since a newer record may use more of JSON than we read.
+    long long format = 0;
+    if (std::sscanf(text, "{\"ninetoothed_launch_record\":%9lld", &format) != 1 || format < 1) {
+        throw Malformed("it does not start with its format");
+    }
+    if (format > supported_format) {
+        return fail(NINETOOTHED_INTERNAL_ERROR,
+                    "the operator was built by a newer NineToothed: its launch record has format "
+                    "%lld, and this libninetoothed reads format %d; upgrade libninetoothed",
+                    format, supported_format);
+    }
+
+    const Json json = Json::parse(text);
+    const auto read_table = [&](const char *name, auto read) {
+        return read_each(json[name], [&](const Json &item) { return read(item, record); });
+    };
+    record.name = json["name"].string();
+    record.slots = read_each(json["parameters"], read_slot);
+    record.grid = read_each(json["grid"], read_grid_parameter);
+    record.groups = read_table("groups", read_group);
+    for (const Json &node : json["nodes"].items()) {
+        record.nodes.push_back(read_node(node, record));
+    }
+    record.guards = read_each(json["guards"], [&](const Json &guard) {
+        return Guard{guard["condition"].position(record.nodes.size()),
+                     guard["description"].string()};
+    });
+    record.checks = read_each(json["checks"], [&](const Json &check) {
+        return Check{check["condition"].position(record.nodes.size()), check["message"].string(),
+                     read_positions(check["values"], record.nodes.size())};
+    });
+    record.kernel_devices = read_each(json["kernels"], [](const Json &kernel) {
+        return read_word<int>(kernel["device"], device_names);
+    });
+    record.specializations = read_table("specializations", read_specialization);
+    record.points = read_table("points", read_point);
+    return NINETOOTHED_SUCCESS;
+}
+
+} // namespace ninetoothed::core

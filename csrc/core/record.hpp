@@ -1,0 +1,118 @@
+// The launch record, as python/ninetoothed/_emit/record.py writes it. An `int` here is a position
+// in one of the record's tables, and has been checked.
+#pragma once
+
+#include <ninetoothed.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ninetoothed::core {
+
+// A parameter as `<op>_run` takes it, which is the same at every point.
+struct Slot {
+    enum class Type { array, real, integer, omitted };
+    std::string name;
+    Type type;
+};
+
+struct GridParameter {
+    struct Value {
+        int key;
+        std::string spelling;
+    };
+    std::string name;
+    // Whether `<op>_run` takes its key.
+    bool open;
+    std::vector<Value> values;
+};
+
+// An expression. Its operands come before it in the table.
+struct Node {
+    enum class Operation {
+        constant,      // value
+        first_program, //
+        address,       // parameter
+        scalar,        // parameter
+        size,          // parameter, dimension
+        stride,        // parameter, dimension
+        group_rank,    // group
+        group_size,    // group, position
+        group_stride,  // group, position
+        // The rest have two nodes.
+        add,
+        multiply,
+        floor_divide,
+        modulo,
+        minimum,
+        maximum,
+        less,
+        equal
+    };
+    Operation operation;
+    int64_t first, second;
+};
+
+struct Group {
+    int parameter;
+    std::vector<int> dimensions;
+};
+
+struct Guard {
+    int condition;
+    std::string description;
+};
+
+struct Check {
+    int condition;
+    std::string message;
+    std::vector<int> values;
+};
+
+// A parameter at one point.
+struct Parameter {
+    enum class Kind { array, scalar, constant };
+    static constexpr int64_t any_size = -1;
+    Kind kind;
+    int dtype;
+    std::vector<int64_t> shape;
+    // Read or written, rather than only measured.
+    bool touched;
+};
+
+struct Variant {
+    std::string name;
+    int kernel;
+    std::vector<int> guards, arguments, grid;
+};
+
+struct Specialization {
+    std::vector<Parameter> parameters;
+    std::vector<int> checks;
+    int programs;
+    std::vector<Variant> variants;
+};
+
+struct Point {
+    std::vector<int> keys;
+    int specialization;
+};
+
+struct Record {
+    std::string name;
+    std::vector<Slot> slots;
+    std::vector<GridParameter> grid;
+    std::vector<Node> nodes;
+    std::vector<Group> groups;
+    std::vector<Guard> guards;
+    std::vector<Check> checks;
+    std::vector<int> kernel_devices;
+    std::vector<Specialization> specializations;
+    std::vector<Point> points;
+};
+
+// Refuses a newer format with a result, and throws Malformed for a damaged record.
+NineToothedResult read_record(const char *text, Record &record);
+
+} // namespace ninetoothed::core

@@ -1,0 +1,120 @@
+// Generated kernels on the CPU.
+#include "core/device.hpp"
+
+#include "core/error.hpp"
+#include "cpu/level.hpp"
+#include "cpu/threads.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdlib>
+
+namespace ninetoothed::cpu {
+namespace {
+
+using core::fail;
+
+// Scratch for a calling thread and for all that work for it, kept from one call to the next. Having
+// it in one piece means that a call has all of it, or fails, before any program runs.
+struct Scratch {
+    char *memory;
+    uint64_t size;
+};
+
+// It has no destructor of its own, so that a call from a later destructor still finds it valid.
+thread_local Scratch scratch;
+
+struct FreeScratchAtThreadExit {
+    ~FreeScratchAtThreadExit() {
+        std::free(scratch.memory);
+        scratch = {};
+    }
+};
+
+char *reserve_scratch(uint64_t size) noexcept {
+    if (size > scratch.size) {
+        thread_local const FreeScratchAtThreadExit owner;
+        std::free(scratch.memory);
+        scratch.memory =
+            static_cast<char *>(std::aligned_alloc(NINETOOTHED_CPU_SCRATCH_ALIGNMENT, size));
+        scratch.size = scratch.memory ? size : 0;
+    }
+    return scratch.memory;
+}
+
+class Kernel final : public core::Kernel {
+public:
+    explicit Kernel(const NineToothedCpuKernel &code) : code_(code) {}
+
+    NineToothedResult launch(const core::Queue &, uint64_t *arguments, int,
+                             const int64_t *grid) const noexcept override {
+        int64_t programs;
+        if (__builtin_mul_overflow(grid[0], grid[1], &programs) ||
+            __builtin_mul_overflow(programs, grid[2], &programs)) {
+            return fail(NINETOOTHED_BAD_TENSOR_SHAPE, "the number of programs overflows 64 bits");
+        }
+        const auto cost = std::clamp<uint64_t>(code_.program_cost, 1, INT64_MAX);
+        const int threads = thread_count(programs, static_cast<int64_t>(cost));
+
+        constexpr uint64_t alignment = NINETOOTHED_CPU_SCRATCH_ALIGNMENT;
+        const uint64_t share = (code_.scratch_size + alignment - 1) / alignment * alignment;
+        char *memory = nullptr;
+        if (code_.scratch_size > 0) {
+            uint64_t total;
+            if (share == 0 || __builtin_mul_overflow(share, threads, &total) ||
+                !(memory = reserve_scratch(total))) {
+                return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
+                            "the host could not spare %" PRIu64
+                            " bytes of scratch for each of %d threads",
+                            code_.scratch_size, threads);
+            }
+        }
+        parallel_for(programs, threads, [&](int64_t begin, int64_t end, int thread) {
+            code_.run(arguments, grid, begin, end, memory + share * thread);
+        });
+        return NINETOOTHED_SUCCESS;
+    }
+
+private:
+    const NineToothedCpuKernel code_;
+};
+
+class Device final : public core::Device {
+public:
+    NineToothedResult enter(core::Queue &queue) const noexcept override {
+        queue.index = 0;
+        return NINETOOTHED_SUCCESS;
+    }
+
+    void leave(const core::Queue &) const noexcept override {}
+
+    NineToothedResult load(const NineToothedKernelCode &code, const core::Queue &,
+                           std::unique_ptr<core::Kernel> &kernel) const override {
+        int best = std::min(static_cast<int>(level()), code.level_count - 1);
+        while (best >= 0 && !code.levels[best]) {
+            --best;
+        }
+        if (best >= 0) {
+            kernel = std::make_unique<Kernel>(*code.levels[best]);
+        }
+        return NINETOOTHED_SUCCESS;
+    }
+
+    NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &,
+                             const core::Queue &) const override {
+        return fail(NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+                    "%s has no CPU code for the level %s or below", operator_name,
+                    level_name(level()));
+    }
+
+    bool needs_aligned_elements() const noexcept override { return false; }
+};
+
+} // namespace
+
+const core::Device &device() noexcept {
+    static constexpr Device instance;
+    return instance;
+}
+
+} // namespace ninetoothed::cpu

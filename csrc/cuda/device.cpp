@@ -1,0 +1,182 @@
+// Generated kernels on NVIDIA GPUs.
+#include "core/device.hpp"
+
+#include "core/error.hpp"
+#include "cuda/context.hpp"
+#include "cuda/driver.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <string>
+
+namespace ninetoothed::cuda {
+namespace {
+
+using core::fail;
+using core::Queue;
+
+// From here up Triton uses features of one chip, so not even the PTX runs on a later one.
+constexpr int first_exclusive_architecture = 90;
+constexpr int shared_memory_without_opt_in = 48 * 1024;
+constexpr int attribute_max_dynamic_shared_memory = 8;
+constexpr int64_t max_outer_programs = 65535;
+
+bool runs_on(const NineToothedImage &image, int architecture) {
+    if (image.architecture >= first_exclusive_architecture) {
+        return image.architecture == architecture;
+    }
+    return image.architecture <= architecture &&
+           (image.kind == NINETOOTHED_IMAGE_PTX || image.architecture / 10 == architecture / 10);
+}
+
+// The best first: a cubin before PTX, which the driver must compile, and then the nearest.
+std::vector<const NineToothedImage *> usable_images(const NineToothedKernelCode &code,
+                                                    const NineToothedGpuProperties &gpu) {
+    std::vector<const NineToothedImage *> images;
+    for (const auto *image = code.images; image != code.images + code.image_count; ++image) {
+        if (runs_on(*image, gpu.architecture) && image->shared_memory <= gpu.shared_memory) {
+            images.push_back(image);
+        }
+    }
+    std::sort(images.begin(), images.end(), [](const auto *left, const auto *right) {
+        return std::pair(left->kind, -left->architecture) <
+               std::pair(right->kind, -right->architecture);
+    });
+    return images;
+}
+
+// Loading is no part of a graph, so it is allowed even while some thread captures one.
+class RelaxedCapture {
+public:
+    explicit RelaxedCapture(const Driver &driver)
+        : driver_(driver), exchanged_(driver.ThreadExchangeStreamCaptureMode(&mode_) == 0) {}
+    RelaxedCapture(const RelaxedCapture &) = delete;
+    ~RelaxedCapture() {
+        if (exchanged_) {
+            driver_.ThreadExchangeStreamCaptureMode(&mode_);
+        }
+    }
+
+private:
+    const Driver &driver_;
+    int mode_ = 2; // CU_STREAM_CAPTURE_MODE_RELAXED
+    const bool exchanged_;
+};
+
+// The handle serves every context. Its library is never unloaded, since a graph may refer to it.
+class Kernel final : public core::Kernel {
+public:
+    explicit Kernel(const Driver &driver) : driver_(driver) {}
+
+    NineToothedResult load(const NineToothedImage &image, const Queue &queue) noexcept {
+        threads_ = image.threads;
+        shared_memory_ = image.shared_memory;
+        const RelaxedCapture relaxed(driver_);
+        Library library;
+        NINETOOTHED_TRY(driver_.check(
+            driver_.LibraryLoadData(&library, image.data, nullptr, nullptr, 0, nullptr, nullptr, 0),
+            "load a kernel"));
+        const NineToothedResult result = find_entry(library, image.entry, queue);
+        if (result != NINETOOTHED_SUCCESS) {
+            driver_.LibraryUnload(library);
+        }
+        return result;
+    }
+
+    // The driver loads lazily, so this is where it finds out that it cannot.
+    NineToothedResult prepare(const Queue &) const noexcept override {
+        Function function;
+        return driver_.check(driver_.KernelGetFunction(&function, handle_), "load a kernel");
+    }
+
+    NineToothedResult launch(const Queue &queue, uint64_t *arguments, int count,
+                             const int64_t *grid) const noexcept override {
+        if (grid[1] > max_outer_programs || grid[2] > max_outer_programs) {
+            return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
+                        "the grid is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but a GPU allows at "
+                        "most 65535 programs along axes 1 and 2",
+                        grid[0], grid[1], grid[2]);
+        }
+        // Triton appends two pointers to scratch memory, which our kernels do not use.
+        uint64_t no_scratch = 0;
+        auto **parameters = static_cast<void **>(__builtin_alloca(sizeof(void *) * (count + 2)));
+        for (int index = 0; index < count; ++index) {
+            parameters[index] = arguments + index;
+        }
+        parameters[count] = parameters[count + 1] = &no_scratch;
+        return driver_.check(driver_.LaunchKernel(handle_, grid[0], grid[1], grid[2], threads_, 1,
+                                                  1, shared_memory_, queue.stream, parameters,
+                                                  nullptr),
+                             "launch a kernel");
+    }
+
+private:
+    NineToothedResult find_entry(Library library, const char *entry, const Queue &queue) noexcept {
+        NINETOOTHED_TRY(
+            driver_.check(driver_.LibraryGetKernel(&handle_, library, entry), "load a kernel"));
+        if (shared_memory_ > shared_memory_without_opt_in) {
+            NINETOOTHED_TRY(driver_.check(
+                driver_.KernelSetAttribute(attribute_max_dynamic_shared_memory, shared_memory_,
+                                           handle_, driver_.gpus[queue.index].handle),
+                "give a kernel its shared memory"));
+        }
+        return prepare(queue);
+    }
+
+    const Driver &driver_;
+    Function handle_ = nullptr;
+    int threads_ = 0, shared_memory_ = 0;
+};
+
+class Device final : public core::Device {
+public:
+    NineToothedResult enter(Queue &queue) const noexcept override { return enter_context(queue); }
+
+    void leave(const Queue &queue) const noexcept override { leave_context(queue); }
+
+    NineToothedResult load(const NineToothedKernelCode &code, const Queue &queue,
+                           std::unique_ptr<core::Kernel> &kernel) const override {
+        const Driver &driver = Driver::opened();
+        auto loading = std::make_unique<Kernel>(driver);
+        NineToothedResult result = NINETOOTHED_SUCCESS;
+        // An old driver may refuse a cubin and still compile the PTX.
+        for (const auto *image : usable_images(code, driver.gpus[queue.index].properties)) {
+            result = loading->load(*image, queue);
+            if (result == NINETOOTHED_SUCCESS) {
+                kernel = std::move(loading);
+                break;
+            }
+        }
+        return result;
+    }
+
+    NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,
+                             const Queue &queue) const override {
+        const NineToothedGpuProperties &gpu = Driver::opened().gpus[queue.index].properties;
+        std::string built;
+        for (const auto *image = code.images; image != code.images + code.image_count; ++image) {
+            built += (built.empty() ? "sm_" : ", sm_") + std::to_string(image->architecture) +
+                     (image->kind == NINETOOTHED_IMAGE_PTX ? " PTX" : "");
+            if (runs_on(*image, gpu.architecture)) {
+                built += " (which needs " + std::to_string(image->shared_memory) +
+                         " bytes of shared memory, of " + std::to_string(gpu.shared_memory) + ")";
+            }
+        }
+        return fail(NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+                    "%s cannot run on cuda:%d, which is sm_%d. It has code for %s; add %d to "
+                    "CUDA_ARCHITECTURES",
+                    operator_name, queue.index, gpu.architecture,
+                    built.empty() ? "no GPU" : built.c_str(), gpu.architecture);
+    }
+
+    bool needs_aligned_elements() const noexcept override { return true; }
+};
+
+} // namespace
+
+const core::Device &device() noexcept {
+    static constexpr Device instance;
+    return instance;
+}
+
+} // namespace ninetoothed::cuda

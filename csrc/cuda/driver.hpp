@@ -1,0 +1,80 @@
+// The CUDA driver, opened on first use, so that one library runs with or without a GPU.
+#pragma once
+
+#include <ninetoothed/operator.h>
+
+#include <atomic>
+#include <vector>
+
+namespace ninetoothed::cuda {
+
+// CUresult, CUcontext, CUlibrary, and CUkernel or CUfunction.
+using Status = int;
+using Context = struct OpaqueContext *;
+using Library = struct OpaqueLibrary *;
+using Function = struct OpaqueFunction *;
+
+struct Gpu {
+    // A CUdevice.
+    int handle;
+    NineToothedGpuProperties properties;
+    // Whether we hold the primary context, so that it outlives the call that first needed it.
+    mutable std::atomic<bool> retained;
+};
+
+// The functions have the driver's names, less the "cu".
+struct Driver {
+    Status (*Init)(unsigned flags);
+    Status (*GetErrorName)(Status status, const char **name);
+    Status (*DeviceGetCount)(int *count);
+    Status (*DeviceGet)(int *device, int index);
+    Status (*DeviceGetAttribute)(int *value, int attribute, int device);
+    Status (*DevicePrimaryCtxRetain)(Context *context, int device);
+    Status (*DevicePrimaryCtxRelease_v2)(int device);
+    Status (*CtxGetCurrent)(Context *context);
+    Status (*CtxGetDevice)(int *device);
+    Status (*CtxPushCurrent_v2)(Context context);
+    Status (*CtxPopCurrent_v2)(Context *context);
+    Status (*StreamGetCtx)(NineToothedStream stream, Context *context);
+    Status (*ThreadExchangeStreamCaptureMode)(int *mode);
+    Status (*LibraryLoadData)(Library *library, const void *image, void *jit_options,
+                              void **jit_values, unsigned jit_count, void *options, void **values,
+                              unsigned count);
+    Status (*LibraryUnload)(Library library);
+    Status (*LibraryGetKernel)(Function *kernel, Library library, const char *name);
+    Status (*KernelGetFunction)(Function *function, Function kernel);
+    Status (*KernelSetAttribute)(int attribute, int value, Function kernel, int device);
+    Status (*LaunchKernel)(Function kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                           unsigned block_x, unsigned block_y, unsigned block_z,
+                           unsigned shared_memory, NineToothedStream stream, void **parameters,
+                           void **extra);
+
+    std::vector<Gpu> gpus;
+
+    // A failure is not remembered: the next call tries again.
+    static NineToothedResult open(const Driver *&driver) noexcept {
+        driver = opened_.load(std::memory_order_acquire);
+        return driver ? NINETOOTHED_SUCCESS : open_first(driver);
+    }
+
+    // Once `open` has succeeded.
+    static const Driver &opened() noexcept { return *opened_.load(std::memory_order_acquire); }
+
+    // A status as a result. `action` completes "the CUDA driver could not ...".
+    NineToothedResult check(Status status, const char *action) const noexcept {
+        return status == 0 ? NINETOOTHED_SUCCESS : refuse(status, action);
+    }
+
+    // Refuses an index that names no GPU.
+    NineToothedResult check_index(int index) const noexcept;
+
+private:
+    [[gnu::cold]] static NineToothedResult open_first(const Driver *&driver) noexcept;
+    [[gnu::cold]] NineToothedResult refuse(Status status, const char *action) const noexcept;
+    NineToothedResult find_functions(void *library) noexcept;
+    NineToothedResult find_gpus();
+
+    static inline std::atomic<const Driver *> opened_{nullptr};
+};
+
+} // namespace ninetoothed::cuda
