@@ -21,10 +21,6 @@ constexpr bool is_bitwise(NineToothedBinaryOp op) {
     return op >= NINETOOTHED_OP_AND;
 }
 
-constexpr bool gives_float(NineToothedBinaryOp op) {
-    return op == NINETOOTHED_OP_DIV || op == NINETOOTHED_OP_ATAN2;
-}
-
 // NumPy has no bool form of these, and uses the int8 one.
 constexpr bool counts_bools(NineToothedBinaryOp op) {
     return op == NINETOOTHED_OP_FLOOR_DIV || op == NINETOOTHED_OP_MOD || op == NINETOOTHED_OP_POW ||

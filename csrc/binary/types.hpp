@@ -14,6 +14,10 @@ constexpr bool is_comparison(NineToothedBinaryOp op) {
     return op >= NINETOOTHED_OP_EQ && op <= NINETOOTHED_OP_GE;
 }
 
+constexpr bool gives_float(NineToothedBinaryOp op) {
+    return op == NINETOOTHED_OP_DIV || op == NINETOOTHED_OP_ATAN2;
+}
+
 constexpr bool is_float(int dtype) {
     return dtype >= NINETOOTHED_FLOAT16 && dtype <= NINETOOTHED_FLOAT64;
 }

@@ -8,3 +8,4 @@ install(TARGETS _native LIBRARY DESTINATION .)
 
 target_include_directories(_native PRIVATE ..)
 target_sources(_native PRIVATE arrays.cpp)
+target_sources(_native PRIVATE binary.cpp binary_scalar.cpp)

@@ -1,6 +1,11 @@
+#include "python/binary.hpp"
+
 #include <nanobind/nanobind.h>
 #include <ninetoothed.h>
 
 NB_MODULE(_native, module) {
     module.def("last_error", ninetoothed_last_error);
+    if (!ninetoothed::python::add_binary(module.ptr())) {
+        throw nanobind::python_error();
+    }
 }

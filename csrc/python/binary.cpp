@@ -1,0 +1,205 @@
+#include "python/binary.hpp"
+
+#include "python/arrays.hpp"
+#include "python/binary_scalar.hpp"
+
+#include <ninetoothed/detail/binary_abi.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <iterator>
+
+namespace ninetoothed::python {
+namespace {
+
+// Below this many elements, the work is shorter than a wait to take the GIL back.
+constexpr int64_t elements_without_gil = 16384;
+
+// The functions of ninetoothed._results, which are kept for good.
+struct {
+    PyObject *new_numpy, *new_torch, *new_cupy, *adopt, *refuse_gradient, *note_write;
+} helpers;
+
+template <typename... Objects>
+Reference call(PyObject *function, Objects... objects) noexcept {
+    PyObject *arguments[] = {objects...};
+    return Reference(PyObject_Vectorcall(function, arguments, std::size(arguments), nullptr));
+}
+
+bool open_array(ArrayView &view, PyObject *object, const char *name) noexcept {
+    if (!view.open(object, name)) {
+        return false;
+    }
+    if (view.library != Library::torch) {
+        return true;
+    }
+    static PyObject *const requires_grad = PyUnicode_InternFromString("requires_grad");
+    const Reference answer(PyObject_GetAttr(object, requires_grad));
+    if (answer.get() != Py_True) {
+        return answer != nullptr;
+    }
+    const Reference text(PyUnicode_FromString(name));
+    return text && call(helpers.refuse_gradient, text.get());
+}
+
+// An array or a number.
+struct Input {
+    PyObject *object;
+    const char *name;
+    bool is_array;
+    ArrayView view;
+    BinaryScalar scalar;
+
+    Input(PyObject *argument, const char *argument_name) noexcept
+        : object(argument), name(argument_name),
+          is_array(!PyFloat_Check(argument) && !PyLong_Check(argument) &&
+                   ArrayView::accepts(argument)) {}
+
+    const NineToothedArray &array() const noexcept { return is_array ? view.array : scalar.array; }
+
+    bool has_shape_of(const NineToothedArray &other) const noexcept {
+        return is_array && std::equal(other.shape, other.shape + other.ndim, view.array.shape,
+                                      view.array.shape + view.array.ndim);
+    }
+};
+
+bool open_inputs(Input &a, Input &b) noexcept {
+    if (!a.is_array && !b.is_array) {
+        PyErr_Format(PyExc_TypeError, "`a` or `b` must be an array, but they are %s and %s",
+                     Py_TYPE(a.object)->tp_name, Py_TYPE(b.object)->tp_name);
+        return false;
+    }
+    return (!a.is_array || open_array(a.view, a.object, a.name)) &&
+           (!b.is_array || open_array(b.view, b.object, b.name)) &&
+           (a.is_array || a.scalar.open(a.object, a.name, b.view.array)) &&
+           (b.is_array || b.scalar.open(b.object, b.name, a.view.array));
+}
+
+// The input that a new result takes after. Any other library goes before NumPy.
+const Input &choose_model(const Input &a, const Input &b, const NineToothedArray &result) noexcept {
+    if (!a.is_array || !b.is_array) {
+        return a.is_array ? a : b;
+    }
+    if (a.view.library != b.view.library) {
+        return a.view.library == Library::numpy ? b : a;
+    }
+    return a.has_shape_of(result) || !b.has_shape_of(result) ? a : b;
+}
+
+// Whether the result should copy the model's order of axes, so that nothing is transposed.
+bool follows_layout(const Input &model, const NineToothedArray &result) noexcept {
+    if (!model.has_shape_of(result) || model.view.library == Library::other) {
+        return false;
+    }
+    const int64_t *strides = model.view.array.strides, *end = strides + result.ndim;
+    if (std::find(strides, end, 0) != end) {
+        return false;
+    }
+    // For a row-major model either way gives the same. torch is quicker one way, NumPy the other.
+    return model.view.library == Library::torch || !std::is_sorted(strides, end, std::greater{});
+}
+
+Reference shape_tuple(const NineToothedArray &array) noexcept {
+    Reference shape(PyTuple_New(array.ndim));
+    for (int axis = 0; shape && axis < array.ndim; ++axis) {
+        PyObject *size = PyLong_FromLongLong(array.shape[axis]);
+        if (size == nullptr) {
+            return nullptr;
+        }
+        PyTuple_SET_ITEM(shape.get(), axis, size);
+    }
+    return shape;
+}
+
+Reference new_result(NineToothedBinaryOp op, const Input &a, const Input &b,
+                     const Input *&model) noexcept {
+    NineToothedArray result;
+    int64_t sizes[NINETOOTHED_MAX_NDIM];
+    if (const auto failure =
+            ninetoothed_internal_binary_result(op, &a.array(), &b.array(), &result, sizes)) {
+        return Reference(raise_result(failure));
+    }
+    model = &choose_model(a, b, result);
+    const Library library = model->view.library;
+    if (library == Library::other &&
+        (result.device != NINETOOTHED_CPU || result.dtype == NINETOOTHED_BFLOAT16)) {
+        return Reference(PyErr_Format(PyExc_TypeError,
+                                      "a result cannot be made for this %s; pass `out`",
+                                      Py_TYPE(model->object)->tp_name));
+    }
+    const Reference shape =
+        follows_layout(*model, result) ? Reference(Py_NewRef(Py_None)) : shape_tuple(result);
+    const Reference dtype(PyLong_FromLong(result.dtype));
+    PyObject *make = library == Library::torch  ? helpers.new_torch
+                     : library == Library::cupy ? helpers.new_cupy
+                                                : helpers.new_numpy;
+    return shape && dtype ? call(make, model->object, shape.get(), dtype.get()) : nullptr;
+}
+
+bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noexcept {
+    NineToothedStream stream;
+    if (!(a.is_array || a.scalar.convert(op, false, c.array.dtype)) ||
+        !(b.is_array || b.scalar.convert(op, true, c.array.dtype)) || !c.current_stream(stream)) {
+        return false;
+    }
+    PyThreadState *state =
+        c.element_count() >= elements_without_gil ? PyEval_SaveThread() : nullptr;
+    const NineToothedResult result =
+        ninetoothed_binary(op, &c.array, &a.array(), &b.array(), stream);
+    if (state != nullptr) {
+        PyEval_RestoreThread(state);
+    }
+    if (result != NINETOOTHED_SUCCESS) {
+        raise_result(result);
+    }
+    return result == NINETOOTHED_SUCCESS;
+}
+
+// binary(op, a, b, out)
+PyObject *binary(PyObject *, PyObject *const *arguments, Py_ssize_t count) noexcept {
+    if (count != 4 || !PyLong_CheckExact(arguments[0])) {
+        return PyErr_Format(PyExc_TypeError, "binary() takes an operator's number, a, b and out");
+    }
+    const auto op = static_cast<NineToothedBinaryOp>(PyLong_AsLong(arguments[0]));
+    Input a(arguments[1], "a"), b(arguments[2], "b");
+    if (!open_inputs(a, b)) {
+        return nullptr;
+    }
+
+    ArrayView c;
+    if (PyObject *out = arguments[3]; out != Py_None) {
+        const bool done = open_array(c, out, "out") && c.require_writable("out") &&
+                          compute(op, c, a, b) &&
+                          (c.library != Library::torch || call(helpers.note_write, out));
+        return done ? Py_NewRef(out) : nullptr;
+    }
+
+    const Input *model = nullptr;
+    Reference result = new_result(op, a, b, model);
+    if (!result || !c.open(result.get(), "out") || !compute(op, c, a, b)) {
+        return nullptr;
+    }
+    if (model->view.library == Library::other) {
+        result = call(helpers.adopt, model->object, result.get());
+    }
+    return result.release();
+}
+
+} // namespace
+
+bool add_binary(PyObject *module) noexcept {
+    static PyMethodDef functions[] = {
+        {"binary", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(binary)),
+         METH_FASTCALL, nullptr},
+        {}};
+    const Reference results(PyImport_ImportModule("ninetoothed._results"));
+    const auto find = [&](PyObject *&helper, const char *name) {
+        return (helper = PyObject_GetAttrString(results.get(), name)) != nullptr;
+    };
+    return results && find(helpers.new_numpy, "new_numpy") &&
+           find(helpers.new_torch, "new_torch") && find(helpers.new_cupy, "new_cupy") &&
+           find(helpers.adopt, "adopt") && find(helpers.refuse_gradient, "refuse_gradient") &&
+           find(helpers.note_write, "note_write") && PyModule_AddFunctions(module, functions) == 0;
+}
+
+} // namespace ninetoothed::python

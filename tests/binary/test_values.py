@@ -1,0 +1,107 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from support import binary_reference as reference
+from support.binary_reference import DTYPES, OPERATORS, random_values, special_values
+from support.binary_runtime import RefusalError
+
+
+def check(runtime, op, c_dtype, a, a_dtype, b, b_dtype):
+    actual = runtime.apply(op, c_dtype, a, a_dtype, b, b_dtype)
+    reference.assert_result(op, actual, c_dtype, a, a_dtype, b, b_dtype)
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_one_dtype(runtime, op):
+    generator = np.random.default_rng(OPERATORS.index(op))
+    for dtype in DTYPES:
+        if result := reference.result_type(op, dtype, dtype):
+            special = special_values(dtype)
+            check(runtime, op, result, special[:, None], dtype, special, dtype)
+            a, b = (random_values(generator, dtype, 10007) for _ in range(2))
+            check(runtime, op, result, a, dtype, b, dtype)
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_every_pair_of_dtypes(runtime, op):
+    generator = np.random.default_rng(100 + OPERATORS.index(op))
+    values = {dtype: random_values(generator, dtype, 300).reshape(2, -1) for dtype in DTYPES}
+    for a_dtype, b_dtype in itertools.product(DTYPES, repeat=2):
+        operands = values[a_dtype][0], a_dtype, values[b_dtype][1], b_dtype
+        for c_dtype in (reference.result_type(op, a_dtype, b_dtype), generator.choice(DTYPES)):
+            if c_dtype and reference.is_allowed(op, c_dtype, a_dtype, b_dtype):
+                check(runtime, op, c_dtype, *operands)
+            else:
+                with pytest.raises(RefusalError, match="NINETOOTHED_BAD_TENSOR_DTYPE"):
+                    runtime.apply(op, c_dtype or "float64", *operands)
+
+
+def test_every_conversion_into_the_output(runtime):
+    generator = np.random.default_rng(1)
+    for c_dtype, dtype in itertools.product(DTYPES, repeat=2):
+        if reference.is_allowed("max", c_dtype, dtype, dtype):
+            values = random_values(generator, dtype, 2000)
+            check(runtime, "max", c_dtype, values, dtype, values, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_every_pair_of_bytes(runtime, dtype):
+    values = np.arange(256, dtype="uint8").view(dtype)
+    for op in ("mul", "floor_div", "mod", "pow", "shl", "shr"):
+        check(runtime, op, dtype, values[:, None], dtype, values, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "float32", "float64"])
+def test_quotients_beside_an_integer(runtime, dtype):
+    """A rounded quotient is the first thing to go wrong there."""
+    generator = np.random.default_rng(2)
+    if dtype in reference.FLOATS:
+        b = generator.normal(0, 1, 20000).astype(dtype)
+        factors = np.floor(2 ** generator.uniform(0, np.finfo(dtype).nmant + 3, b.size))
+        exact = b * factors.astype(dtype)
+        a = np.stack([np.nextafter(exact, -np.inf), exact, np.nextafter(exact, np.inf), -exact])
+    else:
+        b = random_values(generator, dtype, 20000) >> generator.integers(0, 16, 20000).astype(dtype)
+        b[b == 0] = 1
+        exact = np.iinfo(dtype).max // b * b
+        a = np.stack([exact - 1, exact, exact + 1, -exact])
+    for op in ("floor_div", "mod"):
+        check(runtime, op, dtype, a, dtype, b, dtype)
+
+
+def test_float32_powers_over_the_whole_range(runtime):
+    generator = np.random.default_rng(3)
+    wide, near_one = 2 ** generator.uniform(-149, 127, 50000), generator.normal(1, 1e-4, 50000)
+    a = np.concatenate([wide, near_one, generator.uniform(0.5, 2, 50000)]).astype("float32")
+    a[a == 1] = 2
+    b = (generator.uniform(-155, 132, a.size) / np.log2(a)).astype("float32")
+    check(runtime, "pow", "float32", a, "float32", b, "float32")
+    check(runtime, "pow", "float32", -a, "float32", np.round(b), "float32")
+
+
+def test_powers_that_a_float_can_hold_are_exact(runtime):
+    a, b = np.arange(-15, 16, dtype="float32")[:, None], np.arange(7, dtype="float32")
+    actual = runtime.apply("pow", "float32", a, "float32", b, "float32")
+    assert np.array_equal(actual, a.astype("int64") ** b.astype("int64"))
+
+
+def test_any_byte_but_zero_is_true(runtime):
+    a, b = np.array([0, 1, 2, 128], "uint8")[:, None], np.array([0, 1, 4, 255], "uint8")
+    for op, dtype in [("and_", "bool"), ("xor", "bool"), ("eq", "bool"), ("shl", "int8")]:
+        actual = runtime.apply(op, dtype, a.view("bool"), "bool", b.view("bool"), "bool")
+        reference.assert_result(op, actual, dtype, a != 0, "bool", b != 0, "bool")
+
+
+@pytest.mark.parametrize("op", ["add", "sub", "mul", "div", "lt", "eq"])
+def test_bfloat16_matches_torch(runtime, op):
+    generator = np.random.default_rng(4)
+    a, b = (random_values(generator, "bfloat16", 20000) for _ in range(2))
+    wanted = getattr(torch, op)(*(torch.from_numpy(x).view(torch.bfloat16) for x in (a, b)))
+    dtype = reference.result_type(op, "bfloat16", "bfloat16")
+    wanted = wanted.view(torch.uint16) if dtype == "bfloat16" else wanted
+    reference.assert_same(
+        runtime.apply(op, dtype, a, "bfloat16", b, "bfloat16"), wanted.numpy(), dtype
+    )
