@@ -27,7 +27,7 @@ _FLAGS = (
     *("-fwrapv", "-fno-strict-aliasing"),
     # A library that was built with fast maths makes the whole process flush subnormals.
     *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math"),
-    "-w",
+    *("-w", "-Wno-psabi"),
 )
 
 

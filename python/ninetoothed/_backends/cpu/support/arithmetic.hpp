@@ -43,14 +43,31 @@ NINETOOTHED_INLINE V with_sign_of(V magnitude, V x) {
                                (bitcast<Signed<V>>(x) & ~largest<V>));
 }
 
+// With a NaN they give `b`, as x86 does. GCC would compare and blend.
 template <class V>
 NINETOOTHED_INLINE V smin(V a, V b) {
-    return a < b ? a : b;
+    if constexpr (!is_float<V> || !fills_avx_register<V>) {
+        return a < b ? a : b;
+    } else if constexpr (width<V> == 4) {
+        __asm__("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    } else {
+        __asm__("vminpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    }
+    return a;
 }
+
 template <class V>
 NINETOOTHED_INLINE V smax(V a, V b) {
-    return a > b ? a : b;
+    if constexpr (!is_float<V> || !fills_avx_register<V>) {
+        return a > b ? a : b;
+    } else if constexpr (width<V> == 4) {
+        __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    } else {
+        __asm__("vmaxpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    }
+    return a;
 }
+
 template <class V>
 NINETOOTHED_INLINE V umin(V a, V b) {
     return as_unsigned(a) < as_unsigned(b) ? a : b;

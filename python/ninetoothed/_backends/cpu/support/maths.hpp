@@ -9,12 +9,18 @@
 
 namespace {
 
+template <class V, class T>
+NINETOOTHED_INLINE V polynomial(V, T only) {
+    return all_of<V>(only);
+}
+
+// Terms are taken in pairs, which halves the chain of dependent operations.
 template <class V, class T, class... Rest>
-NINETOOTHED_INLINE V polynomial(V x, T first, Rest... rest) {
+NINETOOTHED_INLINE V polynomial(V x, T first, T second, Rest... rest) {
     if constexpr (sizeof...(rest) == 0) {
-        return all_of<V>(first);
+        return x * second + first;
     } else {
-        return polynomial(x, rest...) * x + first;
+        return polynomial(x, rest...) * (x * x) + (x * second + first);
     }
 }
 
@@ -36,13 +42,13 @@ NINETOOTHED_INLINE V scale(V x, V n) {
     }
 }
 
-// exp(x) is 2^n * (1 + rest).
-template <class V>
+// exp(Sign * x) is 2^(Sign * n) * (1 + rest).
+template <class V, int Sign = 1>
 struct Power {
     V n, rest;
 
     NINETOOTHED_INLINE explicit Power(V x) : n(x * log2_e + rounder - rounder) {
-        const V r = x - n * ln2_high - n * ln2_low;
+        const V r = Sign > 0 ? x - n * ln2_high - n * ln2_low : n * ln2_high - x + n * ln2_low;
         rest =
             r * r *
                 polynomial(r, 0.49999994f, 0.16666521f, 0.041668277f, 0.008368687f, 0.0013819822f) +
@@ -50,21 +56,25 @@ struct Power {
     }
 };
 
+// These keep a NaN.
 template <class V>
 NINETOOTHED_INLINE V at_most(V x, f32 limit) {
     return smin(all_of<V>(limit), x);
 }
+template <class V>
+NINETOOTHED_INLINE V at_least(V x, f32 limit) {
+    return smax(all_of<V>(limit), x);
+}
 
-// Many processors take a hundred cycles to underflow, and -inf is the usual padding. So results
-// that must be 0 are selected, here and below, and not computed.
+// Many processors take a hundred cycles to underflow, and -inf is the usual padding. So where a
+// result must be 0, here and below, it is 0 that is scaled.
 template <class V>
 NINETOOTHED_INLINE V exp(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(exp, x);
     } else {
-        const auto vanishes = x < -104;
-        const Power<V> power(vanishes ? V{} : at_most(x, 89));
-        return vanishes ? V{} : scale(power.rest + 1, power.n);
+        const Power<V> power(at_least(at_most(x, 89), -104));
+        return scale(x < -104 ? V{} : power.rest + 1, power.n);
     }
 }
 
@@ -73,12 +83,11 @@ NINETOOTHED_INLINE V exp2(V x) {
     if constexpr (width<V> == 8) {
         return NINETOOTHED_LIBM(exp2, x);
     } else {
-        const auto vanishes = x < -151;
-        x = vanishes ? V{} : at_most(x, 129);
-        const V n = x + rounder - rounder;
-        const V power = polynomial(x - n, 1.0f, 0.6931472f, 0.24022648f, 0.055503596f, 0.009618499f,
-                                   0.001339097f, 0.0001532931f);
-        return vanishes ? V{} : scale(power, n);
+        const V clamped = at_least(at_most(x, 129), -151);
+        const V n = clamped + rounder - rounder, f = clamped - n;
+        const V rest = f * polynomial(f, 0.6931472f, 0.24022648f, 0.055503596f, 0.009618499f,
+                                      0.001339097f, 0.0001532931f);
+        return scale(x < -151 ? V{} : rest + 1, n);
     }
 }
 
@@ -87,13 +96,11 @@ NINETOOTHED_INLINE V sigmoid(V x) {
     if constexpr (width<V> == 8) {
         return 1 / (1 + exp(-x));
     } else {
-        // With s = 2^-n, it is s / (s + 1 + rest). That cannot overflow, and with the error of
+        // With s = 2^n, it is s / (s + 1 + rest). That cannot overflow, and with the error of
         // s + 1 put back, the denominator is rounded only once.
-        const auto vanishes = x < -104;
-        const Power<V> power(-(vanishes ? V{} : at_most(x, 20)));
-        const V s = scale(all_of<V>(1), -power.n), sum = s + 1;
-        const V denominator = sum + (power.rest + (s - (sum - 1)));
-        return vanishes ? V{} : scale(1 / denominator, -power.n);
+        const Power<V, -1> power(at_least(at_most(x, 20), -104));
+        const V s = scale(x < -104 ? V{} : all_of<V>(1), power.n), sum = s + 1;
+        return s / (sum + (power.rest + (s - (sum - 1))));
     }
 }
 
