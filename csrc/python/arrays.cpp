@@ -225,6 +225,7 @@ bool ArrayView::open(PyObject *object, const char *name) noexcept {
     }
     library = type_->library;
     read_only = type_->immutable;
+    meta = false;
     if (library == Library::numpy) {
         return open_numpy(object, name);
     }
@@ -316,6 +317,7 @@ bool ArrayView::open_meta(PyObject *object, const char *name) noexcept {
         strides_[axis] = PyLong_AsLongLong(PyTuple_GetItem(strides.get(), axis));
     }
     array = {nullptr, NINETOOTHED_CPU, data_type_named(text), int32_t(ndim), shape_, strides_, 0};
+    meta = true;
     return !PyErr_Occurred() && (array.dtype >= 0 || refuse_data_type(dtype.get(), name));
 }
 

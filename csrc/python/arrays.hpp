@@ -38,10 +38,12 @@ public:
     // It saturates rather than overflows.
     int64_t element_count() const noexcept;
 
-    // `strides` is never null. A tensor on torch's meta device is a CPU array whose data is null.
+    // `strides` is never null.
     NineToothedArray array;
     Library library;
     bool read_only;
+    // A tensor on torch's meta device, which is viewed as a CPU array whose data is null.
+    bool meta;
 
 private:
     bool open_numpy(PyObject *object, const char *name) noexcept;
