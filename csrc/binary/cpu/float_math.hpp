@@ -112,7 +112,8 @@ struct Power : FloatOnly {
 
     template <typename T>
     static T exact(T a, T b) {
-        return std::pow(a, b);
+        // C libraries differ on whether these two hold for a signalling NaN.
+        return b == 0 || a == 1 ? 1 : std::pow(a, b);
     }
 };
 
