@@ -26,9 +26,9 @@ class Callable {
 public:
     // `name` is dotted, and must last.
     static PyObject *create_type(const char *name) noexcept {
-        static PyMemberDef members[] = {
-            {"__vectorcalloffset__", T_PYSSIZET, offsetof(Callable, vectorcall_), READONLY, nullptr},
-            {}};
+        static PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET,
+                                         offsetof(Callable, vectorcall_), READONLY, nullptr},
+                                        {}};
         PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(allocate)},
                                {Py_tp_init, reinterpret_cast<void *>(initialize)},
                                {Py_tp_call, reinterpret_cast<void *>(PyVectorcall_Call)},

@@ -104,10 +104,10 @@ PyObject *Dispatcher::call(PyObject *self, const Arguments &arguments) {
 
 [[gnu::noinline]] PyObject *Dispatcher::call_slowly(PyObject *self, const Arguments &arguments) {
     const Reference normalize(PyObject_GetAttrString(self, "_normalize"));
-    const Reference normalized(normalize
-                                   ? PyObject_Vectorcall(normalize.get(), arguments.values,
-                                                         arguments.positional_count, arguments.keywords)
-                                   : nullptr);
+    const Reference normalized(normalize ? PyObject_Vectorcall(normalize.get(), arguments.values,
+                                                               arguments.positional_count,
+                                                               arguments.keywords)
+                                         : nullptr);
     const Reference tuple(normalized ? PySequence_Tuple(normalized.get()) : nullptr);
     if (!tuple) {
         return nullptr;
@@ -213,7 +213,8 @@ const Dispatcher::Entry *Dispatcher::specialize(PyObject *self, PyObject *values
     auto copy = std::make_unique<char[]>(key.size());
     const std::string_view kept(copy.get(), key.copy(copy.get(), key.size()));
     // Another thread may have entered the key meanwhile, and then its operator stays.
-    return &operators_.try_emplace(kept, Entry{std::move(copy), std::move(answer), body}).first->second;
+    return &operators_.try_emplace(kept, Entry{std::move(copy), std::move(answer), body})
+                .first->second;
 }
 
 } // namespace ninetoothed::python

@@ -1,7 +1,6 @@
-// The launcher's part of `_native`.
-#include "python/dispatcher.hpp"
+#include "python/launcher.hpp"
 
-#include <nanobind/nanobind.h>
+#include "python/dispatcher.hpp"
 
 namespace nb = nanobind;
 
@@ -30,8 +29,8 @@ nb::tuple describe_array(nb::handle object, const char *name) {
     }
     const NineToothedArray &array = view.array;
     const char *device = view.meta ? "meta" : array.device == NINETOOTHED_CUDA ? "cuda" : "cpu";
-    return nb::make_tuple(device, array.device_index, array.dtype, as_tuple(array.shape, array.ndim),
-                          as_tuple(array.strides, array.ndim));
+    return nb::make_tuple(device, array.device_index, array.dtype,
+                          as_tuple(array.shape, array.ndim), as_tuple(array.strides, array.ndim));
 }
 
 nb::tuple gpu_properties(int index) {
@@ -49,12 +48,13 @@ nb::object preload(nb::handle object, uintptr_t stream) {
 
 } // namespace
 
-void bind_launcher(nb::module_ &module) {
+void add_launcher(nb::module_ &module) {
     module.attr("Operator") = take(Callable<Operator>::create_type("ninetoothed._native.Operator"));
     module.attr("Dispatcher") =
         take(Callable<Dispatcher>::create_type("ninetoothed._native.Dispatcher"));
-    module.def("is_array", [](nb::handle object) { return ArrayView::accepts(object.ptr()); },
-               nb::arg().none());
+    module.def(
+        "is_array", [](nb::handle object) { return ArrayView::accepts(object.ptr()); },
+        nb::arg().none());
     module.def("describe_array", describe_array, nb::arg().none(), nb::arg());
     module.def("gpu_properties", gpu_properties);
     module.def("preload", preload);

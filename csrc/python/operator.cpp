@@ -63,8 +63,8 @@ bool Operator::initialize(PyObject *args, PyObject *kwargs) {
     static const char *keywords[] = {"name", "parameters", "record", "code", nullptr};
     const char *function, *record;
     PyObject *parameters, *code;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "sO!sO", const_cast<char **>(keywords), &function,
-                                     &PyList_Type, &parameters, &record, &code)) {
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "sO!sO", const_cast<char **>(keywords),
+                                     &function, &PyList_Type, &parameters, &record, &code)) {
         return false;
     }
     signature_.function = function;
@@ -74,8 +74,8 @@ bool Operator::initialize(PyObject *args, PyObject *kwargs) {
         if (!PyArg_ParseTuple(PyList_GET_ITEM(parameters, index), "ss", &name, &word)) {
             return false;
         }
-        const int role = find_word(word, {"measured", "read", "written", "double", "int64", "uint64",
-                                          "ignored", "omitted", "key"});
+        const int role = find_word(word, {"measured", "read", "written", "double", "int64",
+                                          "uint64", "ignored", "omitted", "key"});
         if (role < 0) {
             return false;
         }
@@ -92,8 +92,8 @@ bool Operator::initialize(PyObject *args, PyObject *kwargs) {
     }
 
     // The state is our own, since the library may hold another version of the runtime.
-    NineToothedOperator tables = {NINETOOTHED_OPERATOR_ABI_VERSION, 0, record_.c_str(), nullptr,
-                                  &state_, nullptr, nullptr};
+    NineToothedOperator tables = {
+        NINETOOTHED_OPERATOR_ABI_VERSION, 0, record_.c_str(), nullptr, &state_, nullptr, nullptr};
     if (PyCallable_Check(code)) {
         compiler_.reset(Py_NewRef(code));
         tables.compile = compile;
@@ -221,7 +221,8 @@ NineToothedResult Operator::compile(void *context, int32_t kernel, int32_t archi
     return compiled ? NINETOOTHED_SUCCESS : NINETOOTHED_INTERNAL_ERROR;
 }
 
-bool Operator::compile_in_python(int32_t kernel, int32_t architecture, NineToothedKernelCode &code) {
+bool Operator::compile_in_python(int32_t kernel, int32_t architecture,
+                                 NineToothedKernelCode &code) {
     Reference answer(PyObject_CallFunction(compiler_.get(), "ii", kernel, architecture));
     if (!answer) {
         return false;
