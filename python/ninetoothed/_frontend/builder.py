@@ -1,0 +1,85 @@
+"""Collects the statements of a body, and gives out the names in them."""
+
+from __future__ import annotations
+
+import contextlib
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+
+from ninetoothed._errors import KernelError, Origin
+from ninetoothed._frontend.body import Body, Line, Statement, Suite
+from ninetoothed._frontend.values import Code
+
+# What generated code refers to by name, besides its own variables.
+_RESERVED = frozenset(
+    ("tl", "triton", "libdevice", "float", "int", "len", "max", "min", "print", "range")
+) | frozenset(keyword.kwlist)
+
+
+class Names:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = {*_RESERVED, *taken}
+
+    def fresh(self, wish: str) -> str:
+        """A new ASCII identifier, as close to `wish` as can be."""
+        stem = re.sub(r"\W+", "_", wish, flags=re.ASCII).lstrip("_0123456789") or "value"
+        name, count = stem, 0
+        while name in self.taken:
+            count += 1
+            name = f"{stem}_{count}"
+        self.taken.add(name)
+        return name
+
+
+class Builder:
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        """The user's line that is being translated."""
+        self.names = Names()
+        self.statements: list[Statement] = []
+        self.functions: list[Statement] = []
+        self.triton_calls: set[str] = set()
+        self._helpers: dict[str, str] = {}
+
+    def error(self, message: str) -> KernelError:
+        return KernelError(message, self.origin)
+
+    def line(self, text: str) -> None:
+        self.statements.append(Line(self.origin, text))
+
+    def suite(self, header: str, statements: list[Statement], *, is_loop: bool = False) -> None:
+        self.statements.append(Suite(self.origin, header, statements, is_loop))
+
+    def keep(self, code: Code, wish: str = "value") -> Code:
+        """Evaluate an expression now, into a variable that is never assigned again."""
+        name = self.names.fresh(wish)
+        self.line(f"{name}{': tl.constexpr' if code.is_constexpr else ''} = {code.text}")
+        return Code(name, code.is_constexpr, code.known, code.below)
+
+    def helper(self, wish: str, parameters: str, *lines: str) -> str:
+        """The name of a small Triton function, which is defined on first use."""
+        if wish not in self._helpers:
+            self._helpers[wish] = name = self.names.fresh(wish)
+            self.define(f"{name}({parameters})", [Line(None, line) for line in lines], None)
+        return self._helpers[wish]
+
+    def define(self, signature: str, statements: list[Statement], origin: Origin | None) -> None:
+        self.functions.append(Line(origin, "@triton.jit"))
+        self.functions.append(Suite(origin, f"def {signature}", statements))
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[list[Statement]]:
+        """Collect statements aside, to become the body of a suite."""
+        outer, origin = self.statements, self.origin
+        self.statements = []
+        yield self.statements
+        self.statements, self.origin = outer, origin
+
+    def finish(self) -> Body:
+        return Body(
+            self.statements,
+            self.functions,
+            frozenset(self.names.taken),
+            frozenset(self.triton_calls),
+        )

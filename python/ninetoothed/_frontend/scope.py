@@ -1,0 +1,104 @@
+"""The variables of one function, and what is known about them across branches and loops."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ninetoothed._errors import KernelError
+from ninetoothed._frontend.function import MISSING, Function, is_inlined
+from ninetoothed._frontend.values import Code, Static, Value
+
+
+@dataclass(eq=False)
+class Variable:
+    """A caller shares this object with a callee that it passes the variable to."""
+
+    name: str
+    """In generated code."""
+    value: Value | None = None
+    """None if it has no value that can be used here."""
+    is_emitted: bool = False
+    """Whether generated code holds the value under `name`."""
+    is_parameter: bool = False
+    """Whether assigning to it stores to memory."""
+
+
+State = Mapping[str, tuple[Value | None, bool]]
+
+
+@dataclass
+class Scope:
+    function: Function
+    variables: dict[str, Variable] = field(default_factory=dict)
+    borrowed: set[str] = field(default_factory=set)
+    """The parameters that stand for variables of the caller."""
+    is_inlined: bool = True
+    depth: int = 0
+    """How many run-time branches and loops are open."""
+    loops: int = 0
+    result: Value = Static(None)  # noqa: RUF009 (it is immutable)
+    result_name: str | None = None
+    """Where `return`s under run-time conditions leave their value."""
+
+    def save(self) -> State:
+        return {name: (x.value, x.is_emitted) for name, x in self.variables.items()}
+
+    def restore(self, state: State) -> None:
+        for name, variable in self.variables.items():
+            variable.value, variable.is_emitted = state.get(name, (None, False))
+
+    def merge(self, other: State) -> None:
+        """Keep only what holds on both of two paths."""
+        for name, variable in self.variables.items():
+            value, is_emitted = other.get(name, (None, False))
+            if repr(value) == repr(variable.value):
+                variable.is_emitted &= is_emitted
+                continue
+            paths = ((value, is_emitted), (variable.value, variable.is_emitted))
+            variable.is_emitted = all(emitted for x, emitted in paths if x is not None)
+            variable.value = Code(variable.name) if variable.is_emitted else None
+
+    def assigned_in(self, statements: Sequence[ast.stmt]) -> list[str]:
+        """The names that these statements may assign, themselves or through a call."""
+        held = {
+            name: variable.value.value
+            for name, variable in self.variables.items()
+            if isinstance(variable.value, Static)
+        }
+        return list(dict.fromkeys(_assigned(self.function, statements, held, frozenset())))
+
+
+def contains_return(statements: Iterable[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Return) for x in statements for node in ast.walk(x))
+
+
+def _assigned(
+    function: Function,
+    statements: Sequence[ast.stmt],
+    held: Mapping[str, Any],
+    callers: frozenset[Any],
+) -> Iterator[str]:
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        if not isinstance(node, ast.Call):
+            continue
+        passed: dict[Any, ast.expr] = dict(enumerate(node.args))
+        passed |= {keyword.arg: keyword.value for keyword in node.keywords}
+        names = {key: value.id for key, value in passed.items() if isinstance(value, ast.Name)}
+        callee = function.resolve(node.func)
+        if callee is MISSING and isinstance(node.func, ast.Name):
+            callee = held.get(node.func.id, MISSING)
+            if callee is MISSING:
+                yield from names.values()
+        if names and is_inlined(callee) and callee not in callers:
+            try:
+                inner = Function(callee)
+                changed = set(_assigned(inner, inner.definition.body, {}, callers | {callee}))
+            except KernelError:
+                continue  # It is reported with the calling line, if the call is ever compiled.
+            positions = dict(enumerate(inner.signature.parameters))
+            yield from (name for key, name in names.items() if positions.get(key, key) in changed)
