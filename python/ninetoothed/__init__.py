@@ -1,6 +1,44 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
 from ninetoothed import _installation
-from ninetoothed._version import __version__ as __version__
+from ninetoothed._version import __version__
+from ninetoothed.dtype import (
+    bfloat16,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from ninetoothed.eval import eval, subs
+from ninetoothed.symbol import Symbol, block_size
+from ninetoothed.tensor import Tensor
 
 _installation.refuse_original()
+
+__all__ = [
+    "Symbol",
+    "Tensor",
+    "__version__",
+    "bfloat16",
+    "block_size",
+    "eval",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "subs",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]

@@ -65,7 +65,7 @@ class Builder:
         return self._helpers[wish]
 
     def define(self, signature: str, statements: list[Statement], origin: Origin | None) -> None:
-        self.functions.append(Line(origin, "@triton.jit"))
+        self.functions += (Line(None, ""), Line(origin, "@triton.jit"))
         self.functions.append(Suite(origin, f"def {signature}", statements))
 
     @contextlib.contextmanager

@@ -63,6 +63,7 @@ _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Invert: ("~", operator.invert),
     ast.Not: ("not ", operator.not_),
 }
+_BY_VALUE: dict[type[ast.AST], type[ast.AST]] = {ast.Is: ast.Eq, ast.IsNot: ast.NotEq}
 _LARGEST_UNROLLED_POWER = 8
 
 
@@ -108,7 +109,9 @@ class ExpressionTranslator(abc.ABC):
                 return Code(f"({texts.rstrip()})", is_constexpr(value))
             case Extent(size, of_source):
                 name = self.builder.names.fresh("size")
-                self.builder.statements.append(SizeQuery(self.builder.origin, name, size, of_source))
+                self.builder.statements.append(
+                    SizeQuery(self.builder.origin, name, size, of_source)
+                )
                 return Code(name, known=None if of_source else size)
             case Static(constant):
                 text = literal(constant) or library.spelling(value) or self.function_name(constant)
@@ -157,7 +160,7 @@ class ExpressionTranslator(abc.ABC):
         if kind is ast.MatMult:
             raise self.builder.error("`@` is not supported: write `ntl.dot(a, b)`")
         if any(isinstance(x, Static) and isinstance(x.value, DataType) for x in (left, right)):
-            kind = {ast.Is: ast.Eq, ast.IsNot: ast.NotEq}.get(kind, kind)
+            kind = _BY_VALUE.get(kind, kind)
             left, right = (_as_data_type(x) for x in (left, right))
         symbol, function = _OPERATORS[kind]
         if is_static(left) and is_static(right):
@@ -245,7 +248,7 @@ class ExpressionTranslator(abc.ABC):
             return variable.value
         if variable is not None or function.is_local(name):
             raise self.builder.error(
-                f"`{name}` has no value here: assign it earlier, outside any run-time branch or loop"
+                f"`{name}` has no value here: assign it before any run-time branch or loop"
             )
         value = function.lookup(name)
         if value is MISSING:
@@ -386,7 +389,9 @@ class ExpressionTranslator(abc.ABC):
 
 
 def _as_data_type(value: Value) -> Value:
-    return Static(find_data_type(value.value) or value.value) if isinstance(value, Static) else value
+    return (
+        Static(find_data_type(value.value) or value.value) if isinstance(value, Static) else value
+    )
 
 
 def _suggest(name: str, candidates: Sequence[str]) -> str | None:

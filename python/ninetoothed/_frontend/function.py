@@ -113,7 +113,7 @@ def _definitions(text: str) -> dict[int, ast.FunctionDef]:
     except SyntaxError:
         return {}
     return {
-        min(part.lineno for part in (node, *node.decorator_list)): node
+        min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)]): node
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }

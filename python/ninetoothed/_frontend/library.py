@@ -112,8 +112,8 @@ def _widen(builder: Builder) -> str:
         "widen",
         "value",
         "value = value",  # Assignment turns a constant into a tensor.
-        "is_narrow: tl.constexpr = value.dtype.is_floating() and value.dtype.primitive_bitwidth < 32",
-        "return value.to(tl.float32) if is_narrow else value",
+        "narrow: tl.constexpr = value.dtype.is_floating() and value.dtype.primitive_bitwidth < 32",
+        "return value.to(tl.float32) if narrow else value",
     )
 
 

@@ -149,7 +149,7 @@ class StatementTranslator(ExpressionTranslator):
         if not isinstance(value, Items):
             code = self.code(value)
             self.builder.line(
-                f"tl.static_assert(len({code.text}) == {count}, 'expected {count} values to unpack')"
+                f"tl.static_assert(len({code.text}) == {count}, 'expected {count} values here')"
             )
             return [Code(f"{code.text}[{i}]", code.is_constexpr) for i in range(count)]
         if len(value.items) != count:
@@ -292,7 +292,9 @@ class StatementTranslator(ExpressionTranslator):
             is_constexpr = iterable.text.startswith("tl.static_range")
             name = self.builder.names.fresh(node.target.id)
             counter.value = Code(name, is_constexpr, below=below)
-            self.builder.suite(f"for {name} in {iterable.text}", self._branch(node.body), is_loop=True)
+            self.builder.suite(
+                f"for {name} in {iterable.text}", self._branch(node.body), is_loop=True
+            )
             self.scope.merge(before)
             counter.value = None
         else:
@@ -313,7 +315,9 @@ class StatementTranslator(ExpressionTranslator):
             return self.compute(range, *(x.value for x in known if isinstance(x, Static))), None
         keywords = {str(keyword.arg): self.operand(keyword.value) for keyword in node.keywords}
         code = library.call(self.builder, self.code, name or "range", bounds, keywords)
-        start, stop, step = [*([Static(0)] if len(known) == 1 else []), *known, *[Static(1)] * 3][:3]
+        start, stop, step = [*([Static(0)] if len(known) == 1 else []), *known, *[Static(1)] * 3][
+            :3
+        ]
         match start, stop, step:
             case Static(int(first)), _, Static(int(stride)) if first >= 0 and stride > 0:
                 if isinstance(stop, Extent):

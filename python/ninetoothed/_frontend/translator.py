@@ -88,10 +88,10 @@ class Translator(StatementTranslator):
         named = {name: x for name, x in keywords.items() if not isinstance(x, Variable)}
         match callee:
             case Method(View() as view, method):
-                dim, *others = [*values, *named.values()] or [None]
-                if others:
+                dims = [*values, *named.values()]
+                if len(dims) > 1:
                     raise self.builder.error(f"`{method}` takes at most one dimension")
-                return self.parameters.call(view, method, dim)
+                return self.parameters.call(view, method, dims[0] if dims else None)
             case Method(number, _):
                 return library.call(self.builder, self.code, "tl.cast", [number, *values], named)
             case Static():

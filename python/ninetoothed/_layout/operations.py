@@ -83,7 +83,7 @@ def permute(axes: Axes, dims: Iterable[int]) -> Change:
 def flatten(axes: Axes, start_dim: int | None, end_dim: int | None) -> Change:
     start, end, _ = slice(start_dim, end_dim).indices(len(axes))
     end = max(start, end)
-    size: Amount = math.prod(axis.size for axis in axes[start:end])  # type: ignore[type-var]
+    size: Amount = math.prod(axis.size for axis in axes[start:end])
     flat = Axis(size)
     return Change((*axes[:start], flat, *axes[end:]), (Split(axes[start:end], flat),))
 

@@ -52,7 +52,9 @@ class Tensor:
         if ndim is not None and ndim != len(shape):
             raise ValueError(f"`ndim` is {ndim}, but the shape {shape} has {len(shape)} entries")
         if constexpr and shape:
-            raise ValueError("only a 0-dim tensor can be `constexpr`; for sizes, use `shape_options`")
+            raise ValueError(
+                "only a 0-dim tensor can be `constexpr`; for sizes, use `shape_options`"
+            )
         if value is not None and not constexpr:
             raise ValueError("only a `constexpr` tensor can have a `value`")
 
@@ -65,7 +67,7 @@ class Tensor:
         self.source = self
 
         if shape_options is None or isinstance(shape_options, Mapping):
-            shape_options = itertools.repeat(shape_options)  # type: ignore[arg-type]
+            shape_options = itertools.repeat(shape_options)
         self._shape_options = tuple(itertools.islice(shape_options, len(shape)))
         self._axes: tuple[Axis, ...]
         self._source_axes: tuple[Axis, ...]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from ninetoothed._errors import KernelError
 from ninetoothed._symbolic import expression
 from ninetoothed._symbolic.expression import Expression, constant
 from ninetoothed._symbolic.symbol import Amount, Symbol
 
-_OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+_OPERATORS: dict[type[ast.AST], Callable[[Expression, Expression], Expression]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -24,7 +23,11 @@ _OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.GtE: lambda left, right: expression.at_most(right, left),
 }
 _FUNCTIONS = {"min": expression.minimum, "max": expression.maximum}
-_CONSTANT_OPERATORS = {ast.BitAnd: operator.and_, ast.LShift: operator.lshift, ast.Pow: pow}
+_CONSTANT_OPERATORS: dict[type[ast.AST], Callable[[int, int], int]] = {
+    ast.BitAnd: operator.and_,
+    ast.LShift: operator.lshift,
+    ast.Pow: pow,
+}
 
 
 class Converter:
@@ -48,7 +51,6 @@ class Converter:
         return self._converted[node]
 
     def _convert_anew(self, node: ast.expr) -> Expression:
-        result: Expression
         match node:
             case ast.Name(name):
                 return self._lookup(name)
@@ -61,10 +63,9 @@ class Converter:
             case ast.BinOp(left, operation, right) | ast.Compare(left, [operation], [right]):
                 a, b, kind = self._convert(left), self._convert(right), type(operation)
                 if kind in _OPERATORS:
-                    result = _OPERATORS[kind](a, b)
-                    return result
+                    return _OPERATORS[kind](a, b)
                 if kind in _CONSTANT_OPERATORS and a.is_constant and b.is_constant:
-                    return constant(_CONSTANT_OPERATORS[kind](a.value, b.value))  # type: ignore[index,operator]
+                    return constant(_CONSTANT_OPERATORS[kind](a.value, b.value))
                 if kind is ast.BitAnd and all(0 <= x.lower <= x.upper <= 1 for x in (a, b)):
                     return a * b
         raise KernelError(

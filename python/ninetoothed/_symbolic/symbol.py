@@ -8,7 +8,7 @@ import itertools
 import numbers
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from ninetoothed import naming
 
@@ -91,7 +91,7 @@ class Symbol:
                     return new.node
                 return self.generic_visit(node)
 
-        node = Replacer().visit(copy.deepcopy(self._node))
+        node = cast(ast.expr, Replacer().visit(copy.deepcopy(self._node)))
         known = self._names | new._names
         if isinstance(node, ast.Name):
             return known[node.id]
@@ -130,7 +130,7 @@ class Symbol:
         return _binary(self, ast.Add(), other, identity=0)
 
     def __radd__(self, other: Any) -> Symbol:
-        return self + other
+        return self.__add__(other)
 
     def __sub__(self, other: Any) -> Symbol:
         return _binary(self, ast.Sub(), other, identity=0)
@@ -142,7 +142,7 @@ class Symbol:
         return _binary(self, ast.Mult(), other, identity=1)
 
     def __rmul__(self, other: Any) -> Symbol:
-        return self * other
+        return self.__mul__(other)
 
     def __floordiv__(self, other: Any) -> Symbol:
         return _binary(self, ast.FloorDiv(), other, identity=1)
@@ -160,7 +160,7 @@ class Symbol:
         return _binary(self, ast.BitAnd(), other)
 
     def __rand__(self, other: Any) -> Symbol:
-        return self & other
+        return self.__and__(other)
 
     def __lt__(self, other: Any) -> Symbol:
         return _compare(self, ast.Lt(), other)

@@ -1,0 +1,226 @@
+"""The offset and the mask of an access, under a variant's assumptions.
+
+Whatever is assumed here is turned into a guard in the same place, so none can be forgotten.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Container
+from dataclasses import dataclass
+
+from ninetoothed._frontend.body import Access, Index, Lanes
+from ninetoothed._layout.axes import Affine, Axis
+from ninetoothed._layout.layout import Trace, inside, unravel
+from ninetoothed._specialize.assumptions import Assumptions
+from ninetoothed._specialize.launch import Group, GroupRank, GroupSize, GroupStride, Guard
+from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.variables import (
+    GroupOffset,
+    JaggedStart,
+    Lane,
+    ProgramId,
+    Subscript,
+    at_longest,
+    lanes_of,
+    size_of,
+    stride_of,
+)
+from ninetoothed._symbolic.expression import (
+    Expression,
+    add,
+    at_most,
+    constant,
+    equal,
+    less,
+    maximum,
+    multiply,
+    variable,
+)
+
+PROGRAM_ID = variable(ProgramId(), 0)
+
+# With sizes under this, an index that runs past its axis is masked before it can wrap.
+_LARGEST_NARROW_SIZE = 2**30
+
+
+@dataclass(frozen=True)
+class Place:
+    offset: Expression
+    """In elements, from the array's address."""
+    conditions: tuple[Expression, ...]
+
+
+class Addressing:
+    def __init__(self, program: Program, assumptions: Assumptions) -> None:
+        self._program = program
+        self._assumptions = assumptions
+        self._places: dict[Access, Place] = {}
+        self._guards: dict[Expression, str] = {}
+        self._small: dict[Expression, None] = {}
+
+    def place(self, access: Access) -> Place:
+        if access not in self._places:
+            trace = self.trace(access)
+            self._places[access] = Place(self._offset(access, trace), trace.conditions)
+        return self._places[access]
+
+    def trace(self, access: Access, *, keep_single_lanes: bool = False) -> Trace:
+        program, parameter = self._program, access.parameter
+        layout = program.layouts[parameter]
+        convert = functools.partial(program.sizes, parameter)
+        position, conditions = ({}, []) if access.in_source else self.outer_position(parameter)
+        axes = layout.source if access.in_source else layout.inner_axes
+        for axis, subscript in zip(axes, access.subscripts, strict=True):
+            size = convert(axis.size)
+            if isinstance(subscript, Lanes):
+                count = access.shape[subscript.axis]
+                lane = Lane(subscript.axis, len(access.shape), count)
+                position[axis] = variable(lane, 0, max(count - 1, keep_single_lanes))
+                conditions += inside(position[axis], size)
+            elif not isinstance(subscript, Index):
+                position[axis] = constant(subscript)
+                conditions += inside(position[axis], size)
+            elif subscript.below is not None:
+                counter = Subscript(subscript.name, is_counter=True)
+                position[axis] = variable(counter, 0, max(subscript.below.upper - 1, 0))
+                if at_most(subscript.below, size) != 1:
+                    conditions += inside(position[axis], size)
+            else:
+                position[axis] = variable(Subscript(subscript.name, is_counter=False))
+                conditions += inside(variable(Subscript(subscript.name, False, True)), size)
+        if access.in_source:
+            return Trace(position, tuple(conditions))
+        trace = layout.trace(position, convert)
+        return Trace(trace.indices, tuple(dict.fromkeys((*conditions, *trace.conditions))))
+
+    def outer_position(self, parameter: int) -> tuple[dict[Axis, Expression], list[Expression]]:
+        """Where this program is in a parameter's outermost level, and whether it is inside it."""
+        program = self._program
+        shape = self._grid_shape(parameter)
+        count = multiply(*shape)
+        conditions = [] if count == program.count else inside(PROGRAM_ID, count)
+        ones = len(list(itertools.takewhile(lambda size: size == 1, shape)))
+        digits = [constant(0)] * ones + unravel(PROGRAM_ID, shape[ones:])
+        position = dict(zip(program.layouts[parameter].levels[0], digits, strict=True))
+        for axis, digit in position.items():
+            if (size := program.sizes(parameter, axis.size)) != at_longest(size):
+                conditions += inside(digit, size)
+        return position, conditions
+
+    def require(self, condition: Expression, description: str) -> None:
+        if condition != 1:
+            self._guards.setdefault(condition, description)
+
+    def require_small(self, value: Expression) -> None:
+        self._small[value] = None
+
+    def guards(self) -> tuple[Guard, ...]:
+        """The launcher tests these on every call, so all the small values share one."""
+        small = [x for x in self._small if not _is_bounded_by(x, self._small)]
+        largest = functools.reduce(maximum, map(_magnitude, small), constant(0))
+        self.require(at_most(largest, _LARGEST_NARROW_SIZE), "sizes and strides are at most 2^30")
+        return tuple(Guard(*item) for item in self._guards.items())
+
+    def require_32_bits(self, parameter: int) -> None:
+        """No index or offset of a valid position of this parameter wraps."""
+        program, layout = self._program, self._program.layouts[parameter]
+        name = program.kernel.parameters[parameter]
+        span = add(
+            *(
+                _magnitude(stride_of(parameter, dimension)) * size_of(parameter, dimension)
+                for dimension in range(len(layout.source))
+            )
+        )
+        self.require(less(span, 2**31), f"the offsets of {name} fit in 32 bits")
+        amounts = [axis.size for level in layout.levels for axis in level]
+        for definition in layout.definitions:
+            amounts += [axis.size for axis in definition.defined]
+            if isinstance(definition, Affine):
+                amounts += [definition.offset, *(step for _, step in definition.terms)]
+        for amount in amounts:
+            self.require_small(at_longest(program.sizes(parameter, amount)))
+
+    def _grid_shape(self, parameter: int) -> list[Expression]:
+        program = self._program
+        own, first = program.outer_shape(parameter), program.outer_shape(program.arrays[0])
+        if not self._assumptions.shared_grid or len(own) != len(first):
+            return own
+        # A constant size against a run-time one is more often a broadcast than a coincidence.
+        if any(
+            a != b and (a.is_constant or b.is_constant) for a, b in zip(own, first, strict=True)
+        ):
+            return own
+        names = program.kernel.parameters
+        for a, b in zip(own, first, strict=True):
+            self.require(
+                equal(a, b), f"{names[parameter]} has the tiles of {names[program.arrays[0]]}"
+            )
+        return first
+
+    def _offset(self, access: Access, trace: Trace) -> Expression:
+        program, parameter = self._program, access.parameter
+        layout = program.layouts[parameter]
+        groups = {} if access.in_source else program.groups(parameter)
+        grouped = {dimension for group in groups.values() for dimension in group.dimensions}
+        terms = [self._group_offset(x, trace.indices[split.flat]) for split, x in groups.items()]
+        for dimension, axis in enumerate(layout.source):
+            if dimension in grouped:
+                continue
+            index, stride = trace.indices[axis], stride_of(parameter, dimension)
+            if self._assumes_unit_stride(parameter, dimension, index):
+                self.require(
+                    maximum(equal(stride, 1), less(size_of(parameter, dimension), 2)),
+                    f"dimension {dimension} of {program.kernel.parameters[parameter]} has stride 1",
+                )
+                stride = constant(1)
+            if dimension == layout.jagged_dimension:
+                index += variable(JaggedStart(parameter), 0)
+            terms.append(_distribute(index, stride))
+        return add(*terms)
+
+    def _group_offset(self, group: Group, index: Expression) -> Expression:
+        dimensions, gaps = group.dimensions, self._assumptions.gaps
+        if not dimensions or index == 0:
+            return constant(0)
+        if gaps is None and len(dimensions) > 1:
+            return variable(GroupOffset(group, index))
+        name = self._program.kernel.parameters[group.parameter]
+        runs = 1 + sum(b != a + 1 for a, b in itertools.pairwise(dimensions))
+        rank = min(runs + (gaps or 0), len(dimensions))
+        if rank < len(dimensions):
+            self.require(
+                at_most(variable(GroupRank(group), 1), rank),
+                f"the flattened dimensions of {name} collapse to {rank}",
+            )
+        positions = range(rank - 1, -1, -1)
+        sizes = [variable(GroupSize(group, position), 0) for position in positions]
+        strides = [variable(GroupStride(group, position)) for position in positions]
+        if self._assumes_unit_stride(group.parameter, dimensions[-1], index):
+            self.require(equal(strides[-1], 1), f"the flattened dimensions of {name} have stride 1")
+            strides[-1] = constant(1)
+        return add(*map(_distribute, unravel(index, sizes), strides))
+
+    def _assumes_unit_stride(self, parameter: int, dimension: int, index: Expression) -> bool:
+        rank = len(self._program.layouts[parameter].source)
+        contiguous = rank - (2 if parameter in self._assumptions.transposed else 1)
+        return self._assumptions.unit_stride and dimension == contiguous and bool(lanes_of(index))
+
+
+def _distribute(index: Expression, stride: Expression) -> Expression:
+    """`index * stride` term by term, so that what a loop does not change can leave it."""
+    terms = index.operands if index.operation == "add" else (index,)
+    return add(*(term * stride for term in terms))
+
+
+def _magnitude(value: Expression) -> Expression:
+    return value if value.lower >= 0 else maximum(value, -value)
+
+
+def _is_bounded_by(value: Expression, others: Container[Expression]) -> bool:
+    """Whether this only counts the tiles of one of the others."""
+    if value.operation != "floor_divide" or not value.operands[1].is_constant:
+        return False
+    dividend, divisor = value.operands
+    return dividend.lower >= 0 and (dividend - (divisor.value - 1) in others or dividend in others)

@@ -1,0 +1,63 @@
+"""Choices that the user left to us, made without measuring."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from ninetoothed._errors import KernelError
+from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._specialize.assumptions import Assumptions
+from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.sizes import Sizes
+from ninetoothed._symbolic.symbol import Symbol
+
+DEFAULT_STAGES = 3
+
+_WARP_SIZE = 32
+_ELEMENTS_PER_THREAD = 16
+_DIVIDING_ELEMENTS_PER_THREAD = 2
+_PREFERRED_ROW = 1024
+_PREFERRED_SIDE = 64
+
+
+def default_warps(program: Program, assumptions: Assumptions) -> int:
+    elements = max((math.prod(x.access.shape) for x in program.transfers), default=_PREFERRED_ROW)
+    if program.has_dot:
+        return 8 if elements >= 128 * 128 else 4
+    if elements < 4 * _WARP_SIZE:
+        return max(elements // _WARP_SIZE, 1)
+    # Each element's division is code of its own, so few for each thread compile and run faster.
+    divides = assumptions.gaps is None and program.flattens
+    per_thread = _DIVIDING_ELEMENTS_PER_THREAD if divides else _ELEMENTS_PER_THREAD
+    return min(max(elements // (_WARP_SIZE * per_thread), 4), 16)
+
+
+def values_of(symbol: Symbol) -> list[int]:
+    """The values that a meta symbol may take."""
+    lower, upper = max(symbol.lower_bound, 1), symbol.upper_bound
+    if symbol.power_of_two:
+        values = [1 << i for i in range(max(upper, 1).bit_length()) if lower <= 1 << i <= upper]
+    else:
+        values = list(range(lower, upper + 1))
+    if not values:
+        kind = "power of two" if symbol.power_of_two else "integer"
+        raise KernelError(f"a meta symbol has no {kind} from {lower} to {upper}: widen its bounds")
+    return values
+
+
+def default_meta_values(kernel: Kernel, known: Mapping[str, int]) -> dict[str, int]:
+    """Long rows for a symbol that is the only side of its blocks, else squares that fit a cache."""
+    shared: set[Symbol] = set()
+    sizes = Sizes(kernel, {**known, **{str(x): _PREFERRED_SIDE for x in kernel.meta_symbols}})
+    for parameter, layout in enumerate(kernel.layouts):
+        block = layout.levels[-1] if layout.block_rank else ()
+        sides = [axis.size for axis in block if sizes(parameter, axis.size) != 1]
+        if len(sides) > 1:
+            shared.update(x for side in sides if isinstance(side, Symbol) for x in side.names())
+
+    def choose(symbol: Symbol) -> int:
+        preferred = _PREFERRED_SIDE if symbol in shared else _PREFERRED_ROW
+        return min(values_of(symbol), key=lambda value: abs(value - preferred))
+
+    return {str(symbol): choose(symbol) for symbol in kernel.meta_symbols}

@@ -1,0 +1,119 @@
+"""Settles a kernel's compile-time values, and writes its variants."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
+from ninetoothed._errors import KernelError
+from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._specialize.checks import checks_of
+from ninetoothed._specialize.defaults import DEFAULT_STAGES, default_meta_values, default_warps
+from ninetoothed._specialize.ladder import ladder
+from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
+from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.render import render
+
+MAX_RANK = 16
+
+
+def specialize_ahead_of_time(
+    kernel: Kernel,
+    *,
+    devices: Iterable[Device] = ("cpu", "cuda"),
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+) -> Specialization:
+    """Take the dtypes and constants that the tensors declare."""
+    dtypes: list[DataType | None] = []
+    constants: dict[int, Any] = {}
+    with _blamed_on(kernel):
+        for parameter, layout in enumerate(kernel.layouts):
+            name = kernel.parameters[parameter]
+            is_constant = layout.constexpr and layout.is_scalar
+            dtypes.append(None if is_constant else find_data_type(layout.dtype))
+            if layout.jagged_dimension is not None:
+                raise KernelError(f"`{name}` is jagged, which only works just in time")
+            if is_constant and layout.value is None:
+                raise KernelError(
+                    f"ahead of time, the constexpr `{name}` needs `Tensor(value=...)`"
+                )
+            if is_constant:
+                constants[parameter] = layout.value
+            elif dtypes[-1] is None:
+                raise KernelError(
+                    f"ahead of time, `{name}` needs `Tensor(dtype=...)`, and {layout.dtype!r} is "
+                    f"not one of {', '.join(data_type.name for data_type in DATA_TYPES)}"
+                )
+        values = default_meta_values(kernel, {})
+    return specialize(kernel, dtypes, constants, values, devices, num_warps, num_stages)
+
+
+def specialize(
+    kernel: Kernel,
+    dtypes: Sequence[DataType | None],
+    constants: Mapping[int, Any],
+    values: Mapping[str, int],
+    devices: Iterable[Device],
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    *,
+    on_demand: bool = False,
+) -> Specialization:
+    """`constants` holds the constexpr scalars, and `values` the compile-time symbols."""
+    with _blamed_on(kernel):
+        for name, layout in zip(kernel.parameters, kernel.layouts, strict=True):
+            if len(layout.source) > MAX_RANK:
+                raise KernelError(
+                    f"`{name}` has {len(layout.source)} dimensions, and the limit is {MAX_RANK}"
+                )
+        program = Program(kernel, dtypes, constants, values)
+        stages = DEFAULT_STAGES if num_stages is None else num_stages
+        variants: list[Variant] = []
+        for device in devices:
+            for assumptions in ladder(program, device, on_demand=on_demand):
+                warps = default_warps(program, assumptions) if num_warps is None else num_warps
+                # The CPU has neither, so points that differ only in them share their code.
+                options = (warps, stages) if device == "cuda" else (1, 1)
+                variant = render(program, assumptions, device, *options)
+                if variant is not None and not any(_hides(x, variant) for x in variants):
+                    variants.append(variant)
+        return Specialization(
+            tuple(_parameters(program)), checks_of(program), program.count, tuple(variants)
+        )
+
+
+def _hides(earlier: Variant, later: Variant) -> bool:
+    """Whether every call that could take the later variant takes the earlier one."""
+    needed = {guard.condition for guard in later.guards}
+    return earlier.device == later.device and all(x.condition in needed for x in earlier.guards)
+
+
+def _parameters(program: Program) -> Iterator[Parameter]:
+    names = program.kernel.parameters
+    for parameter, layout in enumerate(program.layouts):
+        name, data_type = names[parameter], program.dtypes[parameter]
+        if parameter in program.constants:
+            yield Parameter(name, "constant", None)
+        elif layout.is_scalar:
+            yield Parameter(name, "scalar", data_type)
+        else:
+            is_used = parameter in program.touched or parameter == program.arrays[0]
+            sizes = (program.sizes(parameter, axis.size) for axis in layout.source)
+            shape = tuple(size.value if size.is_constant and is_used else None for size in sizes)
+            read, written = parameter in program.read, parameter in program.written
+            yield Parameter(name, "array", data_type, shape, read, written)
+    for parameter in program.jagged:
+        bounds = f"{names[parameter]}_bounds"
+        yield Parameter(bounds, "array", find_data_type("int64"), (None, 2), read=True)
+
+
+@contextlib.contextmanager
+def _blamed_on(kernel: Kernel) -> Iterator[None]:
+    """Point an error that has no line of its own at the application."""
+    try:
+        yield
+    except KernelError as error:
+        raise KernelError(error.message, error.origin or kernel.application.origin) from None
