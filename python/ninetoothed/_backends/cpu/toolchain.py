@@ -26,7 +26,7 @@ _FLAGS = (
     # Integers wrap, as on a GPU, and memory has no type.
     *("-fwrapv", "-fno-strict-aliasing"),
     # A library that was built with fast maths makes the whole process flush subnormals.
-    *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math"),
+    *("-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-math-errno", "-fno-trapping-math"),
     *("-w", "-Wno-psabi"),
 )
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from ninetoothed._backends.cpu.importer import import_kernel
 from ninetoothed._backends.cpu.instruction_sets import levels
-from ninetoothed._backends.cpu.ir import Block, verify
+from ninetoothed._backends.cpu.ir import Block, Operation, verify
 from ninetoothed._backends.cpu.ir.elementwise import ELEMENTWISE
 from ninetoothed._backends.cpu.lowering import lower
 from ninetoothed._backends.cpu.passes.carried_offsets import carry_offsets
 from ninetoothed._backends.cpu.passes.cost import estimate_cost
 from ninetoothed._backends.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._backends.cpu.passes.fusion import plan_fusion, plan_without_fusion
+from ninetoothed._backends.cpu.passes.prefetch import add_prefetches
 from ninetoothed._backends.cpu.passes.scratch import assign_scratch
 from ninetoothed._backends.cpu.passes.simplify import simplify
 from ninetoothed._backends.cpu.passes.vectorize import Remark, serialize, vectorize
@@ -69,11 +70,12 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
         raise _too_large(source, kernel, scratch_size)
     remarks: list[Remark] = []
     kernel, remarks = vectorize(kernel) if optimize else (serialize(kernel), [])
-    names = [argument.name for argument in source.arguments]
-    text = render(_verified(kernel), source.name, names, source.text, scratch_size, cost)
+    streams = add_prefetches(kernel)
+    text = render(_verified(kernel), source, streams=streams, scratch=scratch_size, cost=cost)
     notes = (Note(each.what, each.why, first_origin(source, each.lines)) for each in remarks)
+    vectorized = optimize and any(map(_gains_from_width, kernel.walk()))
     return Translation(
-        text, tuple(dict.fromkeys(notes)), _gains(kernel), source.exact_arithmetic, scratch_size
+        text, tuple(dict.fromkeys(notes)), vectorized, source.exact_arithmetic, scratch_size
     )
 
 
@@ -92,10 +94,9 @@ def _too_large(source: KernelSource, kernel: Block, size: int) -> KernelError:
     )
 
 
-def _gains(kernel: Block) -> bool:
-    """Whether it has contiguous loads, or enough arithmetic for the width of a vector to matter."""
-    return any(
-        each.attributes.get("function", "").startswith(("load_contiguous", "dot", "sort"))
-        or (each.name in ELEMENTWISE and ELEMENTWISE[each.name].header in ("maths", "formats"))
-        for each in kernel.walk()
-    )
+def _gains_from_width(operation: Operation) -> bool:
+    if operation.name in ELEMENTWISE:
+        return ELEMENTWISE[operation.name].header in ("maths", "formats")
+    function = operation.attributes.get("function", "")
+    is_from_memory = operation.attributes.get("access") is not None
+    return bool(function.startswith(("dot", "sort")) or ("load" in function and is_from_memory))

@@ -13,7 +13,7 @@ from ninetoothed._backends.cpu.importer.types import (
     squeezed_axis,
     type_of,
 )
-from ninetoothed._backends.cpu.ir import SIZES, TRUE, Builder, Type, Value, constant
+from ninetoothed._backends.cpu.ir import SIZES, TRUE, Block, Builder, Type, Value, constant
 from ninetoothed._backends.triton.mlir import Node
 
 Shape = tuple[int, ...]
@@ -52,17 +52,17 @@ def _rearrange(
     return builder.view(value, squeeze(new), kept)
 
 
-def _index(builder: Builder, shape: Shape, axis: int) -> Value:
+def index_along(builder: Builder, shape: Shape, axis: int) -> Value:
     if shape[axis] == 1:
         return constant(0, "i32")
     return builder.iota(squeeze(shape), squeezed_axis(shape, axis))
 
 
-def _indices(builder: Builder, shape: Shape) -> list[Value]:
-    return [_index(builder, shape, axis) for axis in range(len(shape))]
+def indices_of(builder: Builder, shape: Shape) -> list[Value]:
+    return [index_along(builder, shape, axis) for axis in range(len(shape))]
 
 
-def _take(builder: Builder, value: Value, old: Shape, new: Shape, index: Sequence[Value]) -> Value:
+def take(builder: Builder, value: Value, old: Shape, new: Shape, index: Sequence[Value]) -> Value:
     """The elements at `index`, of a value that is read as if it had the shape `old`."""
     if scalar := value.repeated:
         return builder.repeat(scalar, squeeze(new))
@@ -76,7 +76,7 @@ def _take(builder: Builder, value: Value, old: Shape, new: Shape, index: Sequenc
 def _reshape(builder: Builder, value: Value, shape: Shape) -> Value:
     if value.shape == squeeze(shape):
         return value
-    return _take(builder, value, shape, shape, _indices(builder, shape))
+    return take(builder, value, shape, shape, indices_of(builder, shape))
 
 
 def _stack(builder: Builder, pair: Sequence[Value], old: Shape, axis: int) -> Value:
@@ -84,7 +84,7 @@ def _stack(builder: Builder, pair: Sequence[Value], old: Shape, axis: int) -> Va
     axes = [each for each in range(len(new)) if each != axis]
     first, second = (_rearrange(builder, value, old, new, axes) for value in pair)
     return builder.apply(
-        "select", builder.apply("eq", _index(builder, new, axis), 0), first, second
+        "select", builder.apply("eq", index_along(builder, new, axis), 0), first, second
     )
 
 
@@ -97,7 +97,7 @@ def _program(builder: Builder, node: Node, operands: list[Value]) -> Value:
 @_handles("tt.make_range")
 def _range(builder: Builder, node: Node, operands: list[Value]) -> Value:
     return builder.apply(
-        "add", _index(builder, node.result_types[0].shape, 0), node.integer("start")
+        "add", index_along(builder, node.result_types[0].shape, 0), node.integer("start")
     )
 
 
@@ -137,17 +137,17 @@ def _concatenate(builder: Builder, node: Node, operands: list[Value]) -> Value:
 @_handles("tt.split")
 def _split(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
     old, new = node.operand_types[0].shape, node.result_types[0].shape
-    index = _indices(builder, new)
-    return [_take(builder, operands[0], old, new, [*index, constant(i, "i32")]) for i in (0, 1)]
+    index = indices_of(builder, new)
+    return [take(builder, operands[0], old, new, [*index, constant(i, "i32")]) for i in (0, 1)]
 
 
 @_handles("tt.gather")
 def _gather(builder: Builder, node: Node, operands: list[Value]) -> Value:
     old, new, axis = node.operand_types[0].shape, node.result_types[0].shape, node.integer("axis")
-    index = _indices(builder, new)
+    index = indices_of(builder, new)
     # An index that is out of range has no defined result, but must stay inside the block.
     index[axis] = builder.apply("and", convert(builder, operands[1], "i32"), old[axis] - 1)
-    return _take(builder, operands[0], old, new, index)
+    return take(builder, operands[0], old, new, index)
 
 
 @_handles("tt.addptr")
@@ -226,7 +226,7 @@ def _print(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
         else:
             format, element, value = "%f", "f64", widen(builder, value, type.element)
         cast = "convert" if format in ("%lld", "%f") else "convert_unsigned"
-        shown = [*_indices(builder, type.shape), convert(builder, value, element, cast)]
+        shown = [*indices_of(builder, type.shape), convert(builder, value, element, cast)]
         places = f" idx ({', '.join(['%d'] * len(type.shape))})"
         inputs = [builder.repeat(each, value.shape) for each in shown]
         builder.emit(
@@ -241,6 +241,39 @@ def _print(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
 @_handles("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
 def _ignore(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
     return []
+
+
+def import_map(
+    builder: Builder, operands: list[Value], types: list[Type], body: Block
+) -> list[Value]:
+    """The body takes a pack of neighbouring elements from each operand, and gives packs back."""
+    pack, shape = len(body.arguments) // len(operands), operands[0].shape
+    if pack == 1:
+        return builder.emit("map", operands, types, [body]).results
+    packs = (math.prod(shape) // pack,)
+    parts = [
+        take(
+            builder,
+            operand,
+            (*packs, pack),
+            packs,
+            [index_along(builder, packs, 0), constant(i, "i32")],
+        )
+        for operand in operands
+        for i in range(pack)
+    ]
+    part_types = [Type(value.element, squeeze(packs)) for value in body.yielded]
+    mapped = iter(builder.emit("map", parts, part_types, [body]).results)
+    results = []
+    for _ in types:
+        first, *others = (
+            _rearrange(builder, next(mapped), packs, (*packs, pack), [0]) for _ in range(pack)
+        )
+        for i, part in enumerate(others, 1):
+            is_part = builder.apply("eq", index_along(builder, (*packs, pack), 1), i)
+            first = builder.apply("select", is_part, part, first)
+        results.append(_reshape(builder, first, shape))
+    return results
 
 
 def import_sort(builder: Builder, node: Node, value: Value) -> Value:

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from ninetoothed._backends.cpu.importer.arithmetic import convert, import_arithmetic, narrow, widen
-from ninetoothed._backends.cpu.importer.blocks import HANDLERS, import_sort
+from ninetoothed._backends.cpu.importer.blocks import HANDLERS, import_map, import_sort
+from ninetoothed._backends.cpu.importer.scaled_dot import import_scaled_dot
 from ninetoothed._backends.cpu.importer.types import (
     FORMATS,
     UnsupportedError,
@@ -20,10 +21,6 @@ from ninetoothed._backends.triton.mlir import SORT_MARKER, Node, NodeBlock, Node
 from ninetoothed._errors import KernelError
 from ninetoothed._specialize.source import KernelSource
 
-_CONSTRUCTS = {
-    "tt.elementwise_inline_asm": "inline assembly (`inline_asm_elementwise`), which is GPU code",
-    "tt.dot_scaled": "`dot_scaled`; scale the operands yourself, and use `dot`",
-}
 _LOOPS = {"scf.for": "for", "scf.while": "while", "scf.if": "if"}
 
 
@@ -112,16 +109,18 @@ class _Importer:
             callee = self.functions[node.text("callee")]
             return _Importer(builder, self.functions).inline(callee.regions[0], operands)
         if name == "tt.map_elementwise":
-            if node.integer("pack") != 1:
-                raise UnsupportedError("`map_elementwise` with a `pack` above 1")
-            return builder.emit("map", operands, types, [self.region(node.regions[0])]).results
+            return import_map(builder, operands, types, self.region(node.regions[0]))
+        if name == "tt.dot_scaled":
+            return import_scaled_dot(builder, node, operands)
         if name == "ub.poison":
             return builder.repeat(constant(0, types[0].element), types[0].shape)
         if name == "tt.extern_elementwise" and node.text("symbol").split()[0] == SORT_MARKER:
             return import_sort(builder, node, operands[0])
         if result := import_arithmetic(builder, node, operands):
             return result
-        raise UnsupportedError(_CONSTRUCTS.get(name, f"Triton's operation `{name}`"))
+        if name == "tt.elementwise_inline_asm":
+            raise UnsupportedError("inline assembly, which is code for a GPU")
+        raise UnsupportedError(f"Triton's operation `{name}`")
 
     def combine(self, node: Node, operands: list[Value]) -> list[Value]:
         first, axis = node.operand_types[0], node.integer("axis")

@@ -98,9 +98,10 @@ class Builder:
         type: Type | None = None,
         *,
         pure: bool = False,
+        **attributes: Any,
     ) -> Value:
         """Call a function of a support header. Without a type, the result means nothing."""
-        attributes = {"function": function, "header": header, "pure": pure}
+        attributes |= {"function": function, "header": header, "pure": pure}
         results = self.emit("call", operands, [type] if type else [], **attributes).results
         return results[0] if results else constant(0)
 

@@ -4,7 +4,7 @@ Besides those in `ELEMENTWISE`, the operations are, with their operands and [att
 
 Everywhere
     program_id, program_count [axis]
-    load address mask other [volatile, scratch];  store address value mask [scratch]
+    load address mask other [volatile];  store address value mask
     atomic address mask operands... [function];  print values... [format]
     if condition;  for start stop step initial...;  while initial...;  yield values...
 On blocks
@@ -14,6 +14,7 @@ On blocks
     reduce operands... [axis];  scan operands... [axis, reverse];  sort x;  histogram x mask
     dot a b c [sizes]: `c + a @ b`, with sizes (batch, m, n, k)
 In nests
+    load, store: also [scratch], or [access], which is equal in all copies of one access
     allocate [size]: the address of a buffer in scratch
     nest extents... [serial]: its region for each index, in any order unless it is serial
     accumulate address value [combiner]: the one way for a nest's iterations to meet

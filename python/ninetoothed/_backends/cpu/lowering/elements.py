@@ -40,6 +40,7 @@ class Elements(Cloner):
         super().__init__()
         self.plan = plan
         self.buffers: dict[Value, Buffer] = {}
+        self._accesses: dict[Operation, int] = {}
         self._computed: dict[tuple[Value, Index], Value] = {}
 
     def allocate(self, type: Type, fastest: int | None = None) -> Buffer:
@@ -92,6 +93,9 @@ class Elements(Cloner):
     def copy_of(self, value: Value) -> Buffer:
         return self.fill(self.allocate(value.type), value)
 
+    def number(self, access: Operation) -> int:
+        return self._accesses.setdefault(access, len(self._accesses))
+
     def define(self, value: Value, buffer: Buffer) -> None:
         if value.shape:
             self.buffers[value] = buffer
@@ -128,7 +132,8 @@ class Elements(Cloner):
             return self.inline(operation.regions[0], operands)
         types = [Type(result.element) for result in operation.results]
         if name in ("load", "store", "atomic", "print"):
-            return self.builder.emit(name, operands, types, **operation.attributes).results
+            attributes = {**operation.attributes, "access": self.number(operation)}
+            return self.builder.emit(name, operands, types, **attributes).results
         return [self.builder.apply(name, *operands, to=types[0].element, **operation.attributes)]
 
     def take(self, block: Value, position: Value) -> Value:

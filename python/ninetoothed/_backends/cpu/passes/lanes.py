@@ -84,6 +84,7 @@ class _Lanes:
         self.offset, self.count = offset, count
         self.totals = totals
         self.vectors: dict[Value, Value] = {}
+        self.access: int | None = None
 
     def first_lane(self, first: Value, step: Value) -> Value:
         offset = self.builder.apply("convert", self.offset, to=first.element)
@@ -102,7 +103,7 @@ class _Lanes:
 
     def emit(self, operation: Operation) -> None:
         builder, name, operands = self.builder, operation.name, operation.operands
-        builder.lines = operation.lines
+        builder.lines, self.access = operation.lines, operation.attributes.get("access")
         if name == "load":
             self.vectors[operation.result] = self.load(*operands)
         elif name == "store":
@@ -130,24 +131,22 @@ class _Lanes:
             return "contiguous", [start]
         return "strided", [start, form.stride]
 
+    def call(self, function: str, operands: list[Value], type: Type | None = None) -> Value:
+        access = self.access if "contiguous" in function else None
+        return self.builder.call(function, "memory", [*operands, self.count], type, access=access)
+
     def load(self, address: Value, mask: Value, other: Value) -> Value:
         kind, inputs = self.place(address, mask, other.element)
         function, type = f"load_{kind}<{other.element}, W>", Type(other.element, LANES)
         if kind in ("scattered", "masked"):
-            return self.builder.call(
-                function, "memory", [*inputs, self.vector(other), self.count], type
-            )
-        return self.when(
-            mask,
-            lambda: [self.builder.call(function, "memory", [*inputs, self.count], type)],
-            [self.vector(other)],
-        )[0]
+            return self.call(function, [*inputs, self.vector(other)], type)
+        return self.when(mask, lambda: [self.call(function, inputs, type)], [self.vector(other)])[0]
 
     def store(self, address: Value, value: Value, mask: Value) -> None:
         kind, inputs = self.place(address, mask, value.element)
 
         def emit() -> list[Value]:
-            self.builder.call(f"store_{kind}", "memory", [*inputs, value, self.count])
+            self.call(f"store_{kind}", [*inputs, value])
             return []
 
         self.when(TRUE if kind in ("scattered", "masked") else mask, emit, [])

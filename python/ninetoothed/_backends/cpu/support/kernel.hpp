@@ -34,8 +34,28 @@ NINETOOTHED_INLINE T argument(const u64 *arguments, int position) {
     return load<T>(reinterpret_cast<i64>(arguments + position));
 }
 
-template <void (&Program)(const u64 *, const Position &, i64)>
+// Where one access will be next. It predicts only once it has taken the same step twice.
+struct Stream {
+    i64 last, step, next;
+
+    NINETOOTHED_INLINE void track(i64 address) {
+        next = address + (address - last == step ? step : 0);
+        step = address - last;
+        last = address;
+    }
+
+    NINETOOTHED_INLINE void prefetch(i64 offset, i64 size) const {
+        __builtin_prefetch(reinterpret_cast<const void *>(next + offset * size));
+    }
+};
+
+template <void (&Program)(const u64 *, const Position &, i64, Stream *), int StreamCount>
 void run_programs(const u64 *arguments, const i64 *grid, i64 begin, i64 end, void *scratch) {
+    // An unmapped address is harmless to prefetch, but slow.
+    Stream streams[StreamCount + 1];
+    for (Stream &stream : streams) {
+        stream = {0, 0, reinterpret_cast<i64>(streams)};
+    }
     Position position{{i32(begin), 0, 0}, {i32(grid[0]), i32(grid[1]), i32(grid[2])}};
     if (begin >= grid[0]) {
         position.id[0] = begin % grid[0];
@@ -43,7 +63,7 @@ void run_programs(const u64 *arguments, const i64 *grid, i64 begin, i64 end, voi
         position.id[2] = begin / grid[0] / grid[1];
     }
     for (i64 index = begin; index < end; ++index) {
-        Program(arguments, position, reinterpret_cast<i64>(scratch));
+        Program(arguments, position, reinterpret_cast<i64>(scratch), streams);
         if (++position.id[0] < position.count[0]) {
             continue;
         }
@@ -71,6 +91,7 @@ struct NineToothedCpuKernel {
 #endif
 
 // It is weak, because two operators in one program may share a kernel.
-#define NINETOOTHED_KERNEL(program, scratch_size, cost)                                            \
+#define NINETOOTHED_KERNEL(program, streams, scratch_size, cost)                                   \
     extern "C" __attribute__((weak, visibility(NINETOOTHED_VISIBILITY)))                           \
-    const NineToothedCpuKernel NINETOOTHED_SYMBOL = {run_programs<program>, scratch_size, cost}
+    const NineToothedCpuKernel NINETOOTHED_SYMBOL = {run_programs<program, streams>, scratch_size, \
+                                                     cost}
