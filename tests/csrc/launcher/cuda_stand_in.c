@@ -1,0 +1,228 @@
+#include "cuda_stand_in.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
+enum { INVALID_HANDLE = 400, CONTEXT_IS_DESTROYED = 709 };
+
+/* Handles differ from indices, so that mixing them up shows. */
+enum { MAX_GPUS = 8, FIRST_HANDLE = 50, POOL = 4096 };
+
+typedef struct {
+    int gpu, destroyed;
+} Context;
+
+typedef struct {
+    char image[32], entry[32];
+    int shared_memory[MAX_GPUS];
+} Library;
+
+StandIn stand_in;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int gpu_count, architectures[MAX_GPUS];
+static Context primaries[MAX_GPUS], contexts[POOL], *streams[POOL];
+static Library libraries[POOL];
+static int context_count, stream_count, library_count;
+static __thread Context *stack[16];
+static __thread int depth;
+
+static int enter(void) {
+    pthread_mutex_lock(&mutex);
+    return ++stand_in.calls == stand_in.failing_call ? (int)stand_in.failing_status : 0;
+}
+
+static int leave(int status) {
+    pthread_mutex_unlock(&mutex);
+    return status;
+}
+
+/* Defines a function of the driver, whose body runs under the lock unless the call is to fail. */
+#define DRIVER(name, parameters, arguments)                                                        \
+    static int name##_body parameters;                                                             \
+    int name parameters {                                                                          \
+        const int status = enter();                                                                \
+        return leave(status ? status : name##_body arguments);                                     \
+    }                                                                                              \
+    static int name##_body parameters
+
+static Context *current(void) {
+    return depth > 0 ? stack[depth - 1] : NULL;
+}
+
+static int check_context(const Context *context) {
+    return !context ? INVALID_CONTEXT : context->destroyed ? CONTEXT_IS_DESTROYED : 0;
+}
+
+static int context_of(void *stream, Context **context) {
+    const uintptr_t offset = (uintptr_t)stream - (uintptr_t)streams;
+    if ((uintptr_t)stream > 2 && offset >= sizeof streams) {
+        return INVALID_HANDLE;
+    }
+    *context = (uintptr_t)stream > 2 ? *(Context **)stream : current();
+    return check_context(*context);
+}
+
+int cuGetErrorName(int status, const char **name) {
+    *name = status == INVALID_IMAGE ? "CUDA_ERROR_INVALID_IMAGE" : NULL;
+    return *name ? 0 : INVALID_VALUE;
+}
+
+/* These two put things back, so a caller has no answer to their failure. They never fail. */
+int cuCtxPopCurrent_v2(void **context) {
+    *context = stack[--depth];
+    return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device) {
+    pthread_mutex_lock(&mutex);
+    stand_in.primary_references -= device >= FIRST_HANDLE;
+    return leave(0);
+}
+
+DRIVER(cuInit, (unsigned flags), (flags)) {
+    const char *text = getenv("STAND_IN_GPUS") ? getenv("STAND_IN_GPUS") : "90";
+    int length;
+    for (gpu_count = 0; sscanf(text, "%d%n", &architectures[gpu_count], &length) == 1;
+         ++gpu_count) {
+        primaries[gpu_count].gpu = gpu_count;
+        text += length;
+    }
+    return flags ? INVALID_VALUE : gpu_count ? 0 : NO_DEVICE;
+}
+
+DRIVER(cuDeviceGetCount, (int *count), (count)) {
+    *count = gpu_count;
+    return 0;
+}
+
+DRIVER(cuDeviceGet, (int *device, int index), (device, index)) {
+    *device = FIRST_HANDLE + index;
+    return 0;
+}
+
+DRIVER(cuDeviceGetAttribute, (int *value, int attribute, int device), (value, attribute, device)) {
+    const int architecture = architectures[device - FIRST_HANDLE];
+    const int kibibytes = architecture == 80 ? 163 : architecture < 90 ? 99 : 227;
+    *value = attribute == 75   ? architecture / 10
+             : attribute == 76 ? architecture % 10
+             : attribute == 16 ? 132
+             : attribute == 97 ? 1024 * kibibytes
+                               : -1;
+    return *value < 0 ? INVALID_VALUE : 0;
+}
+
+DRIVER(cuDevicePrimaryCtxRetain, (void **context, int device), (context, device)) {
+    *context = &primaries[device - FIRST_HANDLE];
+    ++stand_in.primary_references;
+    return 0;
+}
+
+DRIVER(cuCtxCreate_v2, (void **context, unsigned flags, int device), (context, flags, device)) {
+    contexts[context_count].gpu = device - FIRST_HANDLE;
+    *context = stack[depth++] = &contexts[context_count++];
+    return flags ? INVALID_VALUE : 0;
+}
+
+DRIVER(cuCtxDestroy_v2, (void *context), (context)) {
+    ((Context *)context)->destroyed = 1;
+    depth -= context == current();
+    return 0;
+}
+
+DRIVER(cuCtxGetCurrent, (void **context), (context)) {
+    *context = current();
+    return 0;
+}
+
+DRIVER(cuCtxGetDevice, (int *device), (device)) {
+    *device = current() ? FIRST_HANDLE + current()->gpu : -1;
+    return check_context(current());
+}
+
+DRIVER(cuCtxPushCurrent_v2, (void *context), (context)) {
+    stack[depth++] = context;
+    return 0;
+}
+
+DRIVER(cuStreamCreate, (void **stream, unsigned flags), (stream, flags)) {
+    streams[stream_count] = current();
+    *stream = &streams[stream_count++];
+    return flags ? INVALID_VALUE : check_context(current());
+}
+
+DRIVER(cuStreamGetCtx, (void *stream, Context **context), (stream, context)) {
+    return context_of(stream, context);
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    static __thread int held;
+    const int previous = held;
+    held = *mode;
+    *mode = previous;
+    return 0;
+}
+
+DRIVER(cuLibraryLoadData, (Library * *library, const char *image), (library, image)) {
+    *library = &libraries[library_count++ % POOL];
+    memset(*library, 0, sizeof **library);
+    snprintf((*library)->image, sizeof(*library)->image, "%s", image);
+    ++stand_in.loaded_libraries;
+    return 0;
+}
+
+DRIVER(cuLibraryUnload, (Library * library), (library)) {
+    stand_in.loaded_libraries -= library != NULL;
+    return 0;
+}
+
+DRIVER(cuLibraryGetKernel, (Library * *kernel, Library *library, const char *name),
+       (kernel, library, name)) {
+    snprintf(library->entry, sizeof library->entry, "%s", name);
+    *kernel = library;
+    return 0;
+}
+
+DRIVER(cuKernelGetFunction, (Library * *function, Library *kernel), (function, kernel)) {
+    *function = kernel;
+    return strncmp(kernel->image, "bad", 3) == 0 ? INVALID_IMAGE : check_context(current());
+}
+
+DRIVER(cuKernelSetAttribute, (int attribute, int value, Library *kernel, int device),
+       (attribute, value, kernel, device)) {
+    kernel->shared_memory[device - FIRST_HANDLE] = value;
+    return attribute == 8 ? 0 : INVALID_VALUE;
+}
+
+DRIVER(cuLaunchKernel,
+       (Library * kernel, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned block_y,
+        unsigned block_z, int shared, void *stream, int64_t **parameters),
+       (kernel, x, y, z, threads, block_y, block_z, shared, stream, parameters)) {
+    Context *context;
+    const int status = context_of(stream, &context);
+    if (status) {
+        return status;
+    }
+    if (!x || !y || !z || x > INT32_MAX || y > 65535 || z > 65535 || block_y != 1 || block_z != 1 ||
+        (shared > 48 * 1024 && shared > kernel->shared_memory[context->gpu])) {
+        return INVALID_VALUE;
+    }
+    ++stand_in.launches;
+    stand_in.gpu = context->gpu;
+    stand_in.grid[0] = x;
+    stand_in.grid[1] = y;
+    stand_in.grid[2] = z;
+    stand_in.threads = threads;
+    stand_in.shared_memory = shared;
+    stand_in.context = context;
+    stand_in.stream = stream;
+    memcpy(stand_in.image, kernel->image, sizeof stand_in.image);
+    memcpy(stand_in.entry, kernel->entry, sizeof stand_in.entry);
+    for (int index = 0; index < stand_in.parameter_count; ++index) {
+        stand_in.parameters[index] = *parameters[index];
+    }
+    return 0;
+}

@@ -1,0 +1,39 @@
+/* A stand-in for libcuda.so.1 that runs nothing, but enforces the driver's rules and keeps notes.
+ *
+ * It has one GPU for each architecture in the variable STAND_IN_GPUS, which is "90" if unset. An
+ * image is any text; one that starts with "bad" is refused when it is first needed. */
+#ifndef NINETOOTHED_TESTS_CUDA_STAND_IN_H
+#define NINETOOTHED_TESTS_CUDA_STAND_IN_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    /* Set these: how many parameters a launch has, and which call of the driver is to fail. */
+    int64_t parameter_count, failing_call, failing_status;
+
+    int64_t calls, launches, loaded_libraries, primary_references;
+
+    /* The latest launch. */
+    int64_t gpu, grid[3], threads, shared_memory, parameters[16];
+    void *context, *stream;
+    char image[32], entry[32];
+} StandIn;
+
+extern StandIn stand_in;
+
+/* The rest are the driver's own. */
+int cuCtxCreate_v2(void **context, unsigned flags, int device);
+int cuCtxDestroy_v2(void *context);
+int cuCtxGetCurrent(void **context);
+int cuDeviceGet(int *device, int index);
+int cuStreamCreate(void **stream, unsigned flags);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

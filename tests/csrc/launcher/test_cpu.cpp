@@ -1,0 +1,100 @@
+// Running CPU kernels: threads, scratch and levels.
+#include "fill.hpp"
+
+#include <map>
+#include <mutex>
+#include <set>
+
+namespace {
+
+constexpr uint64_t scratch_size = 1000;
+
+std::mutex noting;
+// The end of each range that has run, by its beginning, and the scratch that they had.
+std::map<int64_t, int64_t> ranges;
+std::set<char *> scratches;
+
+void note(const uint64_t *arguments, const int64_t *grid, int64_t begin, int64_t end,
+          void *scratch) {
+    memset(scratch, 0, scratch_size);
+    fill_on_cpu(arguments, grid, begin, end, scratch);
+    const std::lock_guard<std::mutex> lock(noting);
+    ranges[begin] = end;
+    scratches.insert(static_cast<char *>(scratch));
+}
+
+void test_threads_take_contiguous_ranges_and_keep_their_scratch() {
+    Fill fill;
+    fill.cpu = {note, scratch_size, block};
+    std::vector<int32_t> out(1000 * block + 1);
+    for (const int value : {5, 6}) {
+        CHECK_SUCCESS(fill.run_on_cpu(out, value));
+        CHECK_EQUAL(std::count(out.begin(), out.end(), value), out.size());
+    }
+    int64_t next = 0;
+    for (const auto &[begin, end] : ranges) {
+        CHECK_EQUAL(begin, next);
+        next = end;
+    }
+    CHECK_EQUAL(next, 1001);
+    CHECK_EQUAL(ranges.size(), EXPECTED_THREADS);
+    CHECK_EQUAL(scratches.size(), EXPECTED_THREADS);
+    char *taken = nullptr;
+    for (char *scratch : scratches) {
+        CHECK(scratch >= taken);
+        CHECK_EQUAL(reinterpret_cast<uintptr_t>(scratch) % NINETOOTHED_CPU_SCRATCH_ALIGNMENT, 0);
+        taken = scratch + scratch_size;
+    }
+
+    ranges.clear();
+    out.resize(8 * block);
+    CHECK_SUCCESS(fill.run_on_cpu(out, 7));
+    CHECK_EQUAL(ranges.size(), 1);
+}
+
+void test_without_scratch_nothing_is_written() {
+    std::vector<int32_t> out(1000 * block, -1);
+    for (const uint64_t size : {uint64_t{1} << 60, uint64_t{1} << 63, UINT64_MAX}) {
+        Fill fill;
+        fill.cpu.scratch_size = size;
+        CHECK_FAILS(fill.run_on_cpu(out, 5), NINETOOTHED_INSUFFICIENT_WORKSPACE, "of scratch");
+    }
+    CHECK_EQUAL(std::count(out.begin(), out.end(), -1), out.size());
+
+    Fill fill;
+    fill.cpu = {note, scratch_size, block};
+    CHECK_SUCCESS(fill.run_on_cpu(out, 5));
+}
+
+template <int level>
+void write_level(const uint64_t *arguments, const int64_t *, int64_t, int64_t, void *) {
+    *reinterpret_cast<int32_t *>(arguments[0]) = level;
+}
+
+void test_the_best_level_that_was_built_and_can_run_is_chosen() {
+    const std::string name = ninetoothed_cpu_level();
+    const int allowed = name == "avx512" ? 2 : name == "avx2";
+    const NineToothedCpuKernel kernels[] = {
+        {write_level<0>, 0, 1}, {write_level<1>, 0, 1}, {write_level<2>, 0, 1}};
+    const auto chosen = [](std::vector<const NineToothedCpuKernel *> levels) {
+        Fill fill;
+        fill.levels = levels;
+        std::vector<int32_t> out = {-1};
+        fill.run_on_cpu(out, 0);
+        return out[0];
+    };
+    CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2}), allowed);
+    CHECK_EQUAL(chosen({kernels, nullptr, kernels + 2}), allowed == 2 ? 2 : 0);
+    CHECK_EQUAL(chosen({kernels}), 0);
+    CHECK_EQUAL(chosen({}), -1);
+    CHECK(strstr(ninetoothed_last_error(), "fill has no CPU code"));
+}
+
+} // namespace
+
+int main() {
+    RUN(test_threads_take_contiguous_ranges_and_keep_their_scratch);
+    RUN(test_without_scratch_nothing_is_written);
+    RUN(test_the_best_level_that_was_built_and_can_run_is_chosen);
+    return check_status();
+}
