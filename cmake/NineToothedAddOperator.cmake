@@ -38,11 +38,11 @@ function(ninetoothed_add_operator target)
     if(NOT DEFINED arg_NAME)
         set(arg_NAME "${target}")
     endif()
-    if(NOT arg_NAME MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
+    if(NOT arg_NAME MATCHES "^[A-Za-z_][A-Za-z0-9_]*$")
         message(
             FATAL_ERROR
             "${caller}: \"${arg_NAME}\" cannot prefix C names. Give a NAME of ASCII letters, "
-            "digits and underscores that starts with a letter."
+            "digits and underscores that does not start with a digit."
         )
     endif()
     # CMake's own variable may be OFF, which leaves the choice to us.
@@ -137,9 +137,9 @@ function(_ninetoothed_sweep)
     )
         string(TOLOWER "--${keyword}" option)
         string(REPLACE "_" "-" option "${option}")
-        if(NOT keyword IN_LIST flags)
-            list(TRANSFORM arg_${keyword} PREPEND "${option}=")
-            list(APPEND options ${arg_${keyword}})
+        if(DEFINED arg_${keyword} AND NOT keyword IN_LIST flags)
+            list(TRANSFORM arg_${keyword} PREPEND "${option}=" OUTPUT_VARIABLE words)
+            list(APPEND options ${words})
         elseif(arg_${keyword} AND NOT keyword STREQUAL "STATIC")
             list(APPEND options ${option})
         endif()

@@ -16,6 +16,8 @@ def activated(python=sys.executable, **changes):
     path = os.pathsep.join([str(Path(python).parent), os.environ["PATH"]])
     # Without bytecode, stale bytecode would go unnoticed.
     environment = {**os.environ, "PATH": path, "PYTHONDONTWRITEBYTECODE": None, **changes}
+    if "HOME" in changes:  # A compiler cache would need it.
+        environment["CMAKE_C_COMPILER_LAUNCHER"] = None
     return {name: str(value) for name, value in environment.items() if value is not None}
 
 

@@ -1,0 +1,101 @@
+"""Run an operator's grid, and write its header and manifest. CMake runs this when configuring."""
+
+from __future__ import annotations
+
+import importlib.util
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from types import ModuleType
+
+from ninetoothed._backends import cpu, cuda
+from ninetoothed._emit import names, user_code
+from ninetoothed._emit.build_folder import BuildFolder, digest_of
+from ninetoothed._emit.grid import make_grid, parse_grid
+from ninetoothed._emit.header import header_text
+from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.sweep import Premake, check_name, parse_devices, sweep
+from ninetoothed._errors import UserError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--folder", type=Path, required=True)
+    parser.add_argument("--name", required=True)
+    origin = parser.add_mutually_exclusive_group(required=True)
+    origin.add_argument("--source", type=Path)
+    origin.add_argument("--module")
+    parser.add_argument("--premake", default="premake")
+    parser.add_argument("--grid")
+    parser.add_argument("--dtype-keys", default="ninetoothed")
+    parser.add_argument("--unchecked-shapes", action="store_true")
+    for option in ("--backends", "--cuda-architectures", "--compiler"):
+        parser.add_argument(option, action="append", default=[])
+    for option in ("--python-path", "--depends"):
+        parser.add_argument(option, action="append", default=[], type=Path)
+
+
+def run(arguments: Namespace) -> None:
+    name = check_name(arguments.name)
+    devices = parse_devices(arguments.backends)
+    targets = cuda.parse_architectures(arguments.cuda_architectures) if "cuda" in devices else ()
+    listed = None if arguments.grid is None else parse_grid(arguments.grid)
+    tools = [cuda.cuda_fingerprint()]
+    if "cpu" in devices:
+        tools += [cpu.backend_fingerprint(), cpu.Toolchain(tuple(arguments.compiler)).fingerprint]
+    digests = {str(file): digest_of(file) for file in arguments.depends}
+
+    if arguments.source:
+        module = user_code.import_source(arguments.source, arguments.python_path)
+    else:
+        module = user_code.import_module(arguments.module, arguments.python_path)
+    premake = _find_premake(module, arguments.premake)
+    with user_code.blamed_on_user():
+        listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
+        grid = make_grid(listed, arguments.dtype_keys.lower())
+    operator = sweep(name, premake, grid, devices, arguments.unchecked_shapes)
+
+    manifest = Manifest.of(operator, targets, arguments.compiler)
+    record = manifest.record
+    files = {*user_code.imported_files(), *arguments.depends, *_generator_files()}
+    variables = {
+        "sweep_devices": devices,
+        "sweep_names": [*names.exported_names(record), *(n for n, _ in names.named_keys(record))],
+        "sweep_inputs": sorted(map(str, files)),
+        "sweep_summary": [_summary(manifest)],
+    }
+    folder = BuildFolder(arguments.folder)
+    folder.write_inputs(digests | user_code.loaded_digests, tools)
+    folder.write_sweep(manifest, header_text(operator), variables)
+
+
+def _find_premake(module: ModuleType, name: str) -> Premake:
+    premake: Premake | None = getattr(module, name, None)
+    if callable(premake):
+        return premake
+    functions = [
+        key
+        for key, value in vars(module).items()
+        if callable(value) and getattr(value, "__module__", None) == module.__name__
+    ]
+    raise UserError(
+        f"{getattr(module, '__file__', None) or module.__name__} has no function named {name}. "
+        "Define one that returns (arrangement, application, tensors), or name one with PREMAKE. "
+        f"The module defines: {', '.join(functions) or 'nothing'}."
+    )
+
+
+def _generator_files() -> list[Path]:
+    """Those that only the compile step loads, which an upgrade changes too."""
+    backends = Path(cpu.__file__).parent.parent
+    files = [path for path in backends.rglob("*.*") if path.suffix in (".py", ".h", ".hpp")]
+    triton = importlib.util.find_spec("triton")
+    return [*files, Path(triton.origin)] if triton and triton.origin else files
+
+
+def _summary(manifest: Manifest) -> str:
+    points = len(manifest.record["points"])
+    devices: list[str] = [kernel.device for kernel in manifest.kernels]
+    parts = [f"{points} point{'s' * (points != 1)}"]
+    for device, where in (("cpu", "the CPU"), ("cuda", " ".join(map(str, manifest.targets)))):
+        if count := devices.count(device):
+            parts.append(f"{count} kernel{'s' * (count != 1)} for {where}")
+    return ", ".join(parts)

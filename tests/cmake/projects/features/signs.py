@@ -1,0 +1,1 @@
+SIGNS = {"add": 1, "subtract": -1}
