@@ -100,7 +100,7 @@ void Program::collapse(const Collapse &group, int64_t *registers) noexcept {
     // Merging is an option, so such dimensions stay as they are.
     int64_t count = 1, reach;
     for (int axis = 0; axis < rank; ++axis) {
-        vast |= __builtin_mul_overflow(count, shape[axis], &count) |
+        vast |= __builtin_mul_overflow(count, shape[axis], &count) ||
                 __builtin_mul_overflow(shape[axis], strides[axis], &reach);
     }
     if (empty) {
