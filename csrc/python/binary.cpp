@@ -1,5 +1,6 @@
 #include "python/binary.hpp"
 
+#include "core/array.hpp"
 #include "python/arrays.hpp"
 #include "python/binary_scalar.hpp"
 
@@ -17,7 +18,7 @@ constexpr int64_t elements_without_gil = 16384;
 
 // The functions of ninetoothed._results, which are kept for good.
 struct {
-    PyObject *new_numpy, *new_torch, *new_cupy, *adopt, *refuse_gradient, *note_write;
+    PyObject *find_makers, *new_cupy, *adopt, *refuse_gradient, *note_write;
 } helpers;
 
 template <typename... Objects>
@@ -111,6 +112,31 @@ Reference shape_tuple(const NineToothedArray &array) noexcept {
     return shape;
 }
 
+// A torch tensor if the model is one, else a NumPy array. A shape of None means like the model.
+Reference new_array(const Input &model, PyObject *shape, int dtype) noexcept {
+    static PyObject *known_makers[2][core::data_type_count];
+    const bool is_torch = model.view.library == Library::torch, is_like = shape == Py_None;
+    PyObject *&makers = known_makers[is_torch][dtype];
+    if (makers == nullptr) {
+        makers =
+            PyObject_CallFunction(helpers.find_makers, "si", is_torch ? "torch" : "numpy", dtype);
+        if (makers == nullptr) {
+            return nullptr;
+        }
+    }
+    PyObject *make = PyTuple_GET_ITEM(makers, is_like), *type = PyTuple_GET_ITEM(makers, 2);
+    if (!is_torch) {
+        // The last two are `order` and `subok`.
+        return is_like ? call(make, model.object, type, Py_None, Py_False)
+                       : call(make, shape, type);
+    }
+    // Each argument that torch has to parse shows, so the dtype is given only if it is new.
+    static PyObject *const keyword = Py_BuildValue("(N)", PyUnicode_InternFromString("dtype"));
+    PyObject *arguments[] = {model.object, is_like ? type : shape, type};
+    return Reference(PyObject_Vectorcall(make, arguments, is_like ? 1 : 2,
+                                         dtype == model.view.array.dtype ? nullptr : keyword));
+}
+
 Reference new_result(NineToothedBinaryOp op, const Input &a, const Input &b,
                      const Input *&model) noexcept {
     NineToothedArray result;
@@ -129,11 +155,14 @@ Reference new_result(NineToothedBinaryOp op, const Input &a, const Input &b,
     }
     const Reference shape =
         follows_layout(*model, result) ? Reference(Py_NewRef(Py_None)) : shape_tuple(result);
-    const Reference dtype(PyLong_FromLong(result.dtype));
-    PyObject *make = library == Library::torch  ? helpers.new_torch
-                     : library == Library::cupy ? helpers.new_cupy
-                                                : helpers.new_numpy;
-    return shape && dtype ? call(make, model->object, shape.get(), dtype.get()) : nullptr;
+    if (!shape) {
+        return nullptr;
+    }
+    if (library == Library::cupy) {
+        return Reference(PyObject_CallFunction(helpers.new_cupy, "OOi", model->object, shape.get(),
+                                               result.dtype));
+    }
+    return new_array(*model, shape.get(), result.dtype);
 }
 
 bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noexcept {
@@ -196,9 +225,9 @@ bool add_binary(PyObject *module) noexcept {
     const auto find = [&](PyObject *&helper, const char *name) {
         return (helper = PyObject_GetAttrString(results.get(), name)) != nullptr;
     };
-    return results && find(helpers.new_numpy, "new_numpy") &&
-           find(helpers.new_torch, "new_torch") && find(helpers.new_cupy, "new_cupy") &&
-           find(helpers.adopt, "adopt") && find(helpers.refuse_gradient, "refuse_gradient") &&
+    return results && find(helpers.find_makers, "find_makers") &&
+           find(helpers.new_cupy, "new_cupy") && find(helpers.adopt, "adopt") &&
+           find(helpers.refuse_gradient, "refuse_gradient") &&
            find(helpers.note_write, "note_write") && PyModule_AddFunctions(module, functions) == 0;
 }
 

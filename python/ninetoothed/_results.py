@@ -1,8 +1,4 @@
-"""What the extension asks of an array library when it runs a binary operator.
-
-A `new_` function makes the result: like `model`, but with the dtype whose code is `dtype`, and with
-`shape`. A shape of None means the model's own, in the model's order of axes.
-"""
+"""What the extension asks of an array library when it runs a binary operator."""
 
 from __future__ import annotations
 
@@ -12,43 +8,27 @@ from typing import Any
 
 from ninetoothed._dtypes import DATA_TYPES
 
-Shape = tuple[int, ...] | None
-
 # A library is imported only when one of its arrays turns up.
 _library = functools.cache(importlib.import_module)
 
 
-@functools.cache
-def _numpy_dtype(code: int) -> Any:
-    return _library("numpy").dtype(DATA_TYPES[code].name)
+def find_makers(library: str, dtype: int) -> tuple[Any, Any, Any]:
+    """Return NumPy's or torch's functions for a new array and for one like another, and a dtype.
+
+    The extension keeps the answer and calls them itself, since a Python frame would show in the
+    time of a small call.
+    """
+    module, name = _library(library), DATA_TYPES[dtype].name
+    if library == "torch":
+        return module.Tensor.new_empty, module.empty_like, getattr(module, name)
+    return module.empty, module.empty_like, module.dtype(name)
 
 
-@functools.cache
-def _torch_dtype(code: int) -> Any:
-    return getattr(_library("torch"), DATA_TYPES[code].name)
-
-
-def new_numpy(model: Any, shape: Shape, dtype: int) -> Any:
-    if shape is None:
-        return _library("numpy").empty_like(model, _numpy_dtype(dtype), subok=False)
-    return _library("numpy").empty(shape, _numpy_dtype(dtype))
-
-
-def new_torch(model: Any, shape: Shape, dtype: int) -> Any:
-    wanted = _torch_dtype(dtype)
-    # Each argument that torch has to parse shows in the time of a small call.
-    if model.dtype is wanted:
-        return _library("torch").empty_like(model) if shape is None else model.new_empty(shape)
-    if shape is None:
-        return _library("torch").empty_like(model, dtype=wanted)
-    return model.new_empty(shape, dtype=wanted)
-
-
-def new_cupy(model: Any, shape: Shape, dtype: int) -> Any:
+def new_cupy(model: Any, shape: tuple[int, ...] | None, dtype: int) -> Any:
+    """A shape of None means the model's own, in the model's order of axes."""
+    cupy, name = _library("cupy"), DATA_TYPES[dtype].name
     with model.device:
-        if shape is None:
-            return _library("cupy").empty_like(model, _numpy_dtype(dtype))
-        return _library("cupy").empty(shape, _numpy_dtype(dtype))
+        return cupy.empty_like(model, name) if shape is None else cupy.empty(shape, name)
 
 
 def adopt(model: Any, result: Any) -> Any:

@@ -54,7 +54,7 @@ def test_every_pair_of_bytes(runtime, dtype):
         check(runtime, op, dtype, values[:, None], dtype, values, dtype)
 
 
-@pytest.mark.parametrize("dtype", ["int16", "uint16", "int32", "uint32", "float32", "float64"])
+@pytest.mark.parametrize("dtype", [*reference.INTEGERS, "float32", "float64"])
 def test_quotients_beside_an_integer(runtime, dtype):
     """A rounded quotient is the first thing to go wrong there."""
     generator = np.random.default_rng(2)
@@ -66,26 +66,46 @@ def test_quotients_beside_an_integer(runtime, dtype):
     else:
         b = random_values(generator, dtype, 20000) >> generator.integers(0, 16, 20000).astype(dtype)
         b[b == 0] = 1
-        exact = np.iinfo(dtype).max // b * b
+        b = b >> 24 | 1 if b.itemsize == 8 else b
+        exact = min(np.iinfo(dtype).max, 2**51 - 2) // b * b
         a = np.stack([exact - 1, exact, exact + 1, -exact])
     for op in ("floor_div", "mod"):
         check(runtime, op, dtype, a, dtype, b, dtype)
 
 
-def test_float32_powers_over_the_whole_range(runtime):
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_over_the_whole_range(runtime, dtype):
+    generator, limits = np.random.default_rng(3), np.finfo(dtype)
+    wide = 2 ** generator.uniform(limits.minexp - limits.nmant, limits.maxexp - 1, 20000)
+    a = np.concatenate([wide, generator.normal(1, 1e-4, 20000), generator.uniform(0.5, 2, 40000)])
+    a = np.where(a.astype(dtype) == 1, 2, a).astype(dtype)
+    b = (generator.uniform(-1.25, 1.05, a.size) * limits.maxexp / np.log2(a)).astype(dtype)
+    check(runtime, "pow", dtype, a, dtype, b, dtype)
+    check(runtime, "pow", dtype, -a, dtype, np.round(b), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_angles_all_round(runtime, dtype):
     generator = np.random.default_rng(3)
-    wide, near_one = 2 ** generator.uniform(-149, 127, 50000), generator.normal(1, 1e-4, 50000)
-    a = np.concatenate([wide, near_one, generator.uniform(0.5, 2, 50000)]).astype("float32")
-    a[a == 1] = 2
-    b = (generator.uniform(-155, 132, a.size) / np.log2(a)).astype("float32")
-    check(runtime, "pow", "float32", a, "float32", b, "float32")
-    check(runtime, "pow", "float32", -a, "float32", np.round(b), "float32")
+    a, b = generator.normal(size=(2, 60000)).astype(dtype)
+    check(runtime, "atan2", dtype, a, dtype, b, dtype)
+    scales = 2 ** (generator.uniform(-0.6, 0.6, (2, a.size)) * np.finfo(dtype).maxexp)
+    check(
+        runtime,
+        "atan2",
+        dtype,
+        a * scales[0].astype(dtype),
+        dtype,
+        b * scales[1].astype(dtype),
+        dtype,
+    )
 
 
-def test_powers_that_a_float_can_hold_are_exact(runtime):
-    a, b = np.arange(-15, 16, dtype="float32")[:, None], np.arange(7, dtype="float32")
-    actual = runtime.apply("pow", "float32", a, "float32", b, "float32")
-    assert np.array_equal(actual, a.astype("int64") ** b.astype("int64"))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_that_a_float_can_hold_are_exact(runtime, dtype):
+    a, b = np.arange(-15, 16)[:, None], np.arange(7)
+    actual = runtime.apply("pow", dtype, a.astype(dtype), dtype, b.astype(dtype), dtype)
+    assert np.array_equal(actual, a**b)
 
 
 def test_any_byte_but_zero_is_true(runtime):

@@ -1,7 +1,8 @@
-// Vectors of 16 bytes, which every processor has, are enough here to keep up with memory.
 #include "binary/cpu/copy.hpp"
 
-#include <ninetoothed/detail/elements.hpp>
+#include "cpu/level.hpp"
+
+#include <ninetoothed/detail/binary_loop.hpp>
 
 #include <utility>
 
@@ -10,52 +11,12 @@ namespace {
 
 using detail::load, detail::store;
 
+// Vectors of 16 bytes, which every processor has, are enough here to keep up with memory.
 template <typename T>
-struct Copier {
-    typedef T Vector __attribute__((vector_size(copy_overshoot)));
+struct Transposer {
+    typedef T Vector __attribute__((vector_size(16)));
     static constexpr int64_t size = sizeof(T);
     static constexpr int lanes = sizeof(Vector) / size;
-
-    static void fill(char *buffer, int64_t bytes, const char *element) {
-        const Vector repeated = Vector{} + load<T>(element);
-        for (int64_t offset = 0; offset < bytes; offset += sizeof(Vector)) {
-            store(buffer + offset, repeated);
-        }
-    }
-
-    NINETOOTHED_INLINE static void copy_line(char *__restrict to, int64_t to_step,
-                                             const char *__restrict from, int64_t from_step,
-                                             int64_t count) {
-#pragma GCC unroll 4
-        for (int64_t index = 0; index < count; ++index) {
-            store(to + index * to_step, load<T>(from + index * from_step));
-        }
-    }
-
-    [[gnu::noinline]] static void copy(char *to, Pitch to_pitch, const char *from, Pitch from_pitch,
-                                       Extent extent) {
-        // Short rows are copied a column at a time, so that the inner loop is the long one.
-        if (extent.columns < extent.rows && extent.columns < 8) {
-            std::swap(extent.rows, extent.columns);
-            std::swap(to_pitch.row, to_pitch.column);
-            std::swap(from_pitch.row, from_pitch.column);
-        }
-        const int64_t step = to_pitch.column == size ? from_pitch.column : 0;
-        for (int64_t row = 0; row < extent.rows; ++row) {
-            char *to_row = to + row * to_pitch.row;
-            const char *from_row = from + row * from_pitch.row;
-            // The compiler vectorises the common steps, once it knows them.
-            if (step == size) {
-                std::memcpy(to_row, from_row, extent.columns * size);
-            } else if (step == -size) {
-                copy_line(to_row, size, from_row, -size, extent.columns);
-            } else if (step == 2 * size) {
-                copy_line(to_row, size, from_row, 2 * size, extent.columns);
-            } else {
-                copy_line(to_row, to_pitch.column, from_row, from_pitch.column, extent.columns);
-            }
-        }
-    }
 
     template <int First, int... Lane>
     NINETOOTHED_INLINE static Vector interleave(Vector even, Vector odd,
@@ -93,8 +54,8 @@ struct Copier {
     }
 
     // Each column is a short run of memory, which the hardware would not fetch ahead by itself.
-    static void transpose(char *buffer, int64_t row_pitch, const char *array, int64_t column_pitch,
-                          Extent extent) {
+    [[gnu::noinline]] static void transpose(char *buffer, int64_t row_pitch, const char *array,
+                                            int64_t column_pitch, Extent extent) {
         constexpr int columns_ahead = 16;
         // The last square overlaps its neighbour, so that nothing is left over.
         const auto next = [](int64_t index, int64_t end) {
@@ -116,52 +77,113 @@ struct Copier {
             }
         }
     }
+};
 
-    static void gather(char *buffer, int64_t row_pitch, const char *array, Pitch pitch,
-                       Extent extent) {
-        if (pitch.column == 0) {
-            for (int64_t row = 0; row < extent.rows; ++row) {
-                fill(buffer + row * row_pitch, extent.columns * size, array + row * pitch.row);
+template <typename T, int Elements>
+using Step = std::integral_constant<int64_t, Elements * int64_t{sizeof(T)}>;
+
+// A step is an `int64_t`, or a `Step` that the compiler can vectorise for.
+template <typename T, typename ToStep, typename FromStep>
+NINETOOTHED_INLINE void copy_rows(char *__restrict to, int64_t to_row, ToStep to_step,
+                                  const char *__restrict from, int64_t from_row, FromStep from_step,
+                                  Extent extent) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+        for (int64_t column = 0; column < extent.columns; ++column) {
+            store(to + row * to_row + column * to_step,
+                  load<T>(from + row * from_row + column * from_step));
+        }
+    }
+}
+
+template <typename T>
+[[gnu::noinline]] void copy_any(char *to, Pitch to_pitch, const char *from, Pitch from_pitch,
+                                Extent extent) {
+    // Short rows are copied a column at a time, so that the inner loop is the long one.
+    if (extent.columns < extent.rows && extent.columns < 8) {
+        std::swap(extent.rows, extent.columns);
+        std::swap(to_pitch.row, to_pitch.column);
+        std::swap(from_pitch.row, from_pitch.column);
+    }
+    if (to_pitch.column != sizeof(T) || from_pitch.column != sizeof(T)) {
+        return copy_rows<T>(to, to_pitch.row, to_pitch.column, from, from_pitch.row,
+                            from_pitch.column, extent);
+    }
+    for (int64_t row = 0; row < extent.rows; ++row) {
+        std::memcpy(to + row * to_pitch.row, from + row * from_pitch.row,
+                    extent.columns * sizeof(T));
+    }
+}
+
+template <typename T>
+void scatter(char *array, Pitch pitch, const char *buffer, Extent extent) {
+    constexpr int64_t size = sizeof(T);
+    copy_any<T>(array, pitch, buffer, {extent.columns * size, size}, extent);
+}
+
+template <typename T, int VectorBytes>
+NINETOOTHED_INLINE void repeat(char *buffer, int64_t bytes, const char *element) {
+    typedef T Vector __attribute__((vector_size(VectorBytes)));
+    const Vector repeated = Vector{} + load<T>(element);
+    for (int64_t offset = 0; offset < bytes; offset += VectorBytes) {
+        std::memcpy(buffer + offset, &repeated, VectorBytes);
+    }
+}
+
+// It stores vectors as wide as the kernel loads, or each load would wait for every earlier store.
+template <typename T>
+struct Repeat {
+    template <typename Isa>
+    NINETOOTHED_INLINE static void run(char *buffer, int64_t bytes, const char *element) {
+        repeat<T, Isa::vector_bytes>(buffer, bytes, element);
+    }
+};
+
+template <typename T>
+struct Gather {
+    template <typename Isa>
+    NINETOOTHED_INLINE static void run(char *buffer, int64_t row_pitch, const char *array,
+                                       const Pitch &array_pitch, Extent extent) {
+        constexpr int64_t size = sizeof(T), side = Transposer<T>::lanes;
+        const Pitch pitch = array_pitch;
+        const auto copy_if_step_is = [&](auto step) {
+            const bool applies = pitch.column == step && extent.columns >= 16;
+            if (applies) {
+                copy_rows<T>(buffer, row_pitch, Step<T, 1>{}, array, pitch.row, step, extent);
             }
-        } else if (pitch.row == size && extent.rows >= lanes && extent.columns >= lanes) {
-            transpose(buffer, row_pitch, array, pitch.column, extent);
-        } else {
-            copy(buffer, {row_pitch, size}, array, pitch, extent);
+            return applies;
+        };
+
+        if (pitch.column == 0 && extent.columns * size <= 16) {
+            for (int64_t row = 0; row < extent.rows; ++row) {
+                repeat<T, 16>(buffer + row * row_pitch, 16, array + row * pitch.row);
+            }
+        } else if (pitch.column == 0) {
+            for (int64_t row = 0; row < extent.rows; ++row) {
+                repeat<T, Isa::vector_bytes>(buffer + row * row_pitch, extent.columns * size,
+                                             array + row * pitch.row);
+            }
+        } else if (pitch.row == size && extent.rows >= side && extent.columns >= side) {
+            Transposer<T>::transpose(buffer, row_pitch, array, pitch.column, extent);
+        } else if (!copy_if_step_is(Step<T, -1>{}) && !copy_if_step_is(Step<T, 2>{}) &&
+                   !copy_if_step_is(Step<T, 3>{})) {
+            copy_any<T>(buffer, {row_pitch, size}, array, pitch, extent);
         }
     }
 };
 
-template <typename Action>
-void with_copier(int element_size, Action action) {
-    switch (element_size) {
-    case 1:
-        return action(Copier<uint8_t>{});
-    case 2:
-        return action(Copier<uint16_t>{});
-    case 4:
-        return action(Copier<uint32_t>{});
-    default:
-        return action(Copier<uint64_t>{});
-    }
+template <typename T>
+Copies make_copies() noexcept {
+    const int level = static_cast<int>(cpu::level());
+    return {detail::Levels<Gather<T>, decltype(Copies::gather)>::at(level), scatter<T>,
+            detail::Levels<Repeat<T>, decltype(Copies::repeat)>::at(level)};
 }
 
 } // namespace
 
-void gather(char *buffer, int64_t row_pitch, const char *array, Pitch pitch, Extent extent,
-            int element_size) noexcept {
-    with_copier(element_size,
-                [&](auto copier) { copier.gather(buffer, row_pitch, array, pitch, extent); });
-}
-
-void scatter(char *array, Pitch pitch, const char *buffer, Extent extent,
-             int element_size) noexcept {
-    const Pitch dense = {extent.columns * element_size, element_size};
-    with_copier(element_size,
-                [&](auto copier) { copier.copy(array, pitch, buffer, dense, extent); });
-}
-
-void fill(char *buffer, int64_t bytes, const char *element, int element_size) noexcept {
-    with_copier(element_size, [&](auto copier) { copier.fill(buffer, bytes, element); });
+const Copies &find_copies(int element_size) noexcept {
+    static const Copies copies[] = {make_copies<uint8_t>(), make_copies<uint16_t>(),
+                                    make_copies<uint32_t>(), make_copies<uint64_t>()};
+    return copies[__builtin_ctz(element_size)];
 }
 
 } // namespace ninetoothed::binary

@@ -23,7 +23,7 @@ NineToothedResult run(const Plan &plan, const Pointers &operands, NineToothedStr
     if (schedule.single_run) {
         const DefaultFloatMode float_mode;
         schedule.kernel.run(pointers.c, pointers.a, pointers.b, plan.element_count,
-                            {{1, 0}, {1, 0}, plan.custom ? plan.custom->context : nullptr});
+                            {{1, 0}, {1, 0}, false, plan.custom ? plan.custom->context : nullptr});
     } else {
         run_tiles(plan, schedule, pointers);
     }

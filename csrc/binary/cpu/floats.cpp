@@ -16,11 +16,11 @@ NINETOOTHED_FUNCTOR(Minimum, (a < b) | (a != a) ? a : b);
 // Takes a function's quick form, then its exact one for each element where that gave NaN. Which
 // form an element gets depends on that element alone.
 template <typename T>
-struct MendedBlocks : detail::Block<detail::Operand<T>, detail::Operand<T>, detail::Operand<T>> {
+struct MendedBlocks : SameTypeBlock<T> {
     template <typename Isa, typename Function>
     NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b, Function function) {
         constexpr int length = MendedBlocks::length;
-        constexpr bool quick = Function::template has_quick<Isa, T>;
+        constexpr bool quick = Isa::has_fma;
         T results[length];
         int unsure_count = length;
         if constexpr (quick) {

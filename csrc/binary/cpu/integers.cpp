@@ -21,32 +21,40 @@ NINETOOTHED_FUNCTOR(Or, a | b);
 NINETOOTHED_FUNCTOR(Xor, a ^ b);
 
 // A count that is negative or too great shifts every bit out.
-NINETOOTHED_FUNCTOR(ShiftLeft, (Wrapping<T>{a} << (b & (bit_count<T> - 1))) &
-                                   (b < bit_count<T> ? ~Wrapping<T>{0} : 0));
-
-struct ShiftRight {
+template <bool Left>
+struct Shift {
     template <typename T>
     NINETOOTHED_INLINE T operator()(T a, T b) const {
         const bool all_out = static_cast<Signless<T>>(b) >= bit_count<T>;
-        const T shifted = a >> (all_out ? T{bit_count<T> - 1} : b);
-        return std::is_unsigned_v<T> && all_out ? 0 : shifted;
+        const T count = all_out ? T{bit_count<T> - 1} : b;
+        if constexpr (sizeof(T) >= 4) {
+            a = Left ? a << count : a >> count;
+        } else {
+            // Few vector units shift narrow lanes each by its own count, so go bit by bit.
+#pragma GCC unroll 4
+            for (int bit = 1; bit < bit_count<T>; bit *= 2) {
+                const T shifted = Left ? a << bit : a >> bit;
+                a = static_cast<T>(count & bit) != 0 ? shifted : a;
+            }
+        }
+        return std::is_unsigned_v<T> && all_out ? 0 : a;
     }
 };
 
 // No vector unit divides integers. But a float with more digits than the operands cannot round a
 // quotient across an integer, so it truncates to the right one.
-template <typename T>
+template <bool FitsDouble, typename T>
 NINETOOTHED_INLINE T truncated_quotient(T a, T b) {
     if constexpr (sizeof(T) <= 2) {
         return static_cast<int32_t>(static_cast<float>(a) / static_cast<float>(b));
-    } else if constexpr (sizeof(T) == 4) {
+    } else if constexpr (FitsDouble) {
         return static_cast<T>(static_cast<double>(a) / static_cast<double>(b));
     } else {
         return a / b;
     }
 }
 
-template <bool Remainder>
+template <bool Remainder, bool FitsDouble = true>
 struct FloorDivision {
     template <typename T>
     NINETOOTHED_INLINE T operator()(T a, T b) const {
@@ -54,7 +62,7 @@ struct FloorDivision {
         // Dividing by 0 traps, as may dividing by -1. Both go through 1, which leaves no remainder.
         const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);
         const T divisor = b + (b == 0 ? 1 : 0) + (negates ? 2 : 0);
-        Bits quotient = truncated_quotient(a, divisor);
+        Bits quotient = truncated_quotient<FitsDouble>(a, divisor);
         const T left = static_cast<Bits>(a) - quotient * static_cast<Bits>(divisor);
         Bits below_zero = 0;
         if constexpr (std::is_signed_v<T>) {
@@ -69,9 +77,32 @@ struct FloorDivision {
     }
 };
 
+// Most 64-bit integers would fit in a double. A block of such takes the same way as the others.
+template <typename T>
+struct DivisionBlocks : SameTypeBlock<T> {
+    template <typename Isa, bool Remainder>
+    NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b,
+                                       FloorDivision<Remainder> divide) {
+        if constexpr (sizeof(T) == 8) {
+            constexpr uint64_t offset = std::is_signed_v<T> ? uint64_t{1} << 51 : 0;
+            uint64_t all = 0;
+            NINETOOTHED_VECTORIZE
+            for (int index = 0; index < DivisionBlocks::length; ++index) {
+                all |= (detail::load<uint64_t>(a + 8 * index) + offset) |
+                       (detail::load<uint64_t>(b + 8 * index) + offset);
+            }
+            if (all >> 52 != 0) {
+                return SameTypeBlock<T>::template run<Isa>(c, a, b,
+                                                           FloorDivision<Remainder, false>{});
+            }
+        }
+        SameTypeBlock<T>::template run<Isa>(c, a, b, divide);
+    }
+};
+
 // By repeated squaring, on a whole block at once, until its greatest exponent is used up.
 template <typename T>
-struct PowerBlocks : detail::Block<detail::Operand<T>, detail::Operand<T>, detail::Operand<T>> {
+struct PowerBlocks : SameTypeBlock<T> {
     using Bits = Signless<T>;
 
     template <typename Isa, typename Unused>
@@ -112,9 +143,9 @@ Kernel integer_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
     case NINETOOTHED_OP_MUL:
         return make_kernel<Multiply, Bits>(level);
     case NINETOOTHED_OP_FLOOR_DIV:
-        return make_kernel<FloorDivision<false>, T>(level, 4);
+        return make_block_kernel<DivisionBlocks<T>, FloorDivision<false>>(level, 4);
     case NINETOOTHED_OP_MOD:
-        return make_kernel<FloorDivision<true>, T>(level, 4);
+        return make_block_kernel<DivisionBlocks<T>, FloorDivision<true>>(level, 4);
     case NINETOOTHED_OP_POW:
         return make_block_kernel<PowerBlocks<T>, Multiply>(level, 4);
     case NINETOOTHED_OP_MAX:
@@ -128,9 +159,9 @@ Kernel integer_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
     case NINETOOTHED_OP_XOR:
         return make_kernel<Xor, Bits>(level);
     case NINETOOTHED_OP_SHL:
-        return make_kernel<ShiftLeft, Bits>(level);
+        return make_kernel<Shift<true>, Bits>(level);
     case NINETOOTHED_OP_SHR:
-        return make_kernel<ShiftRight, T>(level);
+        return make_kernel<Shift<false>, T>(level);
     default:
         return {};
     }

@@ -19,21 +19,24 @@ struct Kernel {
     // Roughly how many additions one element is worth.
     int8_t cost;
 
-    // Takes any count.
+    // Takes any count, and any alignment of `c`.
     void run(char *c, const char *a, const char *b, int64_t count,
              const detail::LoopOptions &options) const noexcept {
-        const int64_t whole = count & -int64_t{multiple};
-        if (whole > 0) {
-            loop(c, a, b, whole, options);
-        }
-        if (whole < count) {
-            run_padded(c + whole * c_size, a + whole * a_size * options.a.step,
-                       b + whole * b_size * options.b.step, static_cast<int>(count - whole));
+        const bool aligned = reinterpret_cast<uintptr_t>(c) % detail::block_bytes == 0;
+        if ((count & (multiple - 1)) == 0 && (aligned || (count <= multiple && !options.streams))) {
+            loop(c, a, b, count, options);
+        } else if (count < multiple) {
+            run_padded(c, a, b, static_cast<int>(count), options);
+        } else {
+            run_ragged(c, a, b, count, options);
         }
     }
 
-    // A remainder is padded to a block, so that every element meets the same instructions.
-    void run_padded(char *c, const char *a, const char *b, int count) const noexcept;
+    // Even a lone element is computed as part of a block, so all meet the same instructions.
+    void run_padded(char *c, const char *a, const char *b, int count,
+                    const detail::LoopOptions &options) const noexcept;
+    void run_ragged(char *c, const char *a, const char *b, int64_t count,
+                    const detail::LoopOptions &options) const noexcept;
 };
 
 // Each takes two inputs of one dtype. GT and GE have no loops: swap the inputs of LT and LE.

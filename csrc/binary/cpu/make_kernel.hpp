@@ -7,6 +7,9 @@
 
 namespace ninetoothed::binary {
 
+template <typename T>
+using SameTypeBlock = detail::Block<detail::Operand<T>, detail::Operand<T>, detail::Operand<T>>;
+
 template <typename Blocks, typename Function>
 struct WholeBlocks {
     template <typename Isa>
@@ -19,8 +22,7 @@ struct WholeBlocks {
 template <typename Blocks, typename Function>
 Kernel make_block_kernel(cpu::Level level, int8_t cost) noexcept {
     using Loops = detail::Levels<WholeBlocks<Blocks, Function>>;
-    static constexpr detail::Loop loops[] = {Loops::baseline, Loops::avx2, Loops::avx512};
-    return {loops[static_cast<int>(level)],
+    return {Loops::at(static_cast<int>(level)),
             Blocks::length,
             Blocks::c_size,
             Blocks::a_size,

@@ -10,12 +10,15 @@ namespace ninetoothed::binary {
 namespace {
 
 // With nothing in a buffer, a tile is only the unit that threads share.
-constexpr int64_t direct_tile_elements = 4096;
+constexpr int64_t direct_tile_elements = 8192;
 
 // A row of fewer elements is not worth a call of the kernel.
 constexpr int64_t short_row = 16;
 
 constexpr int64_t cache_line = 64;
+
+// Less than this is likely to be near at hand, where prefetching only gets in the way.
+constexpr int64_t least_prefetched_bytes = 4 << 20;
 
 Kernel find_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept {
     if (is_comparison(op)) {
@@ -95,10 +98,14 @@ bool is_dense(const Lane &lane, int64_t columns) noexcept {
     return has_dense_rows(lane) && lane.pitch.row == columns * lane.element_size;
 }
 
+int widest_size(const Schedule &schedule) noexcept {
+    return std::max({schedule.c.element_size, schedule.a.element_size, schedule.b.element_size});
+}
+
 // Packing saves a call and a remainder for each row, but copies the operands that are not dense.
 // An input with one row for all is copied only once.
 bool packing_pays(const Schedule &schedule, int64_t columns) noexcept {
-    if (2 * columns > max_buffered_run) {
+    if (4 * columns * widest_size(schedule) > small_tile_bytes) {
         return false;
     }
     const auto is_free = [&](const Lane &lane) {
@@ -126,8 +133,7 @@ Extent transposed_tile(const Schedule &schedule, Extent whole, int64_t &buffer_c
     const int64_t capacity = (tile_buffer_bytes / schedule.buffer_count - 2 * cache_line) / size;
     // Rows of a buffer are an odd number of lines apart, so that they do not share cache sets.
     const int64_t line = cache_line / size;
-    const int64_t widest =
-        whole.rows < short_row ? max_buffered_run : std::max<int64_t>(128, 4 * line);
+    const int64_t widest = whole.rows < short_row ? 512 : std::max<int64_t>(128, 4 * line);
     const int64_t columns = std::min(whole.columns, widest);
     buffer_columns = ((columns + line - 1) / line | 1) * line;
     int64_t rows = capacity / buffer_columns;
@@ -139,16 +145,12 @@ void choose_tile(Schedule &schedule, Extent whole, bool transposed) noexcept {
     const int64_t columns = whole.columns;
     schedule.packed =
         whole.rows > 1 && (transposed ? columns < short_row : packing_pays(schedule, columns));
-    bool uses_buffer = false;
+    bool copies = false;
     schedule.buffer_count = 0;
     for (Lane *lane : {&schedule.c, &schedule.a, &schedule.b}) {
         lane->access = choose_access(*lane, schedule.packed, columns);
-        const bool converts = lane->conversion.loop != nullptr;
-        uses_buffer |=
-            lane->access == Access::buffered || (lane->access == Access::direct && converts);
-        if (lane != &schedule.c && lane->access == Access::buffered) {
-            ++schedule.buffer_count;
-        }
+        copies |= lane->access == Access::buffered;
+        schedule.buffer_count += lane != &schedule.c && lane->access == Access::buffered;
     }
     schedule.buffer_count = std::max(1, schedule.buffer_count);
 
@@ -156,7 +158,10 @@ void choose_tile(Schedule &schedule, Extent whole, bool transposed) noexcept {
         schedule.tile = transposed_tile(schedule, whole, schedule.buffer_columns);
         return;
     }
-    const int64_t elements = uses_buffer ? max_buffered_run : direct_tile_elements;
+    int64_t elements = direct_tile_elements;
+    if (copies) {
+        elements = schedule.converts ? max_converted_run : small_tile_bytes / widest_size(schedule);
+    }
     int64_t rows = std::max<int64_t>(1, elements / columns);
     if (schedule.packed) {
         // If it can be, a packed tile is whole blocks.
@@ -170,29 +175,28 @@ void choose_tile(Schedule &schedule, Extent whole, bool transposed) noexcept {
 }
 
 // A few thousand bytes ahead in the order of the walk, which after a short row is some rows down.
-int64_t choose_lookahead(const Schedule &schedule, const Lane &lane, Extent whole,
-                         bool transposed) noexcept {
+int64_t choose_lookahead(const Schedule &schedule, const Lane &lane, Extent whole) noexcept {
     constexpr int64_t distance = 4096;
-    const int64_t row_bytes = (transposed ? schedule.tile : whole).columns * lane.element_size;
-    if (lane.access != Access::direct) {
+    if (lane.access != Access::direct || schedule.total_bytes < least_prefetched_bytes) {
         return 0;
     }
-    if (row_bytes > 2 * distance || whole.rows == 1) {
+    const Extent tile = schedule.tile;
+    const int64_t row_bytes = tile.columns * lane.element_size;
+    if (tile.rows < short_row && tile.columns < whole.columns) {
+        return std::min(distance, row_bytes * (tile.rows > 1 ? 1 : 8));
+    }
+    if (row_bytes > distance || whole.rows == 1) {
         return distance;
     }
-    return std::min((distance + row_bytes - 1) / row_bytes, whole.rows) * lane.pitch.row;
+    return std::min((distance + row_bytes - 1) / row_bytes, whole.rows - 1) * lane.pitch.row;
 }
 
-int64_t count_streamed_bytes(const Plan &plan, const Schedule &schedule) noexcept {
-    const int64_t run = schedule.tile.columns * (schedule.packed ? schedule.tile.rows : 1);
-    if (schedule.c.access != Access::direct || run * schedule.c.element_size < 4 * cache_line) {
-        return 0;
-    }
+int64_t count_bytes(const Plan &plan) noexcept {
     int64_t bytes = 0;
     for (int operand = 0; operand < operand_count; ++operand) {
-        bytes += std::min(plan.spans[operand].end - plan.spans[operand].begin,
-                          std::min(plan.element_count, core::max_array_bytes / 8) *
-                              plan.element_size(operand));
+        const int64_t span = plan.spans[operand].end - plan.spans[operand].begin;
+        bytes += std::min(span / plan.element_size(operand), plan.element_count) *
+                 plan.element_size(operand);
     }
     return bytes;
 }
@@ -226,11 +230,16 @@ void make_schedule(const Plan &plan, Schedule &schedule) noexcept {
     }
 
     const Extent whole = {row_axis < 0 ? 1 : plan.walk.shape[row_axis], plan.walk.shape[last]};
+    schedule.converts =
+        schedule.c.conversion.loop || schedule.a.conversion.loop || schedule.b.conversion.loop;
+    schedule.total_bytes = count_bytes(plan);
     choose_tile(schedule, whole, transposed);
-    for (Lane *lane : {&schedule.c, &schedule.a, &schedule.b}) {
-        lane->lookahead = choose_lookahead(schedule, *lane, whole, transposed);
-    }
-    schedule.streamed_bytes = count_streamed_bytes(plan, schedule);
+    schedule.a.lookahead = choose_lookahead(schedule, schedule.a, whole);
+    schedule.b.lookahead = choose_lookahead(schedule, schedule.b, whole);
+    // The lines at the ends of a run cannot be streamed, so a short run would gain nothing.
+    const int64_t run = schedule.tile.columns * (schedule.packed ? schedule.tile.rows : 1);
+    schedule.may_stream =
+        schedule.c.access == Access::direct && run * schedule.c.element_size >= 4 * cache_line;
 }
 
 } // namespace ninetoothed::binary

@@ -11,8 +11,11 @@
 
 namespace ninetoothed::binary {
 
-// The most elements in one call of a kernel that has an operand in a buffer.
-constexpr int max_buffered_run = 512;
+// The most elements that are converted at a time.
+constexpr int max_converted_run = 512;
+
+// The most bytes of one operand in a tile that is copied, unless it is transposed.
+constexpr int small_tile_bytes = 4096;
 
 // The stack that each thread sets aside for the inputs' tiles.
 constexpr int tile_buffer_bytes = 36 * 1024;
@@ -50,8 +53,11 @@ struct Schedule {
     int64_t buffer_columns;
     // How many equal parts the tile buffer is cut into.
     int buffer_count;
-    // The bytes of all three operands, or 0 if the output cannot be streamed.
-    int64_t streamed_bytes;
+    // Whether any operand has a conversion.
+    bool converts;
+    bool may_stream;
+    // Of all three operands.
+    int64_t total_bytes;
 };
 
 void make_schedule(const Plan &plan, Schedule &schedule) noexcept;

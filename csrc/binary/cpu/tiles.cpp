@@ -9,11 +9,11 @@
 namespace ninetoothed::binary {
 namespace {
 
-constexpr int run_buffer_bytes = 8 * max_buffered_run;
+constexpr int run_buffer_bytes = 8 * max_converted_run;
 
-void convert(const Kernel &conversion, char *to, const char *from, int64_t count,
-             int64_t lookahead) noexcept {
-    conversion.run(to, from, from, count, {{1, lookahead}, {1, lookahead}, nullptr});
+void convert(const Kernel &conversion, char *to, const char *from, int64_t count, int64_t lookahead,
+             bool streams = false) noexcept {
+    conversion.run(to, from, from, count, {{1, lookahead}, {1, lookahead}, streams, nullptr});
 }
 
 // Gives the kernel one input, a run at a time. Both buffers remember what they hold, so an input
@@ -21,7 +21,8 @@ void convert(const Kernel &conversion, char *to, const char *from, int64_t count
 class Input {
 public:
     Input(const Schedule &schedule, const Lane &lane, int kernel_size, char *tile_buffer) noexcept
-        : lane_(lane), kernel_size_(kernel_size), tile_buffer_(tile_buffer),
+        : lane_(lane), gather_(find_copies(lane.element_size).gather),
+          repeat_(find_copies(kernel_size).repeat), tile_buffer_(tile_buffer),
           row_pitch_(lane.access == Access::buffered ? schedule.buffer_columns * lane.element_size
                                                      : lane.pitch.row) {
         const Kernel &kernel = schedule.kernel;
@@ -33,15 +34,12 @@ public:
         return {lane_.access != Access::uniform, lane_.conversion.loop ? 0 : lane_.lookahead};
     }
 
-    // The bytes from one element of a run to the next.
-    int step() const noexcept { return lane_.access == Access::uniform ? 0 : kernel_size_; }
-
     void start_tile(const char *data, Extent extent) noexcept {
         if (lane_.access != Access::buffered) {
             tile_ = data;
         } else if (data != gathered_ || extent.rows > gathered_extent_.rows ||
                    extent.columns > gathered_extent_.columns) {
-            gather(tile_buffer_, row_pitch_, data, lane_.pitch, extent, lane_.element_size);
+            gather_(tile_buffer_, row_pitch_, data, lane_.pitch, extent);
             tile_ = tile_buffer_;
             gathered_ = data;
             gathered_extent_ = extent;
@@ -49,9 +47,9 @@ public:
         }
     }
 
-    const char *run(int64_t row, int64_t count) noexcept {
-        const char *data = tile_ + row * row_pitch_;
+    const char *run(int64_t row, int64_t first, int64_t count) noexcept {
         const bool uniform = lane_.access == Access::uniform;
+        const char *data = tile_ + row * row_pitch_ + (uniform ? 0 : first * lane_.element_size);
         if (!uniform && lane_.conversion.loop == nullptr) {
             return data;
         }
@@ -74,11 +72,12 @@ private:
             convert(lane_.conversion, converted, element, 1, 0);
             element = converted;
         }
-        fill(run_buffer_, block_bytes_, element, kernel_size_);
+        repeat_(run_buffer_, block_bytes_, element);
     }
 
     const Lane &lane_;
-    const int kernel_size_;
+    decltype(Copies::gather) gather_;
+    decltype(Copies::repeat) repeat_;
     int block_bytes_;
 
     // The tile, in the array's own type: in the array, or gathered into the buffer.
@@ -102,45 +101,45 @@ public:
           a_(schedule, schedule.a, schedule.kernel.a_size, tile_buffer_),
           b_(schedule, schedule.b, schedule.kernel.b_size,
              tile_buffer_ + (schedule.buffer_count - 1) * tile_buffer_bytes / 2),
-          options_{a_.options(), b_.options(), plan.custom ? plan.custom->context : nullptr} {}
+          options_{a_.options(), b_.options(), streams && !schedule.c.conversion.loop,
+                   plan.custom ? plan.custom->context : nullptr} {}
 
     void compute_tile(char *c, const char *a, const char *b, Extent extent) noexcept {
         a_.start_tile(a, extent);
         b_.start_tile(b, extent);
-        const Extent run = {schedule_.packed ? extent.rows : 1, extent.columns};
-        const int64_t count = run.rows * run.columns;
         const Lane &output = schedule_.c;
+        const Extent run = {schedule_.packed ? extent.rows : 1, extent.columns};
         for (int64_t row = 0; row < extent.rows; row += run.rows) {
             char *c_run = c + row * output.pitch.row;
-            const char *a_run = a_.run(row, count), *b_run = b_.run(row, count);
-            if (streams_) {
-                stream(c_run, a_run, b_run, count);
-            } else if (output.access == Access::direct) {
-                compute(c_run, a_run, b_run, count);
+            if (output.access == Access::direct) {
+                compute_run(c_run, row, run.rows * run.columns);
             } else {
-                compute(scatter_buffer_, a_run, b_run, count);
-                scatter(c_run, output.pitch, scatter_buffer_, run, output.element_size);
+                compute_run(scatter_buffer_, row, run.rows * run.columns);
+                find_copies(output.element_size).scatter(c_run, output.pitch, scatter_buffer_, run);
             }
         }
     }
 
 private:
-    void compute(char *c, const char *a, const char *b, int64_t count) noexcept {
-        const Kernel &conversion = schedule_.c.conversion;
-        schedule_.kernel.run(conversion.loop ? result_buffer_ : c, a, b, count, options_);
-        if (conversion.loop != nullptr) {
-            convert(conversion, c, result_buffer_, count, 0);
+    void compute_run(char *c, int64_t row, int64_t count) noexcept {
+        if (!schedule_.converts) {
+            schedule_.kernel.run(c, a_.run(row, 0, count), b_.run(row, 0, count), count, options_);
+            return;
         }
-    }
-
-    void stream(char *c, const char *a, const char *b, int64_t count) noexcept {
-        const int size = schedule_.c.element_size;
-        const int64_t piece = StreamingWriter::max_piece >> __builtin_ctz(size);
-        for (int64_t done = 0; done < count; done += piece) {
-            const int length = static_cast<int>(std::min(piece, count - done));
-            compute(writer_.begin_piece(c + done * size), a + done * a_.step(),
-                    b + done * b_.step(), length);
-            writer_.end_piece(length * size);
+        // Conversions go piece by piece. The first piece ends on a line of `c`, and so all do.
+        const Lane &output = schedule_.c;
+        const int64_t into_line = reinterpret_cast<uintptr_t>(c) % detail::block_bytes;
+        int64_t end =
+            max_converted_run - (count > max_converted_run ? into_line / output.element_size : 0);
+        for (int64_t first = 0; first < count; first = end, end += max_converted_run) {
+            const int64_t length = std::min(end, count) - first;
+            char *c_piece = c + first * output.element_size;
+            schedule_.kernel.run(output.conversion.loop ? result_buffer_ : c_piece,
+                                 a_.run(row, first, length), b_.run(row, first, length), length,
+                                 options_);
+            if (output.conversion.loop != nullptr) {
+                convert(output.conversion, c_piece, result_buffer_, length, 0, streams_);
+            }
         }
     }
 
@@ -150,8 +149,7 @@ private:
     Input a_, b_;
     const detail::LoopOptions options_;
     alignas(64) char result_buffer_[run_buffer_bytes];
-    alignas(64) char scatter_buffer_[run_buffer_bytes];
-    StreamingWriter writer_;
+    alignas(64) char scatter_buffer_[small_tile_bytes];
 };
 
 // Counts through the tiles in the order of the walk, without dividing.
@@ -233,7 +231,8 @@ void run_tiles(const Plan &plan, const Schedule &schedule, const Pointers &point
         std::min<int64_t>(cpu::thread_count(plan.element_count, schedule.kernel.cost), tile_count));
     // In place, the output's lines have just been read, so ordinary stores cost nothing more.
     const bool in_place = pointers.c == pointers.a || pointers.c == pointers.b;
-    const bool streams = !in_place && streaming_pays(schedule.streamed_bytes, threads);
+    const bool streams =
+        !in_place && schedule.may_stream && streaming_pays(schedule.total_bytes, threads);
 
     cpu::parallel_for(tile_count, threads, [&](int64_t begin, int64_t end, int) {
         const DefaultFloatMode float_mode;
@@ -243,6 +242,9 @@ void run_tiles(const Plan &plan, const Schedule &schedule, const Pointers &point
             worker.compute_tile(pointers.c + cursor.offset(schedule.c),
                                 pointers.a + cursor.offset(schedule.a),
                                 pointers.b + cursor.offset(schedule.b), cursor.extent());
+        }
+        if (streams) {
+            finish_streaming();
         }
     });
 }

@@ -17,6 +17,8 @@ struct LoopInput {
 
 struct LoopOptions {
     LoopInput a, b;
+    // Whether to write whole blocks past the cache. `c` is then a multiple of `block_bytes`.
+    bool streams;
     const void *context;
 };
 

@@ -35,19 +35,30 @@
 namespace ninetoothed::detail {
 
 struct Baseline {
-    static constexpr int float16_lanes = 0;
+    static constexpr int vector_bytes = 16, float16_lanes = 0;
 #if defined(__FP_FAST_FMA) || defined(__aarch64__)
     static constexpr bool has_fma = true;
 #else
     static constexpr bool has_fma = false;
 #endif
+
+    static void stream(void *to, const void *from) {
+#ifdef __x86_64__
+        _mm_stream_si128(static_cast<__m128i *>(to), *static_cast<const __m128i *>(from));
+#else
+        std::memcpy(to, from, vector_bytes);
+#endif
+    }
 };
 
 #ifdef __x86_64__
 struct Avx2 {
-    static constexpr int float16_lanes = 8;
+    static constexpr int vector_bytes = 32, float16_lanes = 8;
     static constexpr bool has_fma = true;
 
+    [[NINETOOTHED_TARGET_AVX2]] static void stream(void *to, const void *from) {
+        _mm256_stream_si256(static_cast<__m256i *>(to), *static_cast<const __m256i *>(from));
+    }
     [[NINETOOTHED_TARGET_AVX2]] static void widen(float *to, const void *from) {
         _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i *>(from))));
     }
@@ -59,9 +70,12 @@ struct Avx2 {
 
 // The masks select every lane. Without one, GCC 12 warns about its own header.
 struct Avx512 {
-    static constexpr int float16_lanes = 16;
+    static constexpr int vector_bytes = 64, float16_lanes = 16;
     static constexpr bool has_fma = true;
 
+    [[NINETOOTHED_TARGET_AVX512]] static void stream(void *to, const void *from) {
+        _mm512_stream_si512(static_cast<__m512i *>(to), *static_cast<const __m512i *>(from));
+    }
     [[NINETOOTHED_TARGET_AVX512]] static void widen(float *to, const void *from) {
         const __m256i halves = _mm256_loadu_si256(static_cast<const __m256i *>(from));
         _mm512_storeu_ps(to, _mm512_maskz_cvtph_ps(0xffff, halves));
@@ -161,38 +175,49 @@ NINETOOTHED_INLINE void run_blocks(char *&c, const char *&a, const char *&b, int
                                    const LoopOptions &options, const Function &function) {
     constexpr int a_bytes = Blocks::length * Blocks::a_size;
     constexpr int b_bytes = Blocks::length * Blocks::b_size;
+    constexpr int c_bytes = Blocks::length * Blocks::c_size;
     const LoopInput a_input = options.a, b_input = options.b;
+    const bool streams = options.streams;
+    alignas(block_bytes) char staged[c_bytes];
     for (; count >= Blocks::length; count -= Blocks::length) {
         prefetch<a_bytes>(a, a_input.lookahead);
         prefetch<b_bytes>(b, b_input.lookahead);
-        Blocks::template run<Isa>(c, a, b, function);
-        c += Blocks::length * Blocks::c_size;
+        Blocks::template run<Isa>(streams ? staged : c, a, b, function);
+        if (streams) {
+#pragma GCC unroll 4
+            for (int offset = 0; offset < c_bytes; offset += Isa::vector_bytes) {
+                Isa::stream(c + offset, staged + offset);
+            }
+        }
+        c += c_bytes;
         a += a_input.step * a_bytes;
         b += b_input.step * b_bytes;
     }
 }
 
-// A `Loop` for each level, from `Body::run<Isa>`, which takes a loop's arguments.
-template <typename Body>
-struct Levels {
-    [[gnu::flatten]] static void baseline(char *c, const char *a, const char *b, int64_t count,
-                                          const LoopOptions &options) {
-        Body::template run<Baseline>(c, a, b, count, options);
+// One function for each level, made from `Body::run<Isa>`.
+template <typename Body, typename Function = Loop>
+struct Levels;
+
+template <typename Body, typename... Parameters>
+struct Levels<Body, void (*)(Parameters...)> {
+    [[gnu::flatten]] static void baseline(Parameters... arguments) {
+        Body::template run<Baseline>(arguments...);
     }
 
 #ifdef __x86_64__
-    [[gnu::flatten, NINETOOTHED_TARGET_AVX2]] static void
-    avx2(char *c, const char *a, const char *b, int64_t count, const LoopOptions &options) {
-        Body::template run<Avx2>(c, a, b, count, options);
+    [[gnu::flatten, NINETOOTHED_TARGET_AVX2]] static void avx2(Parameters... arguments) {
+        Body::template run<Avx2>(arguments...);
     }
 
-    [[gnu::flatten, NINETOOTHED_TARGET_AVX512]] static void
-    avx512(char *c, const char *a, const char *b, int64_t count, const LoopOptions &options) {
-        Body::template run<Avx512>(c, a, b, count, options);
+    [[gnu::flatten, NINETOOTHED_TARGET_AVX512]] static void avx512(Parameters... arguments) {
+        Body::template run<Avx512>(arguments...);
     }
 #else
-    static constexpr Loop avx2 = baseline, avx512 = baseline;
+    static constexpr auto avx2 = baseline, avx512 = baseline;
 #endif
+
+    static auto at(int level) { return level == 0 ? baseline : level == 1 ? avx2 : avx512; }
 };
 
 } // namespace ninetoothed::detail
