@@ -20,6 +20,15 @@ def number(x):
     return tl.where(x == x, x, 7.0)
 
 @triton.jit
+def unflatten(index, rank, size, stride, other_stride):
+    offset = index * 0
+    for _ in range(1, rank):
+        quotient = index // size
+        offset += (index - quotient * size) * stride
+        index, size, stride = quotient, size * 0 + 1000000, other_stride
+    return offset + index * stride
+
+@triton.jit
 def sum_and_max(a, b, c, d):
     return a + c, tl.maximum(b, d)
 """
@@ -86,6 +95,7 @@ class RandomKernel:
         common = self.random.choice(list(DTYPES))
         self.dtypes = [self.random.choice([common, common, *DTYPES][:5]) for _ in range(4)]
         kinds = ["dense", "dense", "rows", "transposed", "strided", "reversed", "flat", "halves"]
+        kinds += ["looped"]
         self.layouts = [self.random.choice(kinds) for _ in range(4)]
         if self.random.random() < 0.5:
             self.layouts[2], self.dtypes[2] = self.layouts[0], self.dtypes[0]
@@ -102,6 +112,7 @@ class RandomKernel:
             "strided": "rows * r# + columns * c#",
             "reversed": "rows * n - columns",
             "flat": f"{flat} // n * r# + {flat} % n * c#",
+            "looped": f"unflatten({flat}.to(tl.int64), 2 + shift, n, c#, r#.to(tl.int64))",
             "halves": f"{flat} // n * r# + {flat} % n",
             "row": "rows * 0 + columns",
             "column": "rows + columns * 0",
@@ -183,7 +194,7 @@ class RandomKernel:
 
     def _strides(self, layout, m, n):
         gap = self.random.randrange(3)
-        if layout in ("strided", "flat"):
+        if layout in ("strided", "flat", "looped"):
             options = [(n + gap, 1), (1, m + gap), (2 * n, 2), (-n, -1), (n, -1)]
             return self.random.choice(options)
         return {

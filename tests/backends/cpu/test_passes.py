@@ -10,6 +10,7 @@ from ninetoothed._backends.cpu.lowering import lower
 from ninetoothed._backends.cpu.passes.carried_offsets import carry_offsets
 from ninetoothed._backends.cpu.passes.cost import estimate_cost
 from ninetoothed._backends.cpu.passes.fusion import plan_fusion, plan_without_fusion
+from ninetoothed._backends.cpu.passes.index_loops import sink_index_loops
 from ninetoothed._backends.cpu.passes.prefetch import add_prefetches
 from ninetoothed._backends.cpu.passes.scratch import assign_scratch
 from ninetoothed._backends.cpu.passes.simplify import simplify
@@ -38,7 +39,7 @@ def imported(body):
 
 
 def lowered(body):
-    kernel = carry_offsets(simplify(imported(body)))
+    kernel = sink_index_loops(carry_offsets(simplify(imported(body))))
     return lower(kernel, plan_fusion(kernel))
 
 
@@ -146,6 +147,19 @@ def test_affine_accesses_are_contiguous_and_unmasked(offset):
     assert not remarks
 
 
+def test_a_loop_over_dimensions_is_followed_once_for_each_run():
+    body = "offset = i * 0\nfor _ in range(n):\n    offset += i % n\n    i //= n\n    n += 1\n"
+    counts = census(vectorized(body + "tl.store(y + offset * n, 1.0)")[0])
+    assert (counts["store_strided"], counts["store_scattered"], counts["allocate"]) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(("limit", "is_shared"), [("n", True), ("rows", False)])
+def test_rows_share_their_runs_if_they_can(limit, is_shared):
+    body = f"rows = tl.arange(0, 4)[:, None]\ntl.store(y + rows * n + i, 1.0, i < {limit})"
+    (runs,) = find(vectorized(body)[0], "runs")
+    assert bool(find(runs, "for")) == is_shared
+
+
 def test_the_vector_axis_is_the_contiguous_one():
     body = "tl.store(y + tl.arange(0, 32)[:, None] + tl.arange(0, 32)[None, :] * n, 1.0)"
     assert census(vectorized(body)[0])["store_contiguous"] == 1
@@ -177,8 +191,15 @@ def test_padding_is_computed_once():
 def test_the_busiest_loop_prefetches_each_array_once():
     kernel, _ = vectorized(SOFTMAX)
     assert add_prefetches(kernel) == 2
-    (host,) = (each for each in find(kernel, "vectors") if census(each)["streams[0].prefetch"])
-    assert census(host)["exp"] == census(host)["streams[1].prefetch"] == 1
+    (host,) = (each for each in find(kernel, "vectors") if census(each)["prefetch"])
+    assert (census(host)["exp"], census(host)["prefetch"]) == (1, 2)
+
+
+def test_a_product_prefetches_its_next_tiles():
+    kernel, _ = vectorized(MATMUL)
+    assert add_prefetches(kernel) == census(kernel)["track_row"] == 2
+    (dot,) = (each for each in find(kernel, "call") if census(each)["dot"])
+    assert dot.operands[3:] == [stream.result for stream in find(kernel, "stream")]
 
 
 def test_the_cost_follows_the_work():

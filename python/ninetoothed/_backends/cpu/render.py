@@ -125,6 +125,9 @@ class _Renderer:
             self.quote(operation)
             if operation.regions:
                 getattr(self, f"render_{operation.name}")(operation, *operation.regions)
+            elif operation.name == "stream":
+                position = operation.attributes["position"]
+                self.names[operation.result] = f"streams[{position}]"
             elif operation.name == "local":
                 self.headers.add(operation.attributes["header"])
                 name, type = self.name(operation.result), operation.attributes["type"]
@@ -215,9 +218,6 @@ class _Renderer:
         with self.braces(f"for (i64 {start} = 0; {start} < {self[operation.operands[0]]};)"):
             self.body(body)
             self.row(f"{start} += {self[body.yielded[0]]};")
-
-    def render_scope(self, operation: Operation, body: Block) -> None:
-        self.body(body)
 
     def render_lanes(self, operation: Operation, body: Block) -> None:
         self.headers.add("memory")

@@ -24,9 +24,9 @@ In nests
     local operands... [type, header]: an object of one, for calls to work on
 On vectors
     runs extent: its region gets a start, and yields how many elements it handled
-    scope: its region, once
+    stream [position]: the state of a prefetcher, which lasts from one program to the next
     lanes [widest]: a scope in which a vector has as many lanes as fit for that element size
-    vectors length: its region gets an offset and a count of lanes
+    vectors length [extent]: its region gets an offset and a count of lanes
 """
 
 from __future__ import annotations

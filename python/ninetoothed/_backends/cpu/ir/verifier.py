@@ -160,8 +160,8 @@ _RULES: dict[str, Callable[[Operation], bool]] = {
     "overlap": lambda each: _types(each.operands) == [_INDEX, _CONDITION] * 2,
     "runs": lambda each: _has_signature(each.regions[0], [_INDEX], [_INDEX]),
     "print": _one_shape,
-    **dict.fromkeys(("program_id", "program_count", "allocate"), lambda e: not e.operands),
     **dict.fromkeys(
-        ("yield", "histogram", "call", "local", "scope", "lanes", "vectors"), lambda _: True
+        ("program_id", "program_count", "allocate", "stream"), lambda e: not e.operands
     ),
+    **dict.fromkeys(("yield", "histogram", "call", "local", "lanes", "vectors"), lambda _: True),
 }

@@ -83,7 +83,7 @@ class Run:
     def leave_to_lanes(self, operation: Operation) -> None:
         name = operation.name
         if name not in ELEMENTWISE and name != "load" and name not in SINKS:
-            raise NotVectorizableError(f"it holds an `{name}` or a loop for each element")
+            raise NotVectorizableError("each element has a branch or a loop of its own")
         self.varying.append(operation)
         inherited = [self.causes[each] for each in operation.operands if each in self.causes]
         for result in operation.results:
@@ -152,29 +152,37 @@ class Run:
             self.length = self.builder.call(function, "runs", inputs, Type("i64"), pure=True)
 
     def follow_loop(self, loop: Operation, forms: list[Affine]) -> list[Affine] | None:
-        """Run an inner loop once for the whole run, carrying each integer's step beside it."""
-        if any(form.step for form in forms[:3]):
+        """Run an inner loop once for the whole run, carrying steps beside the values."""
+        if any(form.step for form in forms[:3]) or self.causes.keys() & _inputs(loop):
             return None
-        body, kinds = loop.regions[0], [result.type.is_integer for result in loop.results]
+        body, stepping = loop.regions[0], [form.step is not None for form in forms[3:]]
 
         def flatten(carried: Iterable[Affine]) -> list[Value]:
-            pairs = zip(carried, kinds, strict=True)
+            pairs = zip(carried, stepping, strict=True)
             return [v for f, steps in pairs for v in ((f.first, f.stride) if steps else (f.first,))]
 
         def gather(values: Iterable[Value]) -> list[Affine]:
             items = iter(values)
-            return [Affine(next(items), next(items) if steps else None) for steps in kinds]
+            return [Affine(next(items), next(items) if steps else None) for steps in stepping]
 
-        initial = [self.length, *flatten(forms[3:])]
-        with self.builder.region(value.type for value in (forms[0].first, *initial)) as copy:
-            counter, length, *carried = copy.arguments
-            known = dict(zip(body.arguments, [Affine(counter), *gather(carried)], strict=True))
-            inner = Run(self.builder, self.forms | known, length)
-            inner.analyse(body.operations[:-1])
-            yielded = [form for value in body.yielded if (form := inner.form(value))]
-            if inner.varying or len(yielded) < len(kinds) or self.causes.keys() & _inputs(loop):
-                return None
-            self.builder.finish([inner.length, *flatten(yielded)])
+        # A value that starts without a step may gain one, and then the body is tried again.
+        while True:
+            initial = [self.length, *flatten(forms[3:])]
+            with self.builder.region(value.type for value in (forms[0].first, *initial)) as copy:
+                counter, length, *carried = copy.arguments
+                known = dict(zip(body.arguments, [Affine(counter), *gather(carried)], strict=True))
+                inner = Run(self.builder, self.forms | known, length)
+                inner.analyse(body.operations[:-1])
+                if inner.varying:
+                    return None
+                yielded = [inner.forms.get(value, Affine(value)) for value in body.yielded]
+                self.builder.finish([inner.length, *flatten(yielded)])
+            needed = [
+                old or new.step is not None for old, new in zip(stepping, yielded, strict=True)
+            ]
+            if needed == stepping:
+                break
+            stepping = needed
         operands = [*(form.first for form in forms[:3]), *initial]
         types = [value.type for value in initial]
         self.length, *results = self.builder.emit("for", operands, types, [copy]).results

@@ -23,7 +23,10 @@ def _cost(operation: Operation) -> int:
         return int(batch * m * n * k // _MULTIPLICATIONS_PER_ELEMENT)
     if name in ELEMENTWISE:
         return count * ELEMENTWISE[name].cost // 16 if operation.result.type.is_float else 0
-    if name in ("sort", "scan", "atomic", "histogram", "map"):
+    if (
+        name in ("sort", "scan", "atomic", "histogram", "map")
+        and "indexing" not in operation.attributes
+    ):
         return count * 8
     return -(-count // 2) if name in ("load", "store", "reduce") else 0
 

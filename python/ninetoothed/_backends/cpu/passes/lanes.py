@@ -26,7 +26,8 @@ def accumulate_scalar(builder: Builder, address: Value, value: Value, combiner: 
     builder.emit("store", [address, builder.apply(combiner, total, value), TRUE], scratch=True)
 
 
-def emit_lanes(run: Run) -> None:
+def emit_lanes(run: Run, extent: int) -> None:
+    """`extent` is that of the whole axis, or 0 if it is not known."""
     builder = run.builder
     operations = [each for each in run.varying if not _accumulate_at_once(run, each)]
     if not operations:
@@ -41,7 +42,7 @@ def emit_lanes(run: Run) -> None:
             lanes = _Lanes(run, totals, *body.arguments)
             for operation in operations:
                 lanes.emit(operation)
-        builder.emit("vectors", [run.length], [], [body])
+        builder.emit("vectors", [run.length], [], [body], extent=extent)
         for operation, accumulator in totals.items():
             address, value = operation.operands
             total = builder.call("total_of", "reduce", [accumulator], value.type)

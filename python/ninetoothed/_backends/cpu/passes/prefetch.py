@@ -1,25 +1,39 @@
-"""Fetches the next program's memory while this one computes.
+"""Fetches the memory of the next program, or of a loop's next step, while this one computes.
 
-A program reads, computes and writes in separate loops, and so would leave the memory idle most of
-the time. Each long, contiguous access gets a stream, which learns how far it moves from one
-program to the next. The busiest loop then prefetches for all the streams.
+A kernel reads, computes and writes in separate loops, and so would leave the memory idle most of
+the time. Each contiguous access gets a stream, which learns how far it moves each time. The busiest
+loop prefetches for the long rows, and a product of matrices for the tiles that it is fed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ninetoothed._backends.cpu.ir import ELEMENTWISE, SIZES, Block, Builder, Operation, constant
+from ninetoothed._backends.cpu.ir import (
+    ELEMENTWISE,
+    SIZES,
+    Block,
+    Builder,
+    Operation,
+    Type,
+    Value,
+    constant,
+)
 
-_SHORTEST_EXTENT = 256
+_SHORTEST_ROW = 256
 _MOST_STREAMS = 8
+_REPEATING = ("for", "while")
 
 
 @dataclass(frozen=True)
 class _Loop:
     scope: Block
     vectors: Operation
+
+    @property
+    def extent(self) -> int:
+        return int(self.vectors.attributes["extent"])
 
     @property
     def body(self) -> Block:
@@ -33,42 +47,60 @@ class _Loop:
 
 def add_prefetches(kernel: Block) -> int:
     """In place. Returns the number of streams."""
-    count = 0
-    repeated = [kernel, *(e.regions[-1] for e in kernel.walk() if e.name in ("for", "while"))]
+    streams = _Streams()
+    repeated = [kernel, *(e.regions[-1] for e in kernel.walk() if e.name in _REPEATING)]
     for block in repeated:
-        loops = list(_long_loops(block, 0))
-        tracked = set()
+        loops: list[_Loop] = []
+        for operation in block.operations:
+            if _is_dot(operation):
+                operation.operands += [stream for stream, _ in streams.track(loops, "track_row")]
+                loops = []
+            elif not any(map(_is_dot, operation.walk())):
+                loops += (loop for region in operation.regions for loop in _loops(region, ()))
+        rows = [loop for loop in _loops(block, _REPEATING) if loop.extent >= _SHORTEST_ROW]
+        for stream, size in streams.track(rows, "track"):
+            body = max(rows, key=lambda loop: loop.work).body
+            _insert(body, -1, "prefetch", [stream, body.arguments[0], constant(size)])
+    kernel.operations[:0] = streams.builder.block.operations
+    return len(streams.tracked)
+
+
+def _is_dot(operation: Operation) -> bool:
+    return bool(operation.attributes.get("function", "").startswith("dot<"))
+
+
+def _loops(block: Block, skipped: tuple[str, ...]) -> Iterator[_Loop]:
+    for operation in block.operations:
+        if operation.name == "vectors":
+            yield _Loop(block, operation)
+        elif operation.name not in skipped:
+            for region in operation.regions:
+                yield from _loops(region, skipped)
+
+
+def _insert(block: Block, position: int, function: str, operands: list[Value]) -> None:
+    builder = Builder()
+    builder.call(function, "prefetch", operands)
+    block.operations.insert(position, builder.block.operations[0])
+
+
+class _Streams:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.tracked: set[int] = set()
+
+    def track(self, loops: Iterable[_Loop], function: str) -> Iterator[tuple[Value, int]]:
+        """Give a stream to each access that has none yet, and yield it with its element's size."""
         for loop in loops:
             for access in list(loop.body.walk()):
                 number = access.attributes.get("access")
-                if number is not None and number not in tracked and count < _MOST_STREAMS:
-                    tracked.add(number)
-                    _add_stream(count, access, loop, max(loops, key=lambda each: each.work))
-                    count += 1
-    return count
-
-
-def _long_loops(block: Block, extent: int) -> Iterator[_Loop]:
-    """The vector loops that run once for each time that the block does, or once for each run."""
-    for operation in block.operations:
-        if operation.name == "vectors":
-            if (operation.operands[0].literal or extent) >= _SHORTEST_EXTENT:
-                yield _Loop(block, operation)
-        elif operation.name not in ("for", "while"):
-            inner = operation.operands[0].literal or 0 if operation.name == "runs" else extent
-            for region in operation.regions:
-                yield from _long_loops(region, inner)
-
-
-def _add_stream(number: int, access: Operation, loop: _Loop, host: _Loop) -> None:
-    first = access.operands[0].operands_if("add")
-    if not first:
-        return
-    builder = Builder()
-    builder.call(f"streams[{number}].track", "kernel", first[:1])
-    loop.scope.operations.insert(0, builder.block.operations.pop())
-
-    element = (access.results[0] if access.results else access.operands[1]).element
-    operands = [host.body.arguments[0], constant(SIZES[element])]
-    builder.call(f"streams[{number}].prefetch", "kernel", operands)
-    host.body.operations.insert(-1, builder.block.operations.pop())
+                if number is None or number in self.tracked or len(self.tracked) == _MOST_STREAMS:
+                    continue
+                position = len(self.tracked)
+                self.tracked.add(number)
+                stream = self.builder.emit("stream", [], [Type("i64")], position=position).result
+                size = SIZES[(access.results or access.operands[1:])[0].element]
+                # The access is at the start of its run, plus the loop's offset.
+                starts = access.operands[0].operands_if("add")[:1] or [constant(0)]
+                _insert(loop.scope, 0, function, [stream, *starts, constant(loop.extent * size)])
+                yield stream, size

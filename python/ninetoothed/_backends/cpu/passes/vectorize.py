@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -100,46 +101,56 @@ class _Vectorizer(_Serializer):
         if operation.name == "probe":
             return [self.probe(body, operands, axis, trials[axis])]
         self.explain(trials[axis])
-        self.runs(body, operands, axis, trials[axis], self.live_or_padding)
+        emit = functools.partial(self.live_or_padding, extent=operands[axis].literal or 0)
+        self.runs(body, operands, axis, trials[axis], emit)
         return []
 
     def runs(
         self, body: Block, extents: list[Value], axis: int, trial: Run, emit: Callable[[Run], None]
     ) -> None:
-        builder = self.builder
+        builder, extent, others = self.builder, extents[axis], extents[:axis] + extents[axis + 1 :]
 
-        def one_run(outer: list[Value], start: Value) -> Value:
-            index = [
-                *map(Affine, outer[:axis]),
-                Affine(start, constant(1)),
-                *map(Affine, outer[axis:]),
-            ]
-            forms = dict(zip(body.arguments, index, strict=True))
-            run = Run(builder, forms, builder.apply("sub", extents[axis], start))
+        def open_run(outer: Sequence[Value], start: Value) -> Run:
+            index = [Affine(part) for part in outer]
+            index.insert(axis, Affine(start, constant(1)))
+            length = builder.apply("sub", extent, start)
+            run = Run(builder, dict(zip(body.arguments, index, strict=True)), length)
             run.analyse(body.operations[:-1])
-            emit(run)
-            return run.length
+            return run
 
-        with self.loops(extents[:axis] + extents[axis + 1 :]) as outer:
-            if trial.length.source is None:
-                with builder.region() as scope:
-                    one_run(outer, constant(0))
-                builder.emit("scope", [], [], [scope])
-            else:
-                with builder.region([Type("i64")]) as each:
-                    builder.finish([one_run(outer, *each.arguments)])
-                builder.emit("runs", [extents[axis]], [], [each])
+        @contextlib.contextmanager
+        def each_run(outer: Sequence[Value]) -> Iterator[tuple[Value, Run]]:
+            with builder.region([Type("i64")]) as region:
+                run = open_run(outer, *region.arguments)
+                yield region.arguments[0], run
+                builder.finish([run.length])
+            builder.emit("runs", [extent], [], [region])
 
-    def live_or_padding(self, run: Run) -> None:
+        if trial.length.source is None:
+            with self.loops(others) as outer:
+                emit(open_run(outer, constant(0)))
+        elif others and _is_same_in_each_row(trial.length, body, axis):
+            with (
+                each_run([constant(0)] * len(others)) as (start, first),
+                self.loops(others) as outer,
+            ):
+                run = open_run(outer, start)
+                run.length = first.length
+                emit(run)
+        else:
+            with self.loops(others) as outer, each_run(outer) as (_, run):
+                emit(run)
+
+    def live_or_padding(self, run: Run, extent: int) -> None:
         guards = padding.guards_of(run)
         if not guards:
-            emit_lanes(run)
+            emit_lanes(run, extent)
             return
         condition = padding.any_of(self.builder, guards)
         with self.builder.region() as live:
-            emit_lanes(padding.live_part(run, guards))
+            emit_lanes(padding.live_part(run, guards), extent)
         with self.builder.region() as padded:
-            emit_lanes(padding.padding_part(run, guards))
+            emit_lanes(padding.padding_part(run, guards), extent)
         self.builder.emit("if", [condition], [], [live, padded])
 
     def probe(self, body: Block, extents: list[Value], axis: int, trial: Run) -> Value:
@@ -203,6 +214,22 @@ def _trial(body: Block, axis: int) -> Run:
     run = Run(Builder(), {index: Affine(index, constant(1))}, Value(Type("i64")))
     run.analyse(body.operations[:-1])
     return run
+
+
+def _is_same_in_each_row(length: Value, body: Block, axis: int) -> bool:
+    """Whether runs end at the same places whatever the other indices are, as in most tiles."""
+    rows = set(body.arguments) - {body.arguments[axis]}
+    pending, seen = [length], {length}
+    while pending:
+        value = pending.pop()
+        if value in rows:
+            return False
+        inputs = (
+            {v for each in value.source.walk() for v in each.operands} if value.source else set()
+        )
+        pending += inputs - seen
+        seen |= inputs
+    return True
 
 
 def _size(access: Operation) -> int:

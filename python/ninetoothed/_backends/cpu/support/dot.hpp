@@ -44,9 +44,10 @@ NINETOOTHED_INLINE void dot_tile(const T *a, const T *b, T *c) {
 }
 
 // c = a @ b, or c += a @ b, for each of a batch. All are dense and row-major, but a may be
-// column-major.
-template <class T, int Batch, int M, int N, int K, bool IsColumnMajor, bool Adds>
-__attribute__((noinline)) void dot(i64 a_address, i64 b_address, i64 c_address) {
+// column-major. Meanwhile, the next tiles of the streams are fetched.
+template <class T, int Batch, int M, int N, int K, bool IsColumnMajor, bool Adds, class... Streams>
+__attribute__((noinline)) void dot(i64 a_address, i64 b_address, i64 c_address,
+                                   Streams &...streams) {
     constexpr int W = smaller(N, vector_bytes / sizeof(T)), vectors = smaller(N / W, tile_vectors);
     constexpr int row_step = IsColumnMajor ? 1 : K, depth_step = IsColumnMajor ? M : 1;
     // A power of two is some tiles of 6 rows, and at most two of 4.
@@ -55,15 +56,19 @@ __attribute__((noinline)) void dot(i64 a_address, i64 b_address, i64 c_address) 
     const T *a = reinterpret_cast<const T *>(a_address),
             *b = reinterpret_cast<const T *>(b_address);
     T *c = reinterpret_cast<T *>(c_address);
+    [[maybe_unused]] u32 tiles =
+        Batch * N / (vectors * W) * (tall_end / tile_rows + (M - tall_end) / short_rows);
     for (int i = 0; i < Batch; ++i, a += M * K, b += K * N, c += M * N) {
         for (int n = 0; n < N; n += vectors * W) {
             if constexpr (tall_end > 0) {
-                for (int m = 0; m < tall_end; m += tile_rows) {
+                for (int m = 0; m < tall_end; m += tile_rows, --tiles) {
+                    (prefetch_part(streams, tiles), ...);
                     dot_tile<T, W, tile_rows, vectors, N, K, row_step, depth_step, Adds>(
                         a + m * row_step, b + n, c + m * N + n);
                 }
             }
-            _Pragma("GCC unroll 1") for (int m = tall_end; m < M; m += short_rows) {
+            _Pragma("GCC unroll 1") for (int m = tall_end; m < M; m += short_rows, --tiles) {
+                (prefetch_part(streams, tiles), ...);
                 dot_tile<T, W, short_rows, vectors, N, K, row_step, depth_step, Adds>(
                     a + m * row_step, b + n, c + m * N + n);
             }

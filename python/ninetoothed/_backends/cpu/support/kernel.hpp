@@ -2,7 +2,7 @@
 // point.
 #pragma once
 
-#include "vector.hpp"
+#include "prefetch.hpp"
 
 namespace {
 
@@ -34,27 +34,12 @@ NINETOOTHED_INLINE T argument(const u64 *arguments, int position) {
     return load<T>(reinterpret_cast<i64>(arguments + position));
 }
 
-// Where one access will be next. It predicts only once it has taken the same step twice.
-struct Stream {
-    i64 last, step, next;
-
-    NINETOOTHED_INLINE void track(i64 address) {
-        next = address + (address - last == step ? step : 0);
-        step = address - last;
-        last = address;
-    }
-
-    NINETOOTHED_INLINE void prefetch(i64 offset, i64 size) const {
-        __builtin_prefetch(reinterpret_cast<const void *>(next + offset * size));
-    }
-};
-
 template <void (&Program)(const u64 *, const Position &, i64, Stream *), int StreamCount>
 void run_programs(const u64 *arguments, const i64 *grid, i64 begin, i64 end, void *scratch) {
     // An unmapped address is harmless to prefetch, but slow.
     Stream streams[StreamCount + 1];
     for (Stream &stream : streams) {
-        stream = {0, 0, reinterpret_cast<i64>(streams)};
+        stream = {0, 0, reinterpret_cast<i64>(streams), 0, 0, 0};
     }
     Position position{{i32(begin), 0, 0}, {i32(grid[0]), i32(grid[1]), i32(grid[2])}};
     if (begin >= grid[0]) {
