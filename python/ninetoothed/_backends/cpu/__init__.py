@@ -1,5 +1,6 @@
 """From Triton IR to C++, and from there to machine code. See docs/cpu.md."""
 
+from ninetoothed._backends.cpu.explanation import explain_if_asked
 from ninetoothed._backends.cpu.instruction_sets import host_level, levels
 from ninetoothed._backends.cpu.toolchain import (
     Toolchain,
@@ -18,6 +19,7 @@ __all__ = [
     "backend_fingerprint",
     "compile_library",
     "compile_object",
+    "explain_if_asked",
     "host_level",
     "levels",
     "translate",
