@@ -1,0 +1,160 @@
+"""What a small call costs the host: `python benchmarks/call_overhead`.
+
+From C it is timed beside the driver's own launch of the same kernel, and from Python beside
+`torch.add`. Without a GPU, only the CPU is timed.
+"""
+
+import ctypes
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+
+import ninetoothed
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+
+from harness import Report, Target, compare  # noqa: E402
+
+SHAPE = (4, 16)
+# Few enough that the GPU's queue never fills, or we would time the GPU and not the host.
+BATCH = 200
+
+
+class Operands(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p * 3),
+        ("shape", ctypes.c_int64 * 2),
+        ("strides", ctypes.c_int64 * 2),
+        ("device", ctypes.c_int32),
+        ("stream", ctypes.c_void_p),
+    )
+
+
+class KernelNode(ctypes.Structure):
+    """CUDA_KERNEL_NODE_PARAMS."""
+
+    _fields_ = (
+        ("function", ctypes.c_void_p),
+        ("sizes", ctypes.c_uint * 7),
+        ("parameters", ctypes.c_void_p * 2),
+        ("kernel", ctypes.c_void_p),
+        ("context", ctypes.c_void_p),
+    )
+
+
+def build(folder):
+    gpu = torch.cuda.is_available()
+    architectures = f"-DCMAKE_CUDA_ARCHITECTURES={'native' if gpu else 90}"
+    options = (
+        "-DCMAKE_BUILD_TYPE=Release",
+        f"-DNineToothed_PYTHON={sys.executable}",
+        architectures,
+    )
+    for arguments in (("-S", HERE, "-B", folder, *options), ("--build", folder)):
+        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def succeed(status):
+    if status != 0:
+        raise RuntimeError(f"a call failed with {status}")
+
+
+def bare_launch(loops, operands):
+    """Captures one of our calls in a graph, to learn exactly what it asks of the driver."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    stream = ctypes.c_void_p(operands.stream)
+    graph, node, count = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t(1)
+    launch = KernelNode()
+    succeed(driver.cuStreamBeginCapture_v2(stream, 0))
+    succeed(loops.loop_run(1, ctypes.byref(operands)))
+    succeed(driver.cuStreamEndCapture(stream, ctypes.byref(graph)))
+    succeed(driver.cuGraphGetNodes(graph, ctypes.byref(node), ctypes.byref(count)))
+    succeed(driver.cuGraphKernelNodeGetParams_v2(node, ctypes.byref(launch)))
+    if launch.kernel:
+        # The driver launches a function of one context faster than a kernel of all contexts.
+        succeed(driver.cuKernelGetFunction(ctypes.byref(launch), ctypes.c_void_p(launch.kernel)))
+    arguments = ctypes.byref(operands), driver.cuLaunchKernel, ctypes.byref(launch)
+    return lambda: succeed(loops.loop_driver(BATCH, *arguments))
+
+
+def batch_of(function, *arguments):
+    def calls():
+        for _ in range(BATCH):
+            function(*arguments)
+
+    return calls
+
+
+def measure(folder, device):
+    """The microseconds of one call of each contender."""
+    on_gpu = device == "cuda"
+    synchronize = torch.cuda.synchronize if on_gpu else lambda: None
+    a, b, out = (torch.randn(SHAPE, device=device) for _ in range(3))
+    stream = torch.cuda.current_stream().cuda_stream if on_gpu else None
+    addresses = tuple(tensor.data_ptr() for tensor in (a, b, out))
+    operands = Operands(addresses, SHAPE, a.stride(), on_gpu, stream)
+    loops = ctypes.CDLL(str(folder / "libloops.so"))
+
+    def torch_add():
+        for _ in range(BATCH):
+            torch.add(a, b, out=out)
+
+    contenders = {
+        "add_run": lambda: succeed(loops.loop_run(BATCH, ctypes.byref(operands))),
+        "launch_add": lambda: succeed(loops.loop_launch(BATCH, ctypes.byref(operands))),
+        "load": batch_of(ninetoothed.load(folder / "libadd.so").add, a, b, out),
+        "torch.add": torch_add,
+    }
+    if on_gpu:
+        contenders["cuLaunchKernel"] = bare_launch(loops, operands)
+    for name, contender in contenders.items():
+        out.fill_(torch.nan)
+        contender()
+        if not torch.equal(out, a + b):
+            raise RuntimeError(f"{name} is wrong")
+
+    def clock(contender, batches):
+        seconds = 0
+        for _ in range(batches):
+            synchronize()
+            start = time.perf_counter()
+            contender()
+            seconds += time.perf_counter() - start
+        return seconds
+
+    seconds = compare(contenders, rounds=41, clock=clock)
+    return {name: each / BATCH * 1e6 for name, each in seconds.items()}
+
+
+def main():
+    report = Report(f"Adding {SHAPE} float32 matrices", ["Ours, µs", "Baseline, µs", "Ratio"])
+
+    def add(case, ours, baseline, target=None):
+        report.add(case, [ours, baseline, baseline and ours / baseline], target)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        build(folder)
+        times = measure(folder, "cpu")
+        for entry in ("add_run", "launch_add"):
+            add(f"CPU, from C: {entry}", times[entry], None)
+        add("CPU, from Python: load, beside torch.add", times["load"], times["torch.add"])
+        if torch.cuda.is_available():
+            with torch.cuda.stream(torch.cuda.Stream()):
+                times = measure(folder, "cuda")
+            gpu = torch.cuda.get_device_name()
+            for entry in ("add_run", "launch_add"):
+                case = f"{gpu}, from C: {entry}, beside cuLaunchKernel"
+                add(case, times[entry], times["cuLaunchKernel"], Target(at_most=1.15))
+            case = f"{gpu}, from Python: load, beside torch.add"
+            add(case, times["load"], times["torch.add"], Target(at_most=1))
+    report.show()
+
+
+if __name__ == "__main__":
+    main()
