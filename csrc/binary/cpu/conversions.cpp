@@ -5,13 +5,17 @@ namespace {
 
 NINETOOTHED_FUNCTOR(First, (static_cast<void>(b), a));
 
-template <typename To, typename From>
+// Compilers vectorise a byte's conversions, but not all of a bool's.
+NINETOOTHED_FUNCTOR(FirstAsTruth, (static_cast<void>(b), a < 1 ? a : T{1}));
+
+template <typename To, typename From, typename Function = First>
 Kernel conversion(cpu::Level level) noexcept {
     using detail::Operand, detail::Widened;
     // Going through a float would round twice, unless the float is exact.
     constexpr bool through_float = std::is_same_v<From, float> || sizeof(From) <= 2;
     using Output = std::conditional_t<through_float, Widened<To>, Operand<To>>;
-    return make_block_kernel<detail::Block<Output, Widened<From>, Widened<From>>, First>(level, 1);
+    return make_block_kernel<detail::Block<Output, Widened<From>, Widened<From>>, Function>(level,
+                                                                                            1);
 }
 
 // Builds only what promotion and the outputs can ask for, and shares what has the same bits.
@@ -21,6 +25,8 @@ Kernel select_conversion([[maybe_unused]] cpu::Level level) noexcept {
                   (is_integer<To> && !std::is_integral_v<From>) ||
                   (detail::is_half<To> && detail::is_half<From>)) {
         return {};
+    } else if constexpr (std::is_same_v<From, bool>) {
+        return conversion<Signless<To>, uint8_t, FirstAsTruth>(level);
     } else if constexpr (is_integer<To> && sizeof(To) < sizeof(From)) {
         return conversion<Signless<To>, Signless<From>>(level);
     } else {

@@ -31,13 +31,17 @@ struct Shift {
             a = Left ? a << count : a >> count;
         } else {
             // Few vector units shift narrow lanes each by its own count, so go bit by bit.
-#pragma GCC unroll 4
-            for (int bit = 1; bit < bit_count<T>; bit *= 2) {
-                const T shifted = Left ? a << bit : a >> bit;
-                a = static_cast<T>(count & bit) != 0 ? shifted : a;
-            }
+            a = by_bit<4>(by_bit<2>(by_bit<1>(a, count), count), count);
+            a = sizeof(T) == 2 ? by_bit<8>(a, count) : a;
         }
         return std::is_unsigned_v<T> && all_out ? 0 : a;
+    }
+
+    template <int Bit, typename T>
+    NINETOOTHED_INLINE static T by_bit(T a, T count) {
+        const T shifted = Left ? a << Bit : a >> Bit;
+        const T mask = static_cast<T>(count & Bit) != 0 ? ~T{0} : 0;
+        return a ^ ((a ^ shifted) & mask);
     }
 };
 
@@ -77,26 +81,28 @@ struct FloorDivision {
     }
 };
 
-// Most 64-bit integers would fit in a double. A block of such takes the same way as the others.
+// Most 64-bit integers would fit in a double. AVX-512 can convert a whole block of such.
 template <typename T>
 struct DivisionBlocks : SameTypeBlock<T> {
     template <typename Isa, bool Remainder>
     NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b,
                                        FloorDivision<Remainder> divide) {
-        if constexpr (sizeof(T) == 8) {
-            constexpr uint64_t offset = std::is_signed_v<T> ? uint64_t{1} << 51 : 0;
-            uint64_t all = 0;
-            NINETOOTHED_VECTORIZE
-            for (int index = 0; index < DivisionBlocks::length; ++index) {
-                all |= (detail::load<uint64_t>(a + 8 * index) + offset) |
-                       (detail::load<uint64_t>(b + 8 * index) + offset);
-            }
-            if (all >> 52 != 0) {
-                return SameTypeBlock<T>::template run<Isa>(c, a, b,
-                                                           FloorDivision<Remainder, false>{});
-            }
+        if (sizeof(T) < 8 || (Isa::vector_bytes == 64 && fit_doubles(a, b))) {
+            SameTypeBlock<T>::template run<Isa>(c, a, b, divide);
+        } else {
+            SameTypeBlock<T>::template run<Isa>(c, a, b, FloorDivision<Remainder, false>{});
         }
-        SameTypeBlock<T>::template run<Isa>(c, a, b, divide);
+    }
+
+    NINETOOTHED_INLINE static bool fit_doubles(const char *a, const char *b) {
+        constexpr uint64_t offset = std::is_signed_v<T> ? uint64_t{1} << 51 : 0;
+        uint64_t all = 0;
+        NINETOOTHED_VECTORIZE
+        for (int index = 0; index < DivisionBlocks::length; ++index) {
+            all |= (detail::load<uint64_t>(a + 8 * index) + offset) |
+                   (detail::load<uint64_t>(b + 8 * index) + offset);
+        }
+        return all >> 52 == 0;
     }
 };
 

@@ -1,5 +1,7 @@
 #include "binary/cpu/kernel.hpp"
 
+#include <ninetoothed/detail/binary_loop.hpp>
+
 #include <cstring>
 
 namespace ninetoothed::binary {
@@ -24,21 +26,42 @@ void copy(char *to, const char *from, int bytes) {
     }
 }
 
-void pad(char *block, int block_size, const char *data, int size) {
-    // In every type these bytes are an ordinary number, which takes no slow path.
+// In every type these bytes are an ordinary number, which takes no slow path.
+constexpr char padding = 0x3f;
+
+void pad_by_copying(char *block, int block_size, const char *data, int size) {
     for (int offset = size & -detail::block_bytes; offset < block_size;
          offset += detail::block_bytes) {
-        std::memset(block + offset, 0x3f, detail::block_bytes);
+        std::memset(block + offset, padding, detail::block_bytes);
         asm("" ::: "memory"); // or the loop becomes a call
     }
     copy(block, data, size);
 }
+
+#ifdef __x86_64__
+// The kernel's loads can be served from whole stores at once, but must wait for pieces.
+[[NINETOOTHED_TARGET_AVX512]] void pad_by_masking(char *block, int block_size, const char *data,
+                                                  int size) {
+    for (int offset = 0; offset < block_size; offset += detail::block_bytes) {
+        const int present = size - offset;
+        __m512i line = _mm512_set1_epi8(padding);
+        if (present > 0) {
+            line = _mm512_mask_loadu_epi8(line, _bzhi_u64(~0ull, present < 64 ? present : 64),
+                                          data + offset);
+        }
+        _mm512_store_si512(block + offset, line);
+    }
+}
+#else
+constexpr auto pad_by_masking = pad_by_copying;
+#endif
 
 } // namespace
 
 void Kernel::run_padded(char *c, const char *a, const char *b, int count,
                         const detail::LoopOptions &options) const noexcept {
     alignas(64) char c_block[max_block_bytes], a_block[max_block_bytes], b_block[max_block_bytes];
+    static const auto pad = cpu::level() == cpu::Level::avx512 ? pad_by_masking : pad_by_copying;
     pad(a_block, multiple * a_size, a, count * a_size);
     pad(b_block, multiple * b_size, b, count * b_size);
     loop(c_block, a_block, b_block, multiple, {{1, 0}, {1, 0}, false, options.context});
@@ -67,9 +90,6 @@ void Kernel::run_ragged(char *c, const char *a, const char *b, int64_t count,
         copy(c + first * c_size, results + (first - block) * c_size,
              static_cast<int>(length * c_size));
     };
-    if (streams) {
-        __builtin_prefetch(c + count * c_size - 1, 1);
-    }
     if (head > 0) {
         run_end(0, 0, head);
     }

@@ -124,7 +124,8 @@ Access choose_access(const Lane &lane, bool packed, int64_t columns) noexcept {
                                                                      : Access::buffered;
 }
 
-// Nearly square, so that both directions are read in runs of several cache lines.
+// Both directions are read in runs of several cache lines. The output, with its ragged ends, gets
+// the longer ones.
 Extent transposed_tile(const Schedule &schedule, Extent whole, int64_t &buffer_columns) noexcept {
     const auto buffered_size = [](const Lane &input) {
         return input.access == Access::buffered ? input.element_size : 1;
@@ -133,8 +134,8 @@ Extent transposed_tile(const Schedule &schedule, Extent whole, int64_t &buffer_c
     const int64_t capacity = (tile_buffer_bytes / schedule.buffer_count - 2 * cache_line) / size;
     // Rows of a buffer are an odd number of lines apart, so that they do not share cache sets.
     const int64_t line = cache_line / size;
-    const int64_t widest = whole.rows < short_row ? 512 : std::max<int64_t>(128, 4 * line);
-    const int64_t columns = std::min(whole.columns, widest);
+    const int64_t widest = whole.rows < short_row ? max_converted_run : 16 * line;
+    const int64_t columns = std::min({whole.columns, widest, int64_t{max_converted_run}});
     buffer_columns = ((columns + line - 1) / line | 1) * line;
     int64_t rows = capacity / buffer_columns;
     rows -= rows > short_row ? rows % short_row : 0;

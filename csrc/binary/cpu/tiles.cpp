@@ -16,6 +16,19 @@ void convert(const Kernel &conversion, char *to, const char *from, int64_t count
     conversion.run(to, from, from, count, {{1, lookahead}, {1, lookahead}, streams, nullptr});
 }
 
+constexpr int rows_ahead = 4;
+
+// The partial lines at the ends of a run are not streamed. A store that had to wait for one would
+// hold up all the stores behind it.
+void prefetch_ends(const char *run, int64_t bytes, int64_t lookahead) noexcept {
+    const uintptr_t begin = reinterpret_cast<uintptr_t>(run) + lookahead;
+    for (const uintptr_t end : {begin, begin + bytes}) {
+        if (end % detail::block_bytes != 0) {
+            __builtin_prefetch(reinterpret_cast<const void *>(end), 1);
+        }
+    }
+}
+
 // Gives the kernel one input, a run at a time. Both buffers remember what they hold, so an input
 // that is stretched over many tiles is repeated and converted once.
 class Input {
@@ -111,6 +124,13 @@ public:
         const Extent run = {schedule_.packed ? extent.rows : 1, extent.columns};
         for (int64_t row = 0; row < extent.rows; row += run.rows) {
             char *c_run = c + row * output.pitch.row;
+            if (streams_) {
+                prefetch_ends(c_run, run.rows * run.columns * output.element_size, 0);
+                if (!schedule_.packed && extent.rows > rows_ahead) {
+                    prefetch_ends(c_run, run.columns * output.element_size,
+                                  rows_ahead * output.pitch.row);
+                }
+            }
             if (output.access == Access::direct) {
                 compute_run(c_run, row, run.rows * run.columns);
             } else {
