@@ -17,6 +17,8 @@ from ninetoothed.dtype import (
     uint64,
 )
 from ninetoothed.eval import eval, subs
+from ninetoothed.jit import jit
+from ninetoothed.make import make
 from ninetoothed.symbol import Symbol, block_size
 from ninetoothed.tensor import Tensor
 
@@ -36,6 +38,8 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jit",
+    "make",
     "subs",
     "uint8",
     "uint16",

@@ -6,7 +6,7 @@ Each variant of a kernel fills in the addresses and masks in its own way.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ninetoothed._errors import Origin
@@ -41,7 +41,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Statement:
-    origin: Origin | None
+    origin: Origin | None = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -357,8 +357,11 @@ class ExpressionTranslator(abc.ABC):
         if len(remaining) <= 1:
             return remaining[0] if remaining else value
         codes = [self.code(value) for value in remaining]
-        text = f" {word} ".join(code.text for code in codes)
-        return Code(f"({text})", all(code.is_constexpr for code in codes))
+        if all(code.is_constexpr for code in codes):
+            return Code(f"({f' {word} '.join(code.text for code in codes)})", is_constexpr=True)
+        # Triton has deprecated the words for blocks.
+        symbol = " & " if word == "and" else " | "
+        return Code(f"({symbol.join(f'({code.text} != 0)' for code in codes)})")
 
     def _choose(self, node: ast.IfExp) -> Value:
         test = self.condition(node.test)

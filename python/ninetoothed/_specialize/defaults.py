@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.assumptions import Assumptions
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.sizes import Sizes
+from ninetoothed._specialize.space import fits, values_of
 from ninetoothed._symbolic.symbol import Symbol
 
 DEFAULT_STAGES = 3
@@ -33,21 +33,10 @@ def default_warps(program: Program, assumptions: Assumptions) -> int:
     return min(max(elements // (_WARP_SIZE * per_thread), 4), 16)
 
 
-def values_of(symbol: Symbol) -> list[int]:
-    """The values that a meta symbol may take."""
-    lower, upper = max(symbol.lower_bound, 1), symbol.upper_bound
-    if symbol.power_of_two:
-        values = [1 << i for i in range(max(upper, 1).bit_length()) if lower <= 1 << i <= upper]
-    else:
-        values = list(range(lower, upper + 1))
-    if not values:
-        kind = "power of two" if symbol.power_of_two else "integer"
-        raise KernelError(f"a meta symbol has no {kind} from {lower} to {upper}: widen its bounds")
-    return values
-
-
 def default_meta_values(kernel: Kernel, known: Mapping[str, int]) -> dict[str, int]:
     """Long rows for a symbol that is the only side of its blocks, else squares that fit a cache."""
+    if not kernel.meta_symbols:
+        return {}
     shared: set[Symbol] = set()
     sizes = Sizes(kernel, {**known, **{str(x): _PREFERRED_SIDE for x in kernel.meta_symbols}})
     for parameter, layout in enumerate(kernel.layouts):
@@ -60,4 +49,15 @@ def default_meta_values(kernel: Kernel, known: Mapping[str, int]) -> dict[str, i
         preferred = _PREFERRED_SIDE if symbol in shared else _PREFERRED_ROW
         return min(values_of(symbol), key=lambda value: abs(value - preferred))
 
-    return {str(symbol): choose(symbol) for symbol in kernel.meta_symbols}
+    values = {str(symbol): choose(symbol) for symbol in kernel.meta_symbols}
+    while not fits(kernel, {**known, **values}):
+        smaller = {
+            str(symbol): below[-1]
+            for symbol in kernel.meta_symbols
+            if (below := [x for x in values_of(symbol) if x <= values[str(symbol)] // 2])
+        }
+        if not smaller:
+            break
+        name = max(smaller, key=smaller.__getitem__)
+        values[name] = smaller[name]
+    return values

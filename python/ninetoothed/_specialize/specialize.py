@@ -48,20 +48,15 @@ def specialize_ahead_of_time(
                     f"not one of {', '.join(data_type.name for data_type in DATA_TYPES)}"
                 )
         values = default_meta_values(kernel, {})
-    return specialize(kernel, dtypes, constants, values, devices, num_warps, num_stages)
+    return specialize(settle(kernel, dtypes, constants, values), devices, num_warps, num_stages)
 
 
-def specialize(
+def settle(
     kernel: Kernel,
     dtypes: Sequence[DataType | None],
     constants: Mapping[int, Any],
     values: Mapping[str, int],
-    devices: Iterable[Device],
-    num_warps: int | None = None,
-    num_stages: int | None = None,
-    *,
-    on_demand: bool = False,
-) -> Specialization:
+) -> Program:
     """`constants` holds the constexpr scalars, and `values` the compile-time symbols."""
     with _blamed_on(kernel):
         for name, layout in zip(kernel.parameters, kernel.layouts, strict=True):
@@ -69,20 +64,34 @@ def specialize(
                 raise KernelError(
                     f"`{name}` has {len(layout.source)} dimensions, and the limit is {MAX_RANK}"
                 )
-        program = Program(kernel, dtypes, constants, values)
-        stages = DEFAULT_STAGES if num_stages is None else num_stages
-        variants: list[Variant] = []
+        return Program(kernel, dtypes, constants, values)
+
+
+def specialize(
+    program: Program,
+    devices: Iterable[Device],
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    *,
+    on_demand: bool = False,
+    only: str | None = None,
+) -> Specialization:
+    """Write all variants, or `only` the one of that name."""
+    stages = DEFAULT_STAGES if num_stages is None else num_stages
+    variants: list[Variant] = []
+    with _blamed_on(program.kernel):
         for device in devices:
             for assumptions in ladder(program, device, on_demand=on_demand):
+                if only not in (None, assumptions.name):
+                    continue
                 warps = default_warps(program, assumptions) if num_warps is None else num_warps
                 # The CPU has neither, so points that differ only in them share their code.
                 options = (warps, stages) if device == "cuda" else (1, 1)
                 variant = render(program, assumptions, device, *options)
                 if variant is not None and not any(_hides(x, variant) for x in variants):
                     variants.append(variant)
-        return Specialization(
-            tuple(_parameters(program)), checks_of(program), program.count, tuple(variants)
-        )
+        parameters = tuple(_parameters(program))
+        return Specialization(parameters, checks_of(program), program.count, tuple(variants))
 
 
 def _hides(earlier: Variant, later: Variant) -> bool:

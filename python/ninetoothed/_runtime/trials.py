@@ -1,0 +1,90 @@
+"""Timing candidates without changing the caller's arrays."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+_ROUNDS = 3
+_SECONDS_PER_ROUND = 0.002
+_MOST_CALLS_PER_ROUND = 50
+_ALIGNMENT = 16
+
+
+def library_of(value: Any) -> str | None:
+    """Which of the libraries whose arrays we can copy this array is from."""
+    for library, kind in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray")):
+        if library in sys.modules and isinstance(value, getattr(sys.modules[library], kind)):
+            return library
+    return None
+
+
+def scratch_copy(value: Any) -> Any:
+    """A copy of an array with its strides and alignment, which decide the variant that runs."""
+    library = library_of(value)
+    if library is None or (library == "torch" and value.is_meta):
+        return value
+    if library == "torch" and value.is_nested:
+        return value.clone()
+    if math.prod(value.shape) == 0:
+        return value
+    if library == "torch":
+        span = 1 + sum((size - 1) * x for size, x in zip(value.shape, value.stride(), strict=True))
+        skip = value.data_ptr() % _ALIGNMENT // value.element_size()
+        memory = value.new_empty(skip + span)
+        memory[skip:] = value.detach().as_strided((span,), (1,))
+        return memory.as_strided(value.shape, value.stride(), skip)
+    module = sys.modules[library]
+    reaches = [(size - 1) * x for size, x in zip(value.shape, value.strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    address = value.data.ptr if library == "cupy" else value.ctypes.data
+    start = before + (address - before) % _ALIGNMENT
+    memory = module.empty(start + sum(x for x in reaches if x > 0) + value.itemsize, "uint8")
+    first = memory[start : start + value.itemsize].view(value.dtype)
+    copy = module.lib.stride_tricks.as_strided(first, value.shape, value.strides)
+    copy[...] = value
+    return copy
+
+
+def is_capturing(values: Iterable[Any]) -> bool:
+    """Whether the current stream records a CUDA graph, during which nothing can be timed."""
+    library = _gpu_library(values)
+    if library == "torch":
+        return bool(sys.modules["torch"].cuda.is_current_stream_capturing())
+    return library == "cupy" and sys.modules["cupy"].cuda.get_current_stream().is_capturing()
+
+
+def seconds_per_call(function: Callable[[], object], values: Iterable[Any]) -> float:
+    """The best of a few short rounds, after a first call that may compile."""
+    library = _gpu_library(values)
+
+    def measure(calls: int) -> float:
+        _wait(library)
+        start = time.perf_counter()
+        for _ in range(calls):
+            function()
+        _wait(library)
+        return (time.perf_counter() - start) / calls
+
+    function()
+    estimate = measure(1)
+    calls = min(math.ceil(_SECONDS_PER_ROUND / estimate), _MOST_CALLS_PER_ROUND)
+    return min(measure(calls) for _ in range(_ROUNDS))
+
+
+def _gpu_library(values: Iterable[Any]) -> str | None:
+    for value in values:
+        library = library_of(value)
+        if library == "cupy" or (library == "torch" and value.is_cuda):
+            return library
+    return None
+
+
+def _wait(library: str | None) -> None:
+    if library == "torch":
+        sys.modules["torch"].cuda.current_stream().synchronize()
+    elif library == "cupy":
+        sys.modules["cupy"].cuda.get_current_stream().synchronize()

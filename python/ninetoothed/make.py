@@ -1,0 +1,49 @@
+"""Making a kernel from an arrangement and an application."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ninetoothed._frontend.kernel import make_kernel
+
+__all__ = ["make"]
+
+_CALLERS = ("torch", "cuda", "cpu")
+
+
+def make(
+    arrangement: Callable[..., Any] | None,
+    application: Callable[..., Any],
+    tensors: Iterable[Any] | None,
+    caller: str | None = "torch",
+    kernel_name: str | None = None,
+    output_dir: str | os.PathLike[str] | None = None,
+    num_warps: int | Iterable[int] | None = None,
+    num_stages: int | Iterable[int] | None = None,
+    max_num_configs: int | None = None,
+) -> Callable[..., None]:
+    """A kernel that runs `application` on each block of `arrangement(*tensors)`.
+
+    With `caller="torch"` it compiles when called, for the device of its arguments, which may be
+    from any library with DLPack. With "cuda" or "cpu" it compiles now, into `output_dir`.
+    """
+    if caller is not None and caller not in _CALLERS:
+        raise ValueError(f"`caller` is {caller!r}, but must be one of {', '.join(_CALLERS)}")
+    kernel = make_kernel(arrangement, application, tensors, name=kernel_name)
+    if caller in ("cuda", "cpu"):
+        from ninetoothed._runtime.ahead_of_time import build_kernel
+
+        return build_kernel(
+            kernel,
+            caller=caller,
+            kernel_name=kernel_name,
+            output_dir=output_dir,
+            num_warps=num_warps,
+            num_stages=num_stages,
+        )
+    from ninetoothed._runtime.candidates import Candidates
+    from ninetoothed._runtime.just_in_time import JustInTimeKernel
+
+    return JustInTimeKernel(kernel, Candidates(kernel, num_warps, num_stages, max_num_configs))
