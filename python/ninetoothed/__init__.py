@@ -1,6 +1,7 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
 from ninetoothed import _installation
+from ninetoothed._load import load
 from ninetoothed._version import __version__
 from ninetoothed.dtype import (
     bfloat16,
@@ -39,6 +40,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "load",
     "make",
     "subs",
     "uint8",

@@ -1,5 +1,6 @@
 """Operators that CMake built from Python kernels, called from C and from Python on each device."""
 
+import contextlib
 import ctypes
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from ninetoothed._runtime.library import load
+from ninetoothed import load
 from support import c_interface as c
 
 FLOAT32 = 10
@@ -149,8 +150,10 @@ def test_first_calls_from_new_threads(scale, device):
     assert torch.equal(outputs, x * torch.arange(1, 17, device=device)[:, None, None])
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_without_a_driver_only_gpu_calls_fail(library):
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1")
+        pytest.skip("there is a CUDA driver")
     x = torch.ones(2, 2)
     on_gpu = c.array(x, device=1)
 

@@ -7,12 +7,12 @@ import struct
 import pytest
 import torch
 
+from ninetoothed import load
 from ninetoothed._backends.image import Image
 from ninetoothed._emit.names import exported_names
 from ninetoothed._emit.operator import GridValue
 from ninetoothed._emit.record import describe
 from ninetoothed._emit.tables import source_text
-from ninetoothed._runtime.library import load
 from ninetoothed._runtime.operators import Launcher
 from ninetoothed._specialize import launch
 from ninetoothed._symbolic.expression import equal

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from ninetoothed import load
 from ninetoothed._runtime.devices import gpu_properties
-from ninetoothed._runtime.library import load
 from support import c_interface as c
 from support.projects import activated, run
 

@@ -32,11 +32,6 @@ class Library:
 
 
 def load(path: str | os.PathLike[str]) -> Library:
-    """Load a shared library of operators.
-
-    Each operator takes the arguments of `<op>_run` less the stream, by position or by name, and
-    runs on the device of its arrays. On a GPU it uses the current stream of the arrays' library.
-    """
     path = Path(path).resolve()
     records = find_records(path.read_bytes())
     if not records:
