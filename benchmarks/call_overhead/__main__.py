@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import torch
+from add import premake
 
 import ninetoothed
 
@@ -108,6 +109,7 @@ def measure(folder, device):
         "add_run": lambda: succeed(loops.loop_run(BATCH, ctypes.byref(operands))),
         "launch_add": lambda: succeed(loops.loop_launch(BATCH, ctypes.byref(operands))),
         "load": batch_of(ninetoothed.load(folder / "libadd.so").add, a, b, out),
+        "make": batch_of(ninetoothed.make(*premake(len(SHAPE), None)), a, b, out),
         "torch.add": torch_add,
     }
     if on_gpu:
@@ -143,7 +145,8 @@ def main():
         times = measure(folder, "cpu")
         for entry in ("add_run", "launch_add"):
             add(f"CPU, from C: {entry}", times[entry], None)
-        add("CPU, from Python: load, beside torch.add", times["load"], times["torch.add"])
+        for entry in ("load", "make"):
+            add(f"CPU, from Python: {entry}, beside torch.add", times[entry], times["torch.add"])
         if torch.cuda.is_available():
             with torch.cuda.stream(torch.cuda.Stream()):
                 times = measure(folder, "cuda")
@@ -151,8 +154,9 @@ def main():
             for entry in ("add_run", "launch_add"):
                 case = f"{gpu}, from C: {entry}, beside cuLaunchKernel"
                 add(case, times[entry], times["cuLaunchKernel"], Target(at_most=1.15))
-            case = f"{gpu}, from Python: load, beside torch.add"
-            add(case, times["load"], times["torch.add"], Target(at_most=1))
+            for entry in ("load", "make"):
+                case = f"{gpu}, from Python: {entry}, beside torch.add"
+                add(case, times[entry], times["torch.add"], Target(at_most=1))
     report.show()
 
 

@@ -158,6 +158,21 @@ def test_cupy_arrays_run_on_cupys_current_stream(built):
         assert (out.get() == 2 * x.get()).all()
 
 
+def test_a_jax_array_may_be_read_but_not_written(built, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    scale = load(built / "libscale.so").scale
+    values = torch.randn(40, 50)
+    x = jax.numpy.asarray(values.numpy())
+    out = torch.zeros_like(values, device="cpu" if x.device.platform == "cpu" else "cuda")
+
+    scale(x, 2, out)
+
+    assert torch.equal(out.cpu(), values * 2)
+    with pytest.raises(ValueError, match="read-only"):
+        scale(out, 2, x)
+
+
 def test_mixed_devices_are_refused(built):
     x = torch.ones(2, 2)
     with pytest.raises(ValueError, match="`x` is on cpu, but `out` is on cuda:0"):
