@@ -88,7 +88,7 @@ class Launcher:
 
 def compile_variant(variant: Variant, architecture: int) -> int | Sequence[Image]:
     """Through the cache. An optional variant that does not compile has no code."""
-    from ninetoothed._backends import cuda
+    from ninetoothed._backends import cpu, cuda
     from ninetoothed._emit import compile, jobs
 
     source, optional = variant.kernel, variant.optional
@@ -98,6 +98,7 @@ def compile_variant(variant: Variant, architecture: int) -> int | Sequence[Image
     (library,) = compile.run_jobs([compile.host_library_job(source, optional)])
     if isinstance(library, KernelError):
         return ()
+    cpu.explain_if_asked(source, variant.name)
     # ctypes never closes a library, so the address stays good.
     loaded = ctypes.CDLL(str(compile.cpu_library(source)))
     return ctypes.addressof(ctypes.c_char.in_dll(loaded, jobs.LIBRARY_SYMBOL))
