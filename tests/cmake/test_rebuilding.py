@@ -98,3 +98,22 @@ def test_a_new_dtype_compiles_alone(tmp_path):
     project.edit("scale.py", '["float32"]', '["int32", "float32"]')
     compiled = re.findall(r"scale: \[\d+/\d+\] .* for (.*?): .*\(dtype=(\w+)\)", project.build())
     assert set(compiled) == {("sm_90", "int32"), ("the CPU", "int32")}
+
+
+def test_configuring_again_sweeps_only_if_something_that_was_read_has_changed(tmp_path):
+    project = Project("scale", tmp_path, EXTRA=0)
+    unlisted = tmp_path / "unlisted.txt"
+    unlisted.write_text("0")
+    reads = f"int(os.environ['EXTRA']) + int(open({str(unlisted)!r}).read()) + "
+    project.edit("scale.py", "SHIFT = ", f"import os\nprint('Sweeping')\nSHIFT = {reads}")
+    assert "Sweeping" in project.configure()
+    assert "Sweeping" not in project.configure()
+    project.environment["EXTRA"] = "1"
+    assert "Sweeping" in project.configure()
+    unlisted.write_text("20")
+    assert "Sweeping" in project.configure()
+    project.generated("scale", "include/scale.h").unlink()
+    assert "Sweeping" in project.configure()
+    assert "Sweeping" in project.configure("-DOPTIONS=BACKENDS;cpu;UNCHECKED_SHAPES")
+    project.build()
+    assert project.run() == "81"

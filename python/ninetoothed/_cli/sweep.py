@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._backends import cpu, cuda
 from ninetoothed._emit import names, user_code
-from ninetoothed._emit.build_folder import BuildFolder, digest_of
+from ninetoothed._emit.build_folder import BuildFolder
+from ninetoothed._emit.cache import make_key
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.header import header_text
 from ninetoothed._emit.manifest import Manifest
 from ninetoothed._emit.sweep import Premake, check_name, parse_devices, sweep
+from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._errors import UserError
 
 
@@ -41,8 +45,13 @@ def run(arguments: Namespace) -> None:
     tools = [cuda.cuda_fingerprint()]
     if "cpu" in devices:
         tools += [cpu.backend_fingerprint(), cpu.Toolchain(tuple(arguments.compiler)).fingerprint]
-    digests = {str(file): digest_of(file) for file in arguments.depends}
+    request = make_key(sys.argv[1:], sys.executable, sys.path, repr(targets), tools)
+    folder = BuildFolder(arguments.folder)
+    if folder.is_swept(name, request):
+        return
 
+    inputs = SweepInputs(request, {str(file): digest_of(file) for file in arguments.depends})
+    inputs.watch()
     if arguments.source:
         module = user_code.import_source(arguments.source, arguments.python_path)
     else:
@@ -62,9 +71,10 @@ def run(arguments: Namespace) -> None:
         "sweep_inputs": sorted(map(str, files)),
         "sweep_summary": [_summary(manifest)],
     }
-    folder = BuildFolder(arguments.folder)
-    folder.write_inputs(digests | user_code.loaded_digests, tools)
-    folder.write_sweep(manifest, header_text(operator), variables)
+    inputs.sources |= user_code.loaded_digests
+    inputs.add_files(files)
+    # A copy, since the original would go on to note what is written here.
+    folder.write_sweep(manifest, header_text(operator), variables, copy.deepcopy(inputs))
 
 
 def _find_premake(module: ModuleType, name: str) -> Premake:

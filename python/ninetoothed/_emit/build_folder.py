@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,8 @@ from pathlib import Path
 from ninetoothed._backends.cpu import Toolchain
 from ninetoothed._emit.compiled import CompiledOperator
 from ninetoothed._emit.jobs import label_of
-from ninetoothed._emit.manifest import VERSION, Manifest
+from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.sweep_inputs import SweepInputs
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_atomically, write_if_changed
 
@@ -27,34 +26,38 @@ class BuildFolder:
     def manifest(self) -> Path:
         return self.path / "manifest.json"
 
+    def is_swept(self, name: str, request: str) -> bool:
+        """Whether the last sweep was of the same request, and would come out the same now."""
+        inputs = SweepInputs.read(self._inputs)
+        outputs = (self._header(name), self.manifest, self._variables)
+        return inputs is not None and inputs.still_hold(request) and all(map(Path.exists, outputs))
+
     def write_sweep(
-        self, manifest: Manifest, header: str, variables: Mapping[str, Sequence[str]]
+        self,
+        manifest: Manifest,
+        header: str,
+        variables: Mapping[str, Sequence[str]],
+        inputs: SweepInputs,
     ) -> None:
         """`variables` are for CMake."""
-        write_if_changed(self.path / "include" / f"{manifest.name}.h", header)
+        # The inputs vouch for the other files, so they go first and come back last.
+        self._inputs.unlink(missing_ok=True)
+        write_if_changed(self._header(manifest.name), header)
         self._replace_kernels(
             ".py", {label_of(kernel.source): kernel.source.text for kernel in manifest.kernels}
         )
         write_if_changed(self.manifest, manifest.to_json())
         lines = (f"set({name} {' '.join(map(_quote, words))})" for name, words in variables.items())
-        write_if_changed(self.path / "sweep.cmake", "\n".join(lines) + "\n")
-
-    def write_inputs(self, files: Mapping[str, str], tools: Sequence[str]) -> None:
-        """The digests of the user's files as the sweep read them, and the compilers' fingerprints.
-
-        The compile rule depends on these, and so runs again if any changes.
-        """
-        inputs = {"version": VERSION, "files": files, "tools": tools}
-        write_if_changed(self.path / "inputs.json", json.dumps(inputs, sort_keys=True))
+        write_if_changed(self._variables, "\n".join(lines) + "\n")
+        inputs.write(self._inputs)
 
     def check_inputs(self) -> None:
         """Catch an edit made during configuring, which is older than the build files it spoils."""
-        inputs = json.loads((self.path / "inputs.json").read_bytes())
-        for file, digest in inputs["files"].items():
-            if not Path(file).is_file() or digest_of(Path(file)) != digest:
-                # CMake includes this file, and so configures again when it is newer.
-                (self.path / "sweep.cmake").touch()
-                raise UserError(f"{file} changed while CMake was configuring. Build again.")
+        inputs = SweepInputs.read(self._inputs)
+        for file in inputs.edited_sources() if inputs else [self._inputs]:
+            # CMake includes this file, and so configures again when it is newer.
+            self._variables.touch()
+            raise UserError(f"{file} changed while CMake was configuring. Build again.")
 
     def write_code(self, compiled: CompiledOperator) -> None:
         manifest = compiled.manifest
@@ -74,6 +77,17 @@ class BuildFolder:
         # Last, so that a build that is killed before this point runs again.
         write_atomically(self.path / "compiled.stamp", "")
 
+    @property
+    def _inputs(self) -> Path:
+        return self.path / "inputs.json"
+
+    @property
+    def _variables(self) -> Path:
+        return self.path / "sweep.cmake"
+
+    def _header(self, name: str) -> Path:
+        return self.path / "include" / f"{name}.h"
+
     def _replace_kernels(self, suffix: str, texts: Mapping[str, str]) -> None:
         folder = self.path / "kernels"
         for path in folder.glob(f"*{suffix}"):
@@ -81,10 +95,6 @@ class BuildFolder:
                 path.unlink()
         for label, text in texts.items():
             write_if_changed(folder / f"{label}{suffix}", text)
-
-
-def digest_of(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def _quote(text: str) -> str:
