@@ -1,8 +1,9 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
-from ninetoothed import _installation
+from ninetoothed import _installation, aot
 from ninetoothed._load import load
 from ninetoothed._version import __version__
+from ninetoothed.build import build, build_grid
 from ninetoothed.dtype import (
     bfloat16,
     float16,
@@ -29,8 +30,11 @@ __all__ = [
     "Symbol",
     "Tensor",
     "__version__",
+    "aot",
     "bfloat16",
     "block_size",
+    "build",
+    "build_grid",
     "eval",
     "float16",
     "float32",

@@ -50,7 +50,7 @@ def sweep(
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
 
 
-def kernel_of(name: str, premade: object) -> Kernel:
+def kernel_of(name: str | None, premade: object) -> Kernel:
     """`premade` is what `premake` returned."""
     if not isinstance(premade, tuple | list) or len(premade) != 3:
         raise UserError(
@@ -65,7 +65,7 @@ def specialize(
     """`options` may hold the compiler's; None stands for the default."""
     for option, value in options.items():
         if option not in COMPILER_OPTIONS:
-            raise UserError(f"{option} is not one of the options {', '.join(COMPILER_OPTIONS)}.")
+            raise UserError(f"{option} is not one of the options num_warps and num_stages.")
         allowed, in_words = COMPILER_OPTIONS[option]
         if value is not None and (type(value) is not int or value not in allowed):
             raise UserError(f"{option} is {value!r}; it must be {in_words}.")
@@ -88,7 +88,7 @@ def check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise UserError(
             f"{name!r} cannot name an operator, since C names are made of it. "
-            "Choose a name of ASCII letters, digits and underscores that does not start with a digit."
+            "Use ASCII letters, digits and underscores, and do not start with a digit."
         )
     if name in _SYSTEM_HEADERS.split() or name in ("ninetoothed", "ninetoothed_operator"):
         raise UserError(
