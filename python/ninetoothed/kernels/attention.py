@@ -1,0 +1,116 @@
+"""`output = softmax(scale * query @ key.T) @ value`, without ever storing the scores.
+
+All four are (batch, heads, length, head size). The key and the value may have fewer heads, each of
+which then serves a group of neighbouring query heads. With `causal`, the queries stand for the last
+positions of the keys, as with a cache, and none sees a later key.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+import ninetoothed.language as ntl
+from ninetoothed import Symbol, Tensor, bfloat16, float16, float32
+from ninetoothed.kernels._common import Array, Premade, wide
+
+constexpr_param_grid = {
+    "dtype": (float16, bfloat16),
+    "head_size": (64, 128),
+    "causal": (False, True),
+}
+
+
+def arrangement(query, key, value, scale, output, block_sizes):
+    """Each program gets a block of queries of one head, and all blocks of its keys and values."""
+    group_size = query.shape[1] // key.shape[1]
+
+    def arrange_queries(tensor):
+        blocks = tensor.tile((1, 1, block_sizes[0], -1)).squeeze(3)
+        blocks.dtype = blocks.dtype.squeeze((0, 1))
+        return blocks
+
+    def arrange_keys(tensor):
+        blocks = tensor.tile((1, 1, block_sizes[1], -1)).tile((1, 1, -1, 1))
+        blocks.dtype = blocks.dtype.squeeze((0, 1, 3))
+        blocks.dtype.dtype = blocks.dtype.dtype.squeeze((0, 1))
+        return blocks.expand((-1, -1, group_size, query.shape[2])).flatten(1, 3)
+
+    query, output = arrange_queries(query), arrange_queries(output)
+    return query, arrange_keys(key), arrange_keys(value), scale, output
+
+
+def attend(query, key, value, scale, output, causal):
+    length, block_size = key.source.shape[2], key.dtype.shape[0]
+    # How many keys each query sees.
+    seen = query.offsets(2) + (length - query.source.shape[2] + 1) if causal else length
+    fewest = max(ntl.min(seen), 0) if causal else length
+    most = min(ntl.max(seen), length) if causal else length
+
+    queries = query
+    factor = scale * math.log2(math.e)
+    total = ntl.zeros(output.shape, ntl.float32)
+    weight = ntl.zeros(output.shape[:1], ntl.float32)
+    largest = ntl.full(output.shape[:1], -3e38, ntl.float32)
+
+    # Most blocks of keys are seen whole by every query, and need no mask.
+    for i in range(fewest // block_size):
+        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * factor
+        absorb(scores, value[i], total, weight, largest)
+    for i in range(fewest // block_size, ntl.cdiv(most, block_size)):
+        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * factor
+        is_seen = key[i].offsets(2)[None, :] < (min(seen, length)[:, None] if causal else length)
+        absorb(ntl.where(is_seen, scores, float("-inf")), value[i], total, weight, largest)
+
+    output = total / ntl.where(weight == 0, 1, weight)[:, None]
+
+
+def absorb(scores, values, total, weight, largest):
+    """One step of an online softmax, which updates the last three arguments."""
+    new_largest = ntl.maximum(largest, ntl.max(scores, 1))
+    powers = ntl.exp2(scores - new_largest[:, None])
+    decay = ntl.exp2(largest - new_largest)
+    weight = weight * decay + ntl.sum(powers, 1)
+    total = ntl.dot(powers.to(values.dtype), values, total * decay[:, None], input_precision="ieee")
+    largest = new_largest
+
+
+def application(query, key, value, scale, output):
+    attend(query, key, value, scale, output, causal=False)
+
+
+def causal_application(query, key, value, scale, output):
+    attend(query, key, value, scale, output, causal=True)
+
+
+def premake(
+    dtype: str | None = None,
+    head_size: int = 64,
+    causal: bool = False,
+    block_size_m: int | None = None,
+    block_size_n: int | None = None,
+) -> Premade:
+    batch, heads, key_heads = map(Symbol, ("batch", "heads", "key_heads"))
+    query_length, key_length = Symbol("query_length"), Symbol("key_length")
+    query = Tensor((batch, heads, query_length, head_size), dtype=dtype)
+    key, value = (Tensor((batch, key_heads, key_length, head_size), dtype=dtype) for _ in range(2))
+    # Written so, a checked call refuses heads that do not fall into equal groups.
+    output = Tensor((batch, heads // key_heads * key_heads, query_length, head_size), dtype=dtype)
+    tensors = query, key, value, Tensor(0, dtype=float32), output
+
+    rows, columns = (32, 32) if dtype == float32 or head_size > 128 else (128, 64)
+    sizes = block_size_m or rows, block_size_n or columns
+    chosen = causal_application if causal else application
+    return partial(arrangement, block_sizes=sizes), chosen, tensors
+
+
+def reference(query: Array, key: Array, value: Array, scale: float, *, causal: bool = False) -> Array:
+    group_size = query.shape[1] // max(key.shape[1], 1)
+    key, value = (np.repeat(wide(each), group_size, axis=1) for each in (key, value))
+    scores = scale * wide(query) @ key.swapaxes(2, 3)
+    if causal:
+        queries, keys = scores.shape[2:]
+        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+    powers = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
+    weight = powers.sum(-1, keepdims=True)
+    return powers @ value / np.where(weight == 0, 1, weight)

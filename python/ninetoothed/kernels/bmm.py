@@ -1,0 +1,23 @@
+"""`output[i] = a[i] @ b[i]`, for a batch of matrices."""
+
+from functools import partial
+
+from ninetoothed import Symbol, Tensor
+from ninetoothed.kernels import matmul
+from ninetoothed.kernels._common import FLOATS, Premade
+
+constexpr_param_grid = {"dtype": FLOATS}
+
+reference = matmul.reference
+
+
+def premake(
+    dtype: str | None = None,
+    block_size_m: int | None = None,
+    block_size_n: int | None = None,
+    block_size_k: int | None = None,
+) -> Premade:
+    batch, m, n, k = map(Symbol, ("batch", "m", "n", "k"))
+    tensors = tuple(Tensor((batch, *shape), dtype=dtype) for shape in ((m, k), (k, n), (m, n)))
+    sizes = matmul.block_sizes(dtype, block_size_m, block_size_n, block_size_k)
+    return partial(matmul.arrangement, block_sizes=sizes), matmul.application, tensors

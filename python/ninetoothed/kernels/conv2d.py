@@ -1,0 +1,70 @@
+"""A two-dimensional convolution with a bias, computed as a matrix product of windows and filters."""
+
+from functools import partial
+
+import numpy as np
+
+from ninetoothed import Symbol, Tensor, float16, float32
+from ninetoothed.kernels import matmul
+from ninetoothed.kernels._common import (
+    Array,
+    Premade,
+    count_windows,
+    reference_windows,
+    slide_window,
+    wide,
+)
+
+constexpr_param_grid = {"dtype": (float16, float32), "stride": (1, 2), "padding": (0, 1)}
+
+
+def arrangement(input, weight, bias, output, settings, block_sizes):
+    # Nothing is copied: a row of `windows` only says where the elements of one window are.
+    windows = slide_window(input, weight.shape[2:], *settings).permute((0, 2, 3, 1, 4, 5))
+    windows = windows.flatten(start_dim=3).flatten(end_dim=3)
+    filters = weight.flatten(start_dim=1).permute((1, 0))
+    pixels = output.permute((0, 2, 3, 1)).flatten(end_dim=3)
+    windows, filters, pixels = matmul.arrangement(windows, filters, pixels, block_sizes)
+    bias = bias.unsqueeze(0).tile((1, block_sizes[1])).expand((pixels.shape[0], -1))
+    return windows, filters, bias, pixels
+
+
+def application(input, weight, bias, output):
+    output = matmul.product(input, weight, output.shape) + bias
+
+
+def premake(
+    dtype: str | None = None,
+    stride: int | tuple[int, int] = 1,
+    padding: int | tuple[int, int] = 0,
+    dilation: int | tuple[int, int] = 1,
+    block_size_m: int = 64,
+    block_size_n: int = 64,
+    block_size_k: int = 32,
+) -> Premade:
+    batch, channels, filters = map(Symbol, ("batch", "channels", "filters"))
+    image = Symbol("height"), Symbol("width")
+    window = Symbol("kernel_height"), Symbol("kernel_width")
+    settings = stride, padding, dilation
+    shapes = (
+        (batch, channels, *image),
+        (filters, channels, *window),
+        (filters,),
+        (batch, filters, *count_windows(image, window, *settings)),
+    )
+    sizes = block_size_m, block_size_n, block_size_k
+    tensors = tuple(Tensor(shape, dtype=dtype) for shape in shapes)
+    return partial(arrangement, settings=settings, block_sizes=sizes), application, tensors
+
+
+def reference(
+    input: Array,
+    weight: Array,
+    bias: Array,
+    *,
+    stride: int | tuple[int, int] = 1,
+    padding: int | tuple[int, int] = 0,
+    dilation: int | tuple[int, int] = 1,
+) -> Array:
+    windows = reference_windows(input, weight.shape[2:], stride, padding, dilation, 0)
+    return np.einsum("ncyxrs,kcrs->nkyx", windows, wide(weight)) + wide(bias)[:, None, None]
