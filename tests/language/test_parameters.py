@@ -11,7 +11,7 @@ from support.language import assert_close, elementwise, poisoned, random, row, r
 
 def test_a_store_converts_and_a_later_read_sees_memory(device):
     def application(x, y, z):
-        x
+        x  # noqa: B018
         y = x * 10
         z = y + 0.5
 

@@ -183,7 +183,7 @@ def test_powers_and_libdevice(device, dtype):
 
 def test_compile_time_loops_and_comprehensions_unroll(device):
     def application(x, y):
-        total = ntl.zeros([size for size in (*x.shape,)], ntl.float32)
+        total = ntl.zeros([size * 1 for size in (*x.shape,)], ntl.float32)
         for position, weight in enumerate((2, 3, 5)):
             total += weight * x**position if position else weight
         lanes = x.shape[0]
