@@ -29,7 +29,9 @@ def test_a_copy_to_padded_and_back(device, jagged_dim):
     x, y = nested(device, jagged_dim), nested(device, jagged_dim, poisoned)
     shape = (4, 19, 6) if jagged_dim == 1 else (4, 6, 19)
     padded = poisoned(*shape, device=device)
-    ninetoothed.make(tiled, copy, (Tensor(3, jagged_dim=jagged_dim, other=-1), Tensor(3)))(x, padded)
+    ninetoothed.make(tiled, copy, (Tensor(3, jagged_dim=jagged_dim, other=-1), Tensor(3)))(
+        x, padded
+    )
     for batch, (part, length) in enumerate(zip(x.unbind(), LENGTHS, strict=True)):
         inside, outside = padded[batch].split((length, 19 - length), jagged_dim - 1)
         assert torch.equal(inside, part)

@@ -60,7 +60,9 @@ def test_each_parameter_splits_the_id_over_its_own_grid(device):
         first = shorter + 1
         longer = 7
 
-    kernel = ninetoothed.make(lambda *x: x, application, (Tensor(2), Tensor(2, other=-5), Tensor(1)))
+    kernel = ninetoothed.make(
+        lambda *x: x, application, (Tensor(2), Tensor(2, other=-5), Tensor(1))
+    )
     first, longer = poisoned(2, 3, device=device), torch.zeros(8, device=device)
     shorter = random(2, 2, device=device)
     kernel(first, shorter, longer)

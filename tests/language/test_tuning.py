@@ -44,7 +44,9 @@ def test_a_large_space_is_solved_before_it_is_listed():
     a, b, c = (Symbol(x, meta=True, lower_bound=30, power_of_two=False) for x in "abc")
     found = {candidate.meta_values for candidate in candidates(a, b, c + 1)}
     near = range(30, 40)
-    assert found == {(x, y, z) for x in near for y in near for z in near if x * y * (z + 1) <= 32768}
+    assert found == {
+        (x, y, z) for x in near for y in near for z in near if x * y * (z + 1) <= 32768
+    }
 
 
 def test_constexpr_symbols_count_at_their_upper_bound():

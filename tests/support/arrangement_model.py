@@ -37,7 +37,9 @@ class Model:
             stride = size if strides[i] == -1 else strides[i]
             room = length - dilation[i] * (size - 1) - 1
             count = max((math.floor if floor_mode else math.ceil)(room / stride) + 1, 0)
-            positions = numpy.add.outer(numpy.arange(count) * stride, numpy.arange(size) * dilation[i])
+            positions = numpy.add.outer(
+                numpy.arange(count) * stride, numpy.arange(size) * dilation[i]
+            )
             array = _take(array, positions, axis)
         inner = [start + 2 * i + 1 for i in range(rank)]
         return numpy.moveaxis(array, inner, range(start + rank, start + 2 * rank))
@@ -56,7 +58,9 @@ class Model:
         return numpy.expand_dims(self.array, start + dim % (rank + 1))
 
     def permute(self, start, rank, dims):
-        return numpy.moveaxis(self.array, [start + d % rank for d in dims], range(start, start + rank))
+        return numpy.moveaxis(
+            self.array, [start + d % rank for d in dims], range(start, start + rank)
+        )
 
     def flatten(self, start, rank, first, last):
         shape, first, last = self.array.shape, start + first, start + last

@@ -58,3 +58,7 @@ def test_no_dividend_is_made_negative():
     # A device truncates, so `tile * 2 + -lane // 4` would be wrong there.
     tile, lane = variable("tile", 0), variable("lane", 0, 7)
     assert ((tile * 8 - lane) // 4).operands[0] == tile * 8 - lane
+
+
+def test_a_variable_is_never_taken_for_a_constant():
+    assert (variable(4, 0, 11) % 4).operation == "modulo"

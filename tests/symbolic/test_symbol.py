@@ -28,7 +28,11 @@ def test_each_block_size_is_new():
 
 @pytest.mark.parametrize(
     ("expression", "options"),
-    [("a + b", {"constexpr": True}), (3, {"meta": True}), ("n", {"meta": True, "constexpr": False})],
+    [
+        ("a + b", {"constexpr": True}),
+        (3, {"meta": True}),
+        ("n", {"meta": True, "constexpr": False}),
+    ],
 )
 def test_bad_kinds(expression, options):
     with pytest.raises(ValueError, match="constexpr"):
@@ -37,7 +41,9 @@ def test_bad_kinds(expression, options):
 
 def test_text():
     n, m = Symbol("n"), Symbol(ast.Name("m", ast.Load()))
-    assert [str(x) for x in (n + 0, 0 + n, n - 0, 1 * n, n // 1, math.prod([n]), sum([n]))] == ["n"] * 7
+    assert [str(x) for x in (n + 0, 0 + n, n - 0, 1 * n, n // 1, math.prod([n]), sum([n]))] == [
+        "n"
+    ] * 7
     assert [repr(x) for x in (2 * n, (n + 1) * m, -n, 0 - n, 3 - n, 8 // n, n % 2, 1 & n)] == [
         *("n * 2", "(n + 1) * m", "-n", "-n", "3 - n", "8 // n", "n % 2", "n & 1")
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ninetoothed import naming
+from ninetoothed._layout.axes import Affine
 from ninetoothed._specialize.launch import Check
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.variables import at_longest, size_of
@@ -15,10 +16,28 @@ from ninetoothed._symbolic.symbol import Symbol
 
 def checks_of(program: Program) -> tuple[Check, ...]:
     checks: dict[Expression, Check] = {}
-    for check in (*_shared_symbols(program), *_tiled_alike(program), *_counts(program)):
+    kinds = (_tile_sizes, _shared_symbols, _tiled_alike, _counts)
+    for check in (check for kind in kinds for check in kind(program)):
         if check.condition != 1:
             checks.setdefault(check.condition, check)
     return tuple(checks.values())
+
+
+def _tile_sizes(program: Program) -> Iterator[Check]:
+    """A symbol may turn out to be 0, which would give no programs and so silently do nothing."""
+    for parameter in program.touched:
+        for definition in program.layouts[parameter].definitions:
+            if not isinstance(definition, Affine) or len(definition.terms) != 2:
+                continue
+            inner, _ = definition.terms[1]
+            size = at_longest(program.sizes(parameter, inner.size))
+            if size.is_constant and size.value <= 0:
+                yield Check(
+                    equal(at_longest(program.sizes(parameter, definition.axis.size)), 0),
+                    f"{program.kernel.parameters[parameter]} is tiled by "
+                    f"`{naming.remove_prefixes(str(inner.size))}`, which must be positive, "
+                    f"but is {size.value}",
+                )
 
 
 def _shared_symbols(program: Program) -> Iterator[Check]:

@@ -40,9 +40,9 @@ class Expression:
     @cached_property
     def text(self) -> str:
         """A canonical spelling, which orders operands the same way in every process."""
-        if not self.operands:
+        if self.is_constant:
             return repr(self.value)
-        return f"{self.operation}({', '.join(operand.text for operand in self.operands)})"
+        return f"{self.operation}({', '.join(map(repr, self.operands or (self.value,)))})"
 
     @cached_property
     def variables(self) -> frozenset[Hashable]:
