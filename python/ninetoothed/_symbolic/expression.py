@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 Operation = Literal[
@@ -42,7 +42,8 @@ class Expression:
         """A canonical spelling, which orders operands the same way in every process."""
         if self.is_constant:
             return repr(self.value)
-        return f"{self.operation}({', '.join(map(repr, self.operands or (self.value,)))})"
+        parts = self.operands or (self.value, self.lower, self.upper)
+        return f"{self.operation}({', '.join(map(repr, parts))})"
 
     @cached_property
     def variables(self) -> frozenset[Hashable]:
@@ -91,7 +92,11 @@ class Expression:
 
 Operand = Expression | int
 
+# The variants of a kernel, and the points of a grid, build the same expressions over and over.
+_remembered = lru_cache(maxsize=2**13)
 
+
+@_remembered
 def constant(value: int) -> Expression:
     return Expression("constant", value=int(value), lower=int(value), upper=int(value))
 
@@ -101,6 +106,7 @@ def variable(key: Hashable, lower: float = -math.inf, upper: float = math.inf) -
     return _node("variable", (), lower, upper, key)
 
 
+@_remembered
 def add(*operands: Operand) -> Expression:
     coefficients: dict[Expression, int] = {}
     offset = 0
@@ -120,6 +126,7 @@ def add(*operands: Operand) -> Expression:
     return _node("add", terms, sum(t.lower for t in terms), sum(t.upper for t in terms))
 
 
+@_remembered
 def multiply(*operands: Operand) -> Expression:
     factors = list(_flatten("multiply", operands))
     coefficient = math.prod(factor.value for factor in factors if factor.is_constant)
@@ -140,6 +147,7 @@ def multiply(*operands: Operand) -> Expression:
     return _node("multiply", factors, lower, upper)
 
 
+@_remembered
 def floor_divide(dividend: Operand, divisor: Operand) -> Expression:
     a, b = as_expression(dividend), as_expression(divisor)
     if a.is_constant and b.is_constant:
@@ -159,6 +167,7 @@ def floor_divide(dividend: Operand, divisor: Operand) -> Expression:
     return _node("floor_divide", (a, b), -math.inf, math.inf)
 
 
+@_remembered
 def modulo(dividend: Operand, divisor: Operand) -> Expression:
     a, b = as_expression(dividend), as_expression(divisor)
     if a.is_constant and b.is_constant:
@@ -174,6 +183,7 @@ def modulo(dividend: Operand, divisor: Operand) -> Expression:
     return _node("modulo", (a, b), min(b.lower + 1, 0), max(b.upper - 1, 0))
 
 
+@_remembered
 def minimum(left: Operand, right: Operand) -> Expression:
     a, b = _ordered((as_expression(left), as_expression(right)))
     if at_most(a, b) == 1:
@@ -183,6 +193,7 @@ def minimum(left: Operand, right: Operand) -> Expression:
     return _node("minimum", (a, b), min(a.lower, b.lower), min(a.upper, b.upper))
 
 
+@_remembered
 def maximum(left: Operand, right: Operand) -> Expression:
     a, b = _ordered((as_expression(left), as_expression(right)))
     if at_most(a, b) == 1:
@@ -192,6 +203,7 @@ def maximum(left: Operand, right: Operand) -> Expression:
     return _node("maximum", (a, b), max(a.lower, b.lower), max(a.upper, b.upper))
 
 
+@_remembered
 def less(left: Operand, right: Operand) -> Expression:
     a, b = as_expression(left), as_expression(right)
     gap = b - a
@@ -202,6 +214,7 @@ def at_most(left: Operand, right: Operand) -> Expression:
     return less(left, add(right, 1))
 
 
+@_remembered
 def equal(left: Operand, right: Operand) -> Expression:
     a, b = _ordered((as_expression(left), as_expression(right)))
     gap = b - a
