@@ -225,6 +225,16 @@ def test_products(m, n, k):
     check(cases, a=a, b=b)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("corner", [1, np.inf])
+def test_a_product_with_rows_of_zeros(corner):
+    a, b = normal(4, 32, 16).round(), normal(4, 16, 32).round()
+    for matrix, rows in zip(a, (0, 1, 13, 23), strict=True):
+        matrix[rows:] = 0
+    b[:, -1, -1] = corner
+    check({"tl.dot(a, b)": a @ b, "tl.dot(a, b) + 2": a @ b + 2}, a=a, b=b)
+
+
 def test_a_product_of_scaled_operands():
     a, b = integers(np.uint8, 16, 32), integers(np.uint8, 64, 32, seed=1) & 0xBF
     a_scale, b_scale = (integers(np.uint8, rows, 2, seed=2) % 8 + 124 for rows in (16, 32))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.cpu_accuracy import FUNCTIONS, exact_result, maths_kernel, worst_error
-from support.cpu_kernels import HOST_LEVELS
+from support.cpu_kernels import HOST_LEVELS, cpu_kernel
 
 pytestmark = pytest.mark.parametrize("level", HOST_LEVELS)
 
@@ -36,3 +36,13 @@ def test_a_result_does_not_depend_on_its_neighbours(level):
     alone, together = kernel_for(level=level)(x), kernel_for(level=level)(mixed)
     for name in FUNCTIONS:
         np.testing.assert_array_equal(alone[name], together[name][1::2])
+
+
+def test_exp_in_64_bits(level):
+    body = "i = tl.program_id(0) * 64 + tl.arange(0, 64)\ntl.store(x + i, tl.exp(tl.load(x + i)))"
+    x = np.random.default_rng(2).uniform(-1, 1, (2, 64_000)) * [[2], [760]]
+    x[0, :5] = np.inf, -np.inf, np.nan, 0, 709.78
+    with np.errstate(over="ignore"):
+        expected = np.exp(x.astype(np.longdouble)).astype(np.float64)
+    cpu_kernel("x: *fp64", body, level=level)(x, grid=(2000,))
+    np.testing.assert_array_max_ulp(x, expected, 1)

@@ -123,6 +123,14 @@ def test_a_load_does_not_move_past_a_store():
     assert plan_fusion(kernel).buffered == set(find(kernel, "load"))
 
 
+def test_a_tile_that_changes_direction_is_transposed_in_scratch():
+    tile = "tl.arange(0, 16)[:, None] * n + tl.arange(0, 16)[None, :]"
+    kernel, remarks = vectorized(f"tl.store(y + {tile}, tl.trans(tl.load(x + {tile})) + 1)")
+    counts = census(kernel)
+    assert (counts["transpose"], counts["load_strided"], counts["store_strided"]) == (1, 0, 0)
+    assert not remarks
+
+
 def test_a_very_long_expression_is_cut():
     body = (
         "v = tl.load(x + i)\nfor _ in tl.static_range(400):\n    v = v * v + 1\ntl.store(y + i, v)"

@@ -86,16 +86,32 @@ def _accumulate(code: Elements, operation: Operation, combiner: str) -> None:
 def _scan(code: Elements, operation: Operation) -> None:
     axis, shape = operation.attributes["axis"], operation.operands[0].shape
     buffers = [code.copy_of(operand) for operand in operation.operands]
-    with _repeat(code, 1, shape[axis]) as step:
-        previous = code.builder.apply("sub", step, 1)
+    others = shape[:axis] + shape[axis + 1 :]
+
+    def at(index: Index, step: Value | int) -> Index:
+        position = code.builder.apply("add", step, constant(0))
         if operation.attributes["reverse"]:
-            step, previous = (
-                code.builder.apply("sub", shape[axis] - 1, v) for v in (step, previous)
-            )
-        # Rows that are far apart gain nothing from sharing a vector.
-        with code.nest(shape[:axis] + shape[axis + 1 :], serial=axis == len(shape) - 1) as others:
-            left, right = ((*others[:axis], part, *others[axis:]) for part in (previous, step))
-            _combine(code, operation, buffers, left, right, right)
+            position = code.builder.apply("sub", shape[axis] - 1, position)
+        return (*index[:axis], position, *index[axis:])
+
+    if axis < len(others):
+        # Neighbouring scans share a vector.
+        with _repeat(code, 1, shape[axis]) as step, code.nest(others) as index:
+            previous, current = at(index, code.builder.apply("sub", step, 1)), at(index, step)
+            _combine(code, operation, buffers, previous, current, current)
+    else:
+        with code.nest(others, serial=True) as index:
+            firsts = [code.read(buffer, at(index, 0)) for buffer in buffers]
+            types = [first.type for first in firsts]
+            with code.builder.region([Type("i64"), *types]) as body:
+                step, *totals = body.arguments
+                items = [code.read(buffer, at(index, step)) for buffer in buffers]
+                totals = code.inline(operation.regions[0], [*totals, *items])
+                for buffer, total in zip(buffers, totals, strict=True):
+                    code.write(buffer, at(index, step), total)
+                code.builder.finish(totals)
+            bounds = [constant(1), constant(shape[axis]), constant(1)]
+            code.builder.emit("for", [*bounds, *firsts], types, [body])
     for result, buffer in zip(operation.results, buffers, strict=True):
         code.define(result, buffer)
 
@@ -141,8 +157,7 @@ def _dot(code: Elements, operation: Operation) -> None:
     left, is_left_transposed = _matrix(code, a, m, k)
     right, is_right_transposed = _matrix(code, b, k, n)
     if is_right_transposed:
-        columns, right = right, code.allocate(b.type)
-        builder.call(f"transpose<{element}, {n}, {k}>", "dot", [columns.address, right.address])
+        right = code.transposed(right)
     total = code.allocate_for(operation.result)
     accumulates = c.number != 0
     if accumulates:

@@ -93,6 +93,14 @@ class Elements(Cloner):
     def copy_of(self, value: Value) -> Buffer:
         return self.fill(self.allocate(value.type), value)
 
+    def transposed(self, matrix: Buffer) -> Buffer:
+        """A copy with the other axis as the fastest."""
+        copy = self.allocate(matrix.type, 0 if matrix.is_row_major else 1)
+        rows, columns = matrix.type.shape[:: 1 if matrix.is_row_major else -1]
+        function = f"transpose<{matrix.type.element}, {rows}, {columns}>"
+        self.builder.call(function, "transpose", [matrix.address, copy.address])
+        return copy
+
     def number(self, access: Operation) -> int:
         return self._accesses.setdefault(access, len(self._accesses))
 

@@ -37,6 +37,9 @@ class _Lowering(Elements):
             self._computed.clear()
         elif not _blocks(operation.operands + operation.results):
             super().visit(operation)
+        elif operation in self.plan.transposed:
+            loaded = self.allocate(operation.result.type, self.plan.transposed[operation])
+            self.define(operation.result, self.transposed(self.fill(loaded, operation.result)))
         elif operation in self.plan.hazards:
             self.store_after_loads(operation)
         elif operation not in self.plan.hosts and (

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from ninetoothed._backends.cpu.ir import ELEMENTWISE, Block, Operation, Value
+from ninetoothed._backends.cpu.passes.layouts import contiguous_axis
 
 INDEX_ARITHMETIC = {
     *("add", "sub", "mul", "shl", "sdiv", "udiv", "srem", "urem", "smin", "smax"),
@@ -20,6 +21,7 @@ COMBINERS = {
 }
 
 _CHEAPER_THAN_A_BUFFER = 4
+_SMALLEST_TRANSPOSITION = 8
 _DEEPEST_EXPRESSION = 100
 """Lowering follows an expression by recursion."""
 
@@ -34,6 +36,8 @@ class Plan:
     """For a value that a loop carries, the argument whose buffer it may overwrite."""
     hazards: set[Operation] = field(default_factory=set)
     """The stores that are fused with a load."""
+    transposed: dict[Operation, int] = field(default_factory=dict)
+    """The loads of a matrix that is then stored along its other axis, and the axis they follow."""
     accumulated: set[Operation] = field(default_factory=set)
     """The reductions that are fused with their operand."""
 
@@ -76,6 +80,8 @@ class _Demand:
     """Some elements are needed more than once."""
     settled: bool = False
     """Memory must have been read before the loop starts."""
+    axis: int | None = None
+    """The axis that the loop's vectors will lie along, if that is known."""
 
 
 def _is_free(operation: Operation) -> bool:
@@ -166,9 +172,16 @@ class _Planner:
         """Decide where an operation is computed, and return those places."""
         if operation.name == "reduce" and combiner_of(operation):
             self.plan.accumulated.add(operation)
+        if operation.name == "store":
+            address, value, _ = operation.operands
+            return {_Demand(operation, axis=contiguous_axis(address, value.element))}
         if not is_fusible(operation) or operation in self.plan.buffered:
             return {_Demand(operation)}
         demands = {demand for result in operation.results for demand in self.demands[result]}
+        if (axis := _crossed_axis(operation, demands)) is not None:
+            self.plan.buffered.add(operation)
+            self.plan.transposed[operation] = axis
+            return {_Demand(operation)}
         if _is_free(operation) or not self.needs_buffer(operation, demands):
             if operation.name == "load":
                 self.plan.hazards.update(d.site for d in demands if d.site.name == "store")
@@ -200,13 +213,24 @@ class _Planner:
         return bisect.bisect_left(self.write_times, self.times[second]) > earlier
 
 
+def _crossed_axis(operation: Operation, demands: set[_Demand]) -> int | None:
+    """The contiguous axis of a load, if all that want it go along the other."""
+    shape = operation.results[0].shape
+    if operation.name != "load" or len(shape) != 2 or min(shape) < _SMALLEST_TRANSPOSITION:
+        return None
+    axis = contiguous_axis(operation.operands[0], operation.result.element)
+    return axis if axis is not None and all(d.axis == 1 - axis for d in demands) else None
+
+
 def _pass_on(demand: _Demand, user: Operation, position: int) -> _Demand:
     """What a demand for the result of `user` asks of one of its operands."""
     if user.name == "view":
         grows = user.result.type.count > user.operands[0].type.count
-        return replace(demand, aligned=False, repeated=demand.repeated or grows)
+        axes = user.attributes["axes"]
+        axis = axes.index(demand.axis) if demand.axis in axes else None
+        return replace(demand, aligned=False, repeated=demand.repeated or grows, axis=axis)
     if user.name == "take" and position == 0:
-        return replace(demand, aligned=False, repeated=True)
+        return replace(demand, aligned=False, repeated=True, axis=None)
     if user.name == "dot" and position < 2:
         return replace(demand, aligned=False)
     if user.name in ("atomic", "map") and user.writes:

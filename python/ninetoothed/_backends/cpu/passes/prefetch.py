@@ -61,8 +61,20 @@ def add_prefetches(kernel: Block) -> int:
         for stream, size in streams.track(rows, "track"):
             body = max(rows, key=lambda loop: loop.work).body
             _insert(body, -1, "prefetch", [stream, body.arguments[0], constant(size)])
+    for operation in kernel.walk():
+        if operation.name == "for":
+            _prefetch_beside(_loops(operation.regions[0], _REPEATING), streams.tracked)
     kernel.operations[:0] = streams.builder.block.operations
     return len(streams.tracked)
+
+
+def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
+    """For the short rows of a tile, guess that the next program has the tile beside this one."""
+    for loop in loops:
+        for access in list(loop.body.walk()):
+            if access.attributes.get("access") not in (None, *tracked):
+                row_bytes = constant(loop.extent * _size(access))
+                _insert(loop.body, -1, "prefetch", [access.operands[0], row_bytes])
 
 
 def _is_dot(operation: Operation) -> bool:
@@ -76,6 +88,10 @@ def _loops(block: Block, skipped: tuple[str, ...]) -> Iterator[_Loop]:
         elif operation.name not in skipped:
             for region in operation.regions:
                 yield from _loops(region, skipped)
+
+
+def _size(access: Operation) -> int:
+    return SIZES[(access.results or access.operands[1:])[0].element]
 
 
 def _insert(block: Block, position: int, function: str, operands: list[Value]) -> None:
@@ -99,7 +115,7 @@ class _Streams:
                 position = len(self.tracked)
                 self.tracked.add(number)
                 stream = self.builder.emit("stream", [], [Type("i64")], position=position).result
-                size = SIZES[(access.results or access.operands[1:])[0].element]
+                size = _size(access)
                 # The access is at the start of its run, plus the loop's offset.
                 starts = access.operands[0].operands_if("add")[:1] or [constant(0)]
                 _insert(loop.scope, 0, function, [stream, *starts, constant(loop.extent * size)])

@@ -112,20 +112,22 @@ NINETOOTHED_INLINE V ashr(V x, V count) {
     return x >> umin(count, all_of<V>(bits<V> - 1));
 }
 
+// Dividing by 0 traps, and so may dividing by -1. A quotient and a remainder that go through this
+// share one instruction.
+template <class V>
+NINETOOTHED_INLINE V safe_divisor(V b) {
+    return as_unsigned(V(b + 1)) > 1 ? b : all_of<V>(1);
+}
+
 // A quotient by zero is 0, and so is the remainder.
 template <class V>
 NINETOOTHED_INLINE V sdiv(V a, V b) {
-    if constexpr (lanes<V> == 1) {
-        return as_unsigned(V(b + 1)) > 1 ? a / b : a * b;
-    } else {
-        const auto is_safe = as_unsigned(b + 1) > 1;
-        return is_safe ? a / (is_safe ? b : all_of<V>(1)) : a * b;
-    }
+    return a / safe_divisor(b) * (safe_divisor(b) == b ? all_of<V>(1) : b);
 }
 
 template <class V>
 NINETOOTHED_INLINE V srem(V a, V b) {
-    return a % (as_unsigned(V(b + 1)) > 1 ? b : all_of<V>(1));
+    return a % safe_divisor(b);
 }
 
 template <class V>

@@ -3,8 +3,6 @@
 
 #include "kernel.hpp"
 
-#define NINETOOTHED_UNROLL _Pragma("GCC unroll 16")
-
 namespace {
 
 #if defined(__AVX512F__) || defined(__aarch64__)
@@ -13,10 +11,6 @@ constexpr int tile_vectors = 4; // With 6 rows, 24 of the 32 registers.
 constexpr int tile_vectors = 2; // With 6 rows, 12 of the 16.
 #endif
 constexpr int tile_rows = 6;
-
-constexpr int smaller(int a, int b) {
-    return a < b ? a : b;
-}
 
 // `Rows` by `Vectors` vectors of c. Element (m, k) of a is at m * RowStep + k * DepthStep.
 template <class T, int W, int Rows, int Vectors, int N, int K, int RowStep, int DepthStep,
@@ -43,6 +37,27 @@ NINETOOTHED_INLINE void dot_tile(const T *a, const T *b, T *c) {
     }
 }
 
+template <class T, int Count, class F>
+NINETOOTHED_INLINE bool any_element(const T *elements, F predicate) {
+    constexpr int W = smaller(Count, vector_bytes / sizeof(T));
+    decltype(predicate(Vector<T, W>{})) found{};
+    for (int i = 0; i < Count; i += W) {
+        found |= predicate(load<Vector<T, W>>(i64(elements + i)));
+    }
+    return any_lane(found);
+}
+
+// A tile that hangs over the edge of a matrix ends in rows of zeros, and with a single row nearly
+// all of it does. They add nothing, unless they meet an infinity or a NaN.
+template <class T, int M, int N, int K>
+NINETOOTHED_INLINE int rows_that_count(const T *a, const T *b) {
+    int rows = M;
+    while (rows > 1 && !any_element<T, K>(a + (rows - 1) * K, [](auto x) { return x != 0; })) {
+        --rows;
+    }
+    return M - rows < 8 || any_element<T, K * N>(b, [](auto x) { return x * 0 != 0; }) ? M : rows;
+}
+
 // c = a @ b, or c += a @ b, for each of a batch. All are dense and row-major, but a may be
 // column-major. Meanwhile, the next tiles of the streams are fetched.
 template <class T, int Batch, int M, int N, int K, bool IsColumnMajor, bool Adds, class... Streams>
@@ -51,62 +66,31 @@ __attribute__((noinline)) void dot(i64 a_address, i64 b_address, i64 c_address,
     constexpr int W = smaller(N, vector_bytes / sizeof(T)), vectors = smaller(N / W, tile_vectors);
     constexpr int row_step = IsColumnMajor ? 1 : K, depth_step = IsColumnMajor ? M : 1;
     // A power of two is some tiles of 6 rows, and at most two of 4.
-    constexpr int short_rows = smaller(M, 4),
-                  tall_end = M < 16 ? 0 : M - (M % tile_rows == 4 ? 4 : 8);
-    const T *a = reinterpret_cast<const T *>(a_address),
-            *b = reinterpret_cast<const T *>(b_address);
+    constexpr int short_rows = smaller(M, 4);
+    constexpr int tall_end = M < 16 ? 0 : M - (M % tile_rows == 4 ? 4 : 8);
+    const T *a = reinterpret_cast<const T *>(a_address);
+    const T *b = reinterpret_cast<const T *>(b_address);
     T *c = reinterpret_cast<T *>(c_address);
-    [[maybe_unused]] u32 tiles =
-        Batch * N / (vectors * W) * (tall_end / tile_rows + (M - tall_end) / short_rows);
     for (int i = 0; i < Batch; ++i, a += M * K, b += K * N, c += M * N) {
+        const int rows = IsColumnMajor || M < 16 ? M : rows_that_count<T, M, N, K>(a, b);
+        if (!Adds && rows < M) {
+            __builtin_memset(c + rows * N, 0, (M - rows) * N * sizeof(T));
+        }
+        [[maybe_unused]] int tiles = N / (vectors * W) * ((rows + tile_rows - 1) / tile_rows);
         for (int n = 0; n < N; n += vectors * W) {
-            if constexpr (tall_end > 0) {
-                for (int m = 0; m < tall_end; m += tile_rows, --tiles) {
-                    (prefetch_part(streams, tiles), ...);
+            for (int m = 0; m < rows;) {
+                (prefetch_part(streams, tiles > 1 ? tiles : 1), ...);
+                --tiles;
+                const T *left = a + m * row_step;
+                if (m < tall_end && rows - m > short_rows) {
                     dot_tile<T, W, tile_rows, vectors, N, K, row_step, depth_step, Adds>(
-                        a + m * row_step, b + n, c + m * N + n);
+                        left, b + n, c + m * N + n);
+                    m += tile_rows;
+                } else {
+                    dot_tile<T, W, short_rows, vectors, N, K, row_step, depth_step, Adds>(
+                        left, b + n, c + m * N + n);
+                    m += short_rows;
                 }
-            }
-            _Pragma("GCC unroll 1") for (int m = tall_end; m < M; m += short_rows, --tiles) {
-                (prefetch_part(streams, tiles), ...);
-                dot_tile<T, W, short_rows, vectors, N, K, row_step, depth_step, Adds>(
-                    a + m * row_step, b + n, c + m * N + n);
-            }
-        }
-    }
-}
-
-template <int W, int Half>
-struct Interleave {
-    static constexpr int at(int lane) { return Half * W / 2 + lane / 2 + lane % 2 * W; }
-};
-
-// Interleaving the upper half of the rows with the lower, log2(W) times over, transposes a square.
-template <int W, int Round = 1, class V>
-NINETOOTHED_INLINE void transpose_square(V (&rows)[W]) {
-    if constexpr (Round < W) {
-        V next[W];
-        NINETOOTHED_UNROLL for (int i = 0; i < W / 2; ++i) {
-            next[2 * i] = shuffle<Interleave<W, 0>>(rows[i], rows[i + W / 2], UpTo<W>{});
-            next[2 * i + 1] = shuffle<Interleave<W, 1>>(rows[i], rows[i + W / 2], UpTo<W>{});
-        }
-        NINETOOTHED_UNROLL for (int i = 0; i < W; ++i) rows[i] = next[i];
-        transpose_square<W, 2 * Round>(rows);
-    }
-}
-
-template <class T, int Rows, int Columns>
-__attribute__((noinline)) void transpose(i64 source, i64 target) {
-    constexpr int W = smaller(smaller(Rows, Columns), vector_bytes / sizeof(T));
-    for (i64 row = 0; row < Rows; row += W) {
-        for (i64 column = 0; column < Columns; column += W) {
-            Vector<T, W> square[W];
-            NINETOOTHED_UNROLL for (int i = 0; i < W; ++i) {
-                square[i] = load<Vector<T, W>>(source + ((row + i) * Columns + column) * sizeof(T));
-            }
-            transpose_square<W>(square);
-            NINETOOTHED_UNROLL for (int i = 0; i < W; ++i) {
-                store(target + ((column + i) * Rows + row) * sizeof(T), square[i]);
             }
         }
     }

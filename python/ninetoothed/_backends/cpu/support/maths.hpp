@@ -1,5 +1,5 @@
 // Elementary functions. In 32 bits they are within 2 ulp, with or without fused multiply-add; in 64
-// bits they are libm's. Each polynomial is a minimax fit of the final relative error, made one
+// bits most are libm's. Each polynomial is a minimax fit of the final relative error, made one
 // coefficient at a time so that the later ones make up for the rounding of the earlier.
 #pragma once
 
@@ -26,6 +26,7 @@ NINETOOTHED_INLINE V polynomial(V x, T first, T second, Rest... rest) {
 
 // Adding this rounds a float to a whole number, and leaves that in the low bits.
 constexpr f32 rounder = 0x1.8p23f;
+constexpr f64 wide_rounder = 0x1.8p52;
 constexpr f32 ln2_high = 0x1.62e4p-1f; // Short enough for its products to be exact.
 constexpr f32 ln2_low = 0x1.7f7d1cp-20f;
 constexpr f32 log2_e = 0x1.715476p0f;
@@ -66,12 +67,30 @@ NINETOOTHED_INLINE V at_least(V x, f32 limit) {
     return smax(all_of<V>(limit), x);
 }
 
+// This one, the heart of a softmax, is ours in 64 bits too.
+template <class V>
+NINETOOTHED_INLINE V wide_exp(V x) {
+    const V clamped = smax(all_of<V>(-746), smin(all_of<V>(710), x));
+    const V n = clamped * 0x1.71547652b82fep0 + wide_rounder - wide_rounder;
+    const V r = clamped - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33;
+    const V rest =
+        r * r *
+            polynomial(r, 0.5000000000000001, 0.16666666666666669, 0.041666666666623824,
+                       0.008333333333330039, 0.0013888888917367081, 0.00019841269863171557,
+                       2.4801521057868204e-05, 2.7557268276905696e-06, 2.7620201591031547e-07,
+                       2.5100472505694996e-08) +
+        r;
+    const auto biased = bitcast<u64>(n + (wide_rounder + 2046)), half = biased >> 1;
+    return (x < -746 ? V{} : rest + 1) * bitcast<f64>(half << 52) *
+           bitcast<f64>((biased - half) << 52);
+}
+
 // Many processors take a hundred cycles to underflow, and -inf is the usual padding. So where a
 // result must be 0, here and below, it is 0 that is scaled.
 template <class V>
 NINETOOTHED_INLINE V exp(V x) {
     if constexpr (width<V> == 8) {
-        return NINETOOTHED_LIBM(exp, x);
+        return wide_exp(x);
     } else {
         const Power<V> power(at_least(at_most(x, 89), -104));
         return scale(x < -104 ? V{} : power.rest + 1, power.n);
@@ -193,7 +212,7 @@ __attribute__((noinline, cold)) V sine_from_libm(V x, V near) {
 // turn.
 template <bool IsCosine, class V>
 NINETOOTHED_INLINE V sine(V x) {
-    constexpr f64 offset = IsCosine ? 0.5 : 0, wide_rounder = 0x1.8p52;
+    constexpr f64 offset = IsCosine ? 0.5 : 0;
     const auto wide = convert<f64>(abs(x));
     const auto rounded = wide * 0x1.45f306dc9c883p-2 + offset + wide_rounder;
     const auto turns = rounded - wide_rounder - offset;

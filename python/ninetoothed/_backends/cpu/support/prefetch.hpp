@@ -25,6 +25,10 @@ NINETOOTHED_INLINE void prefetch(const Stream &stream, i64 offset, i64 size) {
     __builtin_prefetch(reinterpret_cast<const void *>(stream.next + offset * size));
 }
 
+NINETOOTHED_INLINE void prefetch(i64 address, i64 distance) {
+    __builtin_prefetch(reinterpret_cast<const void *>(address + distance), 0, 2);
+}
+
 NINETOOTHED_INLINE void track_row(Stream &stream, i64 address, i64 bytes) {
     if (stream.rows == 0) {
         track(stream, address, bytes);

@@ -2,7 +2,7 @@
 // far, and returns a length of at least 1 for which its property holds.
 #pragma once
 
-#include "vector.hpp"
+#include "arithmetic.hpp"
 
 namespace {
 
@@ -42,13 +42,13 @@ NINETOOTHED_INLINE i64 run_of_less(T a, T a_step, T b, T b_step, i64 length) {
 template <class T>
 NINETOOTHED_INLINE i64 run_of_quotient(T a, T step, T divisor, i64 length) {
     T last;
+    const u64 rest = srem(a, divisor);
     if (step == 0) {
         return length;
     }
     if (a < 0 || divisor <= 0 || !find_last(a, step, length, last)) {
         return 1;
     }
-    const u64 rest = a % divisor;
     const i64 more = step == 1  ? divisor - 1 - rest
                      : step > 0 ? (divisor - 1 - rest) / step
                                 : rest / -u64(step);

@@ -24,7 +24,7 @@ NINETOOTHED_INLINE V merge_lanes(V x, V descends, i64 size) {
 
 template <class T, int Count, int Length>
 __attribute__((noinline)) void sort_rows(i64 address) {
-    constexpr int W = Count < int(vector_bytes / sizeof(T)) ? Count : vector_bytes / sizeof(T);
+    constexpr int W = smaller(Count, vector_bytes / sizeof(T));
     using V = Vector<T, W>;
     const auto at = [address](i64 index) { return address + index * i64(sizeof(T)); };
     for (i64 size = 2; size <= Length; size *= 2) {

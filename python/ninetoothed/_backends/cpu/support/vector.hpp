@@ -4,6 +4,7 @@
 #pragma once
 
 #define NINETOOTHED_INLINE inline __attribute__((always_inline))
+#define NINETOOTHED_UNROLL _Pragma("GCC unroll 16")
 
 // One program may hold copies for several instruction sets, which the linker must not merge.
 namespace {
@@ -26,6 +27,10 @@ constexpr int vector_bytes = 32;
 #else
 constexpr int vector_bytes = 16;
 #endif
+
+constexpr int smaller(int a, int b) {
+    return a < b ? a : b;
+}
 
 template <int Bytes>
 struct Integers;
