@@ -157,6 +157,11 @@ class Translator(StatementTranslator):
         if target in (min, max, len, print):
             codes: list[Value] = [self.code(value) for value in values]
             constant = target is len or all(self.code(x).is_constexpr for x in codes)
+            if target in (min, max) and not constant and len(codes) > 1:
+                # Triton has deprecated the builtins for blocks.
+                return functools.reduce(
+                    lambda a, b: Code(self._call_text(f"tl.{name}imum", [a, b], named)), codes
+                )
             return Code(self._call_text(name, codes, named), constant and target is not print)
         if target in (pow, math.pow) and len(values) == 2:
             return self.binary(ast.Pow(), *map(self.loaded, values))
