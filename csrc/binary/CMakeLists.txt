@@ -17,9 +17,16 @@ target_sources(
         types.cpp
 )
 
-# Without contraction every instruction set rounds alike. The other two only permit vectorising.
+# Without contraction, only an explicit fma is fused. The next two only permit vectorising. The last
+# stops GCC from copying each loop for each setting of its options, which gains nothing.
+set(options
+    -ffp-contract=off
+    -fno-trapping-math
+    -fno-math-errno
+    $<$<CXX_COMPILER_ID:GNU>:-fno-unswitch-loops>
+)
 set_source_files_properties(
     ${loops}
     TARGET_DIRECTORY ninetoothed_objects
-    PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math;-fno-math-errno"
+    PROPERTIES COMPILE_OPTIONS "${options}"
 )

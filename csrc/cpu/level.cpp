@@ -56,8 +56,7 @@ Level level() noexcept {
 }
 
 const char *level_name(Level level) noexcept {
-    static constexpr const char *names[level_count] = {"baseline", "avx2", "avx512"};
-    return names[static_cast<int>(level)];
+    return level == Level::avx512 ? "avx512" : level == Level::avx2 ? "avx2" : "baseline";
 }
 
 } // namespace ninetoothed::cpu

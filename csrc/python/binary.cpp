@@ -165,6 +165,17 @@ Reference new_result(NineToothedBinaryOp op, const Input &a, const Input &b,
     return new_array(*model, shape.get(), result.dtype);
 }
 
+// What the runtime calls `c`, a Python caller knows as `out`.
+void raise_about_out(NineToothedResult result) noexcept {
+    const Reference message(PyUnicode_FromString(ninetoothed_last_error()));
+    const Reference reworded(
+        message ? PyObject_CallMethod(message.get(), "replace", "ss", "`c`", "`out`") : nullptr);
+    if (reworded) {
+        raise_result(result);
+        PyErr_SetObject(PyErr_Occurred(), reworded.get());
+    }
+}
+
 bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noexcept {
     NineToothedStream stream;
     if (!(a.is_array || a.scalar.convert(op, false, c.array.dtype)) ||
@@ -179,7 +190,7 @@ bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noe
         PyEval_RestoreThread(state);
     }
     if (result != NINETOOTHED_SUCCESS) {
-        raise_result(result);
+        raise_about_out(result);
     }
     return result == NINETOOTHED_SUCCESS;
 }

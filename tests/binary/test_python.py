@@ -134,7 +134,7 @@ def test_integers_beyond_the_arrays_range(dtype):
     ("arguments", "error", "words"),
     [
         ((np.ones((2, 3)), np.ones(2)), ValueError, r"\(2, 3\) and `b` has shape \(2,\)"),
-        ((np.ones(3), 1, np.ones(2)), ValueError, r"\(3,\), which does not broadcast"),
+        ((np.ones(3), 1, np.ones(2)), ValueError, r"\(3,\), .* of `out`, \(2,\)"),
         ((np.ones(3), 1, torch.ones(1).expand(3)), ValueError, r"strides \(0,\)"),
         ((np.ones(3), 1, np.broadcast_to(1.0, 3)), ValueError, "read-only"),
         ((np.ones(3), 1, np.ones(3, "int32")), TypeError, "float64.*int32"),

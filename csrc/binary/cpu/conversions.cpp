@@ -6,7 +6,7 @@ namespace {
 NINETOOTHED_FUNCTOR(First, (static_cast<void>(b), a));
 
 // Compilers vectorise a byte's conversions, but not all of a bool's.
-NINETOOTHED_FUNCTOR(FirstAsTruth, (static_cast<void>(b), a < 1 ? a : T{1}));
+NINETOOTHED_FUNCTOR(FirstAsTruth, (static_cast<void>(b), (a + 255) >> 8));
 
 template <typename To, typename From, typename Function = First>
 Kernel conversion(cpu::Level level) noexcept {

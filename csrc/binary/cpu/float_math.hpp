@@ -33,7 +33,8 @@ struct FloorDivision {
         const T step = sign * left < 0 ? sign : 0;
         const T result = Remainder ? std::copysign(std::fma(step, divisor, left), b)
                                    : std::copysign(nearest - step, sign);
-        return (nearest < rounder<T> / 8) & (left == left) ? result : unsure<T>;
+        const bool is_sure = (nearest < rounder<T> / 8) & (left == left);
+        return is_sure ? result : unsure<T>;
     }
 
     template <typename T>
@@ -128,10 +129,11 @@ struct Power {
         const Bits odd = bit_cast<Bits>(rounded) << (8 * sizeof(T) - 1);
         const T power = bit_cast<T>(bit_cast<Bits>(magnitude) | (bit_cast<Bits>(a) & odd));
         const bool is_real = (a > 0) | (rounded - rounder<T> == std::fabs(b));
-        const bool is_ordinary = (base >= std::numeric_limits<T>::min()) &
-                                 (base <= std::numeric_limits<T>::max()) &
-                                 (std::fabs(b) < rounder<T>);
-        return is_real & is_ordinary ? power : unsure<T>;
+        constexpr T smallest = std::numeric_limits<T>::min(),
+                    largest = std::numeric_limits<T>::max();
+        const bool is_ordinary =
+            (base >= smallest) & (base <= largest) & (std::fabs(b) < rounder<T>);
+        return (is_real & is_ordinary) ? power : unsure<T>;
     }
 
     template <typename T>
@@ -206,8 +208,8 @@ struct ArcTangent {
         // Within these bounds nothing above overflows, or loses digits that matter to underflow.
         constexpr T bound = is_double ? 0x1p450 : 0x1p45;
         const T least = rise == 0 ? run : rise;
-        return (run < bound) & (least > 1 / bound) ? std::copysign(angle.high + angle.low, a)
-                                                   : unsure<T>;
+        const bool is_sure = (run < bound) & (least > 1 / bound);
+        return is_sure ? std::copysign(angle.high + angle.low, a) : unsure<T>;
     }
 
     template <typename T>

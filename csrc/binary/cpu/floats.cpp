@@ -10,8 +10,8 @@ NINETOOTHED_FUNCTOR(Multiply, (a * b));
 NINETOOTHED_FUNCTOR(Divide, a / b);
 
 // A NaN on either side wins. Of two zeros, `b` does.
-NINETOOTHED_FUNCTOR(Maximum, (a > b) | (a != a) ? a : b);
-NINETOOTHED_FUNCTOR(Minimum, (a < b) | (a != a) ? a : b);
+NINETOOTHED_FUNCTOR(Maximum, ((a > b) | (a != a)) ? a : b);
+NINETOOTHED_FUNCTOR(Minimum, ((a < b) | (a != a)) ? a : b);
 
 // Takes a function's quick form, then its exact one for each element where that gave NaN. Which
 // form an element gets depends on that element alone.

@@ -70,7 +70,7 @@ struct FloorDivision {
         const T left = static_cast<Bits>(a) - quotient * static_cast<Bits>(divisor);
         Bits below_zero = 0;
         if constexpr (std::is_signed_v<T>) {
-            below_zero = (left != 0) & ((left ^ divisor) < 0) ? ~Bits{0} : 0;
+            below_zero = ((left != 0) & ((left ^ divisor) < 0)) ? ~Bits{0} : 0;
         }
         if constexpr (Remainder) {
             return static_cast<Bits>(left) + (static_cast<Bits>(divisor) & below_zero);
@@ -121,7 +121,7 @@ struct PowerBlocks : SameTypeBlock<T> {
             const T exponent = detail::load<T>(b + index * sizeof(T));
             // Of the negative powers, only those of 1 and -1 do not truncate to 0.
             const bool negative = std::is_signed_v<T> && (exponent >> (bit_count<T> - 1)) != 0;
-            powers[index] = negative & (base != 1) & (base != static_cast<T>(-1)) ? 0 : 1;
+            powers[index] = (negative & (base != 1) & (base != static_cast<T>(-1))) ? 0 : 1;
             bases[index] = base;
             left |= exponents[index] = negative ? exponent & 1 : exponent;
         }

@@ -18,7 +18,7 @@ constexpr int64_t short_row = 16;
 constexpr int64_t cache_line = 64;
 
 // Less than this is likely to be near at hand, where prefetching only gets in the way.
-constexpr int64_t least_prefetched_bytes = 4 << 20;
+constexpr int64_t least_prefetched_bytes = 16 << 20;
 
 Kernel find_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept {
     if (is_comparison(op)) {

@@ -180,8 +180,10 @@ NINETOOTHED_INLINE void run_blocks(char *&c, const char *&a, const char *&b, int
     const bool streams = options.streams;
     alignas(block_bytes) char staged[c_bytes];
     for (; count >= Blocks::length; count -= Blocks::length) {
-        prefetch<a_bytes>(a, a_input.lookahead);
-        prefetch<b_bytes>(b, b_input.lookahead);
+        if ((a_input.lookahead | b_input.lookahead) != 0) {
+            prefetch<a_bytes>(a, a_input.lookahead);
+            prefetch<b_bytes>(b, b_input.lookahead);
+        }
         Blocks::template run<Isa>(streams ? staged : c, a, b, function);
         if (streams) {
 #pragma GCC unroll 4
