@@ -158,7 +158,9 @@ def test_max_pool2d(device, dtype, settings):
 def test_rotary_embedding(device, dtype, interleaved):
     def expect(input, positions, cos, sin):
         cos, sin = cos[positions].unsqueeze(-2), sin[positions].unsqueeze(-2)
-        first, second = input.unflatten(-1, (-1, 2)).unbind(-1) if interleaved else input.chunk(2, -1)
+        first, second = (
+            input.unflatten(-1, (-1, 2)).unbind(-1) if interleaved else input.chunk(2, -1)
+        )
         rotated = (first * cos - second * sin, second * cos + first * sin)
         return torch.stack(rotated, -1 if interleaved else -2).flatten(-2)
 

@@ -108,17 +108,17 @@ def test_a_first_call_during_graph_capture_is_not_timed(choices):
     assert not choices()
 
 
-def test_the_cpu_prefers_large_blocks_and_runs_programs_in_order():
+def test_the_cpu_prefers_large_blocks_and_runs_a_threads_programs_in_order():
     def application(x, previous):
         x = x.shape[0] + x.shape[1] + ntl.max(previous)
 
     def arrangement(x, previous):
-        block = (ninetoothed.block_size(), ninetoothed.block_size())
+        block = (ninetoothed.block_size(), 8)
         return x.tile(block), previous.pad(((block[0], -block[0]), (0, 0))).tile(block)
 
-    x = torch.zeros(192, 8)
+    x = torch.zeros(256, 8)
     ninetoothed.make(arrangement, application, (Tensor(2), Tensor(2)))(x, x)
-    assert x[::64, 0].tolist() == [128, 256, 384]
+    assert x[::128, 0].tolist() == [136, 272]
 
 
 @pytest.mark.parametrize("library", [numpy, torch])

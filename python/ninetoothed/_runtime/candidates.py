@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.defaults import default_meta_values
+from ninetoothed._specialize.launch import Device
 from ninetoothed._specialize.space import combinations, refuse_empty_space, values_of
 
 Option = int | Iterable[int] | None
@@ -47,8 +48,9 @@ class Candidates:
         count = min(self._limit or len(every), len(every))
         return [every[position * len(every) // count] for position in range(count)]
 
-    def without_timing(self, known: Mapping[str, int]) -> Candidate:
-        preferred = tuple(default_meta_values(self._kernel, known).values())
+    def without_timing(self, known: Mapping[str, int], device: Device) -> Candidate:
+        defaults = default_meta_values(self._kernel, known, cpu_only=device == "cpu")
+        preferred = tuple(defaults.values())
         if self._limit is None:
             return Candidate(preferred, self._options[0][0], self._options[1][0])
 

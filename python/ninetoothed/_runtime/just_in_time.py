@@ -41,7 +41,7 @@ class JustInTimeKernel(_native.Dispatcher):
 
     def _specialize(self, *values: Any) -> _native.Operator:
         call = _Call(self._kernel, values)
-        candidate = self._candidates.without_timing(call.known)
+        candidate = self._candidates.without_timing(call.known, call.device)
         if call.device == "cuda" and self._candidates.may_be_several:
             candidate = tuning.fastest(
                 self._candidates, candidate, call.settle, call.values, call.arrays

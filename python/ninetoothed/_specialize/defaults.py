@@ -19,6 +19,7 @@ _ELEMENTS_PER_THREAD = 16
 _DIVIDING_ELEMENTS_PER_THREAD = 2
 _PREFERRED_ROW = 1024
 _PREFERRED_SIDE = 64
+_PREFERRED_CPU_SIDE = 128
 
 
 def default_warps(program: Program, assumptions: Assumptions) -> int:
@@ -33,7 +34,9 @@ def default_warps(program: Program, assumptions: Assumptions) -> int:
     return min(max(elements // (_WARP_SIZE * per_thread), 4), 16)
 
 
-def default_meta_values(kernel: Kernel, known: Mapping[str, int]) -> dict[str, int]:
+def default_meta_values(
+    kernel: Kernel, known: Mapping[str, int], *, cpu_only: bool = False
+) -> dict[str, int]:
     """Long rows for a symbol that is the only side of its blocks, else squares that fit a cache."""
     if not kernel.meta_symbols:
         return {}
@@ -46,7 +49,8 @@ def default_meta_values(kernel: Kernel, known: Mapping[str, int]) -> dict[str, i
             shared.update(x for side in sides if isinstance(side, Symbol) for x in side.names())
 
     def choose(symbol: Symbol) -> int:
-        preferred = _PREFERRED_SIDE if symbol in shared else _PREFERRED_ROW
+        side = _PREFERRED_CPU_SIDE if cpu_only else _PREFERRED_SIDE
+        preferred = side if symbol in shared else _PREFERRED_ROW
         return min(values_of(symbol), key=lambda value: abs(value - preferred))
 
     values = {str(symbol): choose(symbol) for symbol in kernel.meta_symbols}

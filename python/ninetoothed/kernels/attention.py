@@ -104,7 +104,9 @@ def premake(
     return partial(arrangement, block_sizes=sizes), chosen, tensors
 
 
-def reference(query: Array, key: Array, value: Array, scale: float, *, causal: bool = False) -> Array:
+def reference(
+    query: Array, key: Array, value: Array, scale: float, *, causal: bool = False
+) -> Array:
     group_size = query.shape[1] // max(key.shape[1], 1)
     key, value = (np.repeat(wide(each), group_size, axis=1) for each in (key, value))
     scores = scale * wide(query) @ key.swapaxes(2, 3)
