@@ -1,6 +1,6 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
-from ninetoothed import _installation, aot
+from ninetoothed import _installation, aot, kernels
 from ninetoothed._load import load
 from ninetoothed._version import __version__
 from ninetoothed.build import build, build_grid
@@ -44,6 +44,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "kernels",
     "load",
     "make",
     "subs",

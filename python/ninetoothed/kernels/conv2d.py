@@ -1,4 +1,4 @@
-"""A two-dimensional convolution with a bias, computed as a matrix product of windows and filters."""
+"""A two-dimensional convolution with a bias, as a matrix product of windows and filters."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""`output = (input - mean) / sqrt(variance + epsilon) * weight + bias`, along the last dimension."""
+"""`output = (input - mean) / sqrt(variance + epsilon) * weight + bias`, for each row."""
 
 from functools import partial
 
