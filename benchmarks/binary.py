@@ -122,6 +122,20 @@ def large(thread_counts: list[int]) -> list[Report]:
     return reports
 
 
+def scaling(thread_counts: list[int]) -> list[Report]:
+    """Large additions are bound by memory, so threads show better on work that is not."""
+    report = Report("Threads, GB/s", ["torch", "Ours", "torch's scaling", "Our scaling"])
+    for op, count in (("add", 1 << 18), ("pow", 1 << 21)):
+        a, b, first = random(count), random(count), None
+        for threads in thread_counts:
+            torch.set_num_threads(threads)
+            speeds = measure(op, a, b)
+            first = first or speeds
+            figures = [*speeds.values(), *(speeds[name] / first[name] for name in speeds)]
+            report.add(f"{op} f32, {count >> 10}K elements, {threads} thread(s)", figures)
+    return [report]
+
+
 def layouts(thread_counts: list[int]) -> list[Report]:
     torch.set_num_threads(thread_counts[-1])
     title = f"Addition on {thread_counts[-1]} thread(s), GB/s"
@@ -204,6 +218,7 @@ def calls_from_python() -> Report:
 
 PARTS = {
     "large": large,
+    "scaling": scaling,
     "layouts": layouts,
     "operators": operators,
     "calls": lambda _: [calls_from_c(), calls_from_python()],

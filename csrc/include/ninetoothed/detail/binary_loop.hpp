@@ -52,6 +52,8 @@ struct Baseline {
 };
 
 #ifdef __x86_64__
+// `widen` makes one vector of floats. `narrow` takes two, and stores one whole vector: `stream`
+// would have to wait to load it from two halves.
 struct Avx2 {
     static constexpr int vector_bytes = 32, float16_lanes = 8;
     static constexpr bool has_fma = true;
@@ -63,8 +65,9 @@ struct Avx2 {
         _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i *>(from))));
     }
     [[NINETOOTHED_TARGET_AVX2]] static void narrow(void *to, const float *from) {
-        _mm_storeu_si128(static_cast<__m128i *>(to),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+        const __m128i low = _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT);
+        const __m128i high = _mm256_cvtps_ph(_mm256_loadu_ps(from + 8), _MM_FROUND_TO_NEAREST_INT);
+        _mm256_storeu_si256(static_cast<__m256i *>(to), _mm256_set_m128i(high, low));
     }
 };
 
@@ -81,9 +84,11 @@ struct Avx512 {
         _mm512_storeu_ps(to, _mm512_maskz_cvtph_ps(0xffff, halves));
     }
     [[NINETOOTHED_TARGET_AVX512]] static void narrow(void *to, const float *from) {
-        const __m512 floats = _mm512_loadu_ps(from);
-        _mm256_storeu_si256(static_cast<__m256i *>(to),
-                            _mm512_maskz_cvtps_ph(0xffff, floats, _MM_FROUND_TO_NEAREST_INT));
+        constexpr int nearest = _MM_FROUND_TO_NEAREST_INT;
+        const __m256i low = _mm512_maskz_cvtps_ph(0xffff, _mm512_loadu_ps(from), nearest);
+        const __m256i high = _mm512_maskz_cvtps_ph(0xffff, _mm512_loadu_ps(from + 16), nearest);
+        _mm512_storeu_si512(to,
+                            _mm512_maskz_inserti64x4(0xff, _mm512_castsi256_si512(low), high, 1));
     }
 };
 #endif
@@ -130,7 +135,7 @@ struct Block {
         }
         if constexpr (uses_f16c<Isa, C>) {
 #pragma GCC unroll 8
-            for (int index = 0; index < Length; index += Isa::float16_lanes) {
+            for (int index = 0; index < Length; index += 2 * Isa::float16_lanes) {
                 Isa::narrow(c + index * c_size, c_floats + index);
             }
         }
