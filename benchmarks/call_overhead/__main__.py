@@ -95,7 +95,7 @@ def measure(folder, device):
     """The microseconds of one call of each contender."""
     on_gpu = device == "cuda"
     synchronize = torch.cuda.synchronize if on_gpu else lambda: None
-    a, b, out = (torch.randn(SHAPE, device=device) for _ in range(3))
+    a, b, out = (torch.randn(64, 16, device=device)[: SHAPE[0]] for _ in range(3))
     stream = torch.cuda.current_stream().cuda_stream if on_gpu else None
     addresses = tuple(tensor.data_ptr() for tensor in (a, b, out))
     operands = Operands(addresses, SHAPE, a.stride(), on_gpu, stream)
@@ -114,6 +114,9 @@ def measure(folder, device):
     }
     if on_gpu:
         contenders["cuLaunchKernel"] = bare_launch(loops, operands)
+        contenders["new shapes"] = lambda: succeed(
+            loops.loop_new_shapes(BATCH, ctypes.byref(operands))
+        )
     for name, contender in contenders.items():
         out.fill_(torch.nan)
         contender()
@@ -154,6 +157,11 @@ def main():
             for entry in ("add_run", "launch_add"):
                 case = f"{gpu}, from C: {entry}, beside cuLaunchKernel"
                 add(case, times[entry], times["cuLaunchKernel"], Target(at_most=1.15))
+            add(
+                f"{gpu}, from C: add_run, each shape new",
+                times["new shapes"],
+                times["cuLaunchKernel"],
+            )
             for entry in ("load", "make"):
                 case = f"{gpu}, from Python: {entry}, beside torch.add"
                 add(case, times[entry], times["torch.add"], Target(at_most=1))

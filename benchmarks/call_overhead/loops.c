@@ -39,6 +39,19 @@ int loop_run(int calls, Operands *operands) {
     return failed;
 }
 
+/* No shape recurs soon enough to be remembered. The operands have room for 1024 elements. */
+int loop_new_shapes(int calls, const Operands *operands) {
+    static int64_t count = 0;
+    Operands changed = *operands;
+    int failed = 0;
+    while (calls-- > 0) {
+        changed.shape[0] = 1;
+        changed.shape[1] = changed.strides[0] = 64 + count++ % 960;
+        failed |= loop_run(1, &changed);
+    }
+    return failed;
+}
+
 int loop_launch(int calls, Operands *operands) {
     NineToothedTensor tensors[3];
     for (int index = 0; index < 3; ++index) {

@@ -3,8 +3,10 @@ target_sources(ninetoothed_objects PRIVATE array.cpp dlpack.cpp plan.cpp)
 target_sources(
     ninetoothed_objects
     PRIVATE
+        arguments.cpp
         call.cpp
         call_messages.cpp
+        entry_points.cpp
         json.cpp
         operator.cpp
         points.cpp

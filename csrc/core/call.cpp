@@ -2,7 +2,6 @@
 
 #include "core/array.hpp"
 #include "core/error.hpp"
-#include "core/scalar.hpp"
 
 #include <algorithm>
 
@@ -10,16 +9,16 @@ namespace ninetoothed::core {
 
 using Kind = Parameter::Kind;
 
-NineToothedResult Call::run(const void *const *arguments) {
+NineToothedResult Call::run(RunArguments arguments) {
     const NineToothedArray *placed = nullptr;
     size_t placed_slot = 0;
     for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
         const Parameter &parameter = specialization_.parameters[slot];
         if (parameter.kind != Kind::array) {
-            NINETOOTHED_TRY(bind_scalar(slot, arguments[slot]));
+            NINETOOTHED_TRY(arguments.scalar(op_.record, slot, parameter, *input(slot)));
             continue;
         }
-        const auto *array = static_cast<const NineToothedArray *>(arguments[slot]);
+        const NineToothedArray *array = arguments.array(slot);
         NINETOOTHED_TRY(bind_array(slot, *array));
         // An array that is only measured, and has no memory, is on no device.
         if (!parameter.touched && !array->data) {
@@ -38,30 +37,14 @@ NineToothedResult Call::run(const void *const *arguments) {
     return dispatch(device_type, true);
 }
 
-NineToothedResult Call::launch(int device_type, const NineToothedTensor *const *tensors) {
+NineToothedResult Call::launch(LaunchArguments arguments) {
     for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
         const Parameter &parameter = specialization_.parameters[slot];
-        const NineToothedTensor &tensor = *tensors[slot];
-        int64_t &bits = registers_[program_.inputs[slot]];
-        if (parameter.kind == Kind::array) {
-            const int rank = static_cast<int>(parameter.shape.size());
-            const auto *shape = reinterpret_cast<const int64_t *>(tensor.shape);
-            NINETOOTHED_TRY(bind_array(
-                slot, {tensor.data, device_type, parameter.dtype, rank, shape, tensor.strides, 0}));
-        } else if (parameter.kind == Kind::constant) {
-            bits = 0;
-        } else if (!tensor.data) {
-            return fail(NINETOOTHED_NULL_POINTER, "the scalar `%s` has NULL data", name_of(slot));
-        } else if (parameter.dtype == NINETOOTHED_FLOAT32) {
-            // By this convention a float32 is passed as a double.
-            double value;
-            std::memcpy(&value, tensor.data, sizeof value);
-            NINETOOTHED_TRY(convert_scalar(name_of(slot), value, parameter.dtype, bits));
-        } else {
-            bits = read_scalar(tensor.data, parameter.dtype);
-        }
+        NINETOOTHED_TRY(parameter.kind == Kind::array
+                            ? bind_array(slot, arguments.array(slot, parameter))
+                            : arguments.scalar(op_.record, slot, parameter, *input(slot)));
     }
-    return dispatch(device_type, false);
+    return dispatch(arguments.device_type, false);
 }
 
 inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &array) noexcept {
@@ -78,44 +61,14 @@ inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &a
                         name_of(slot), array.data, data_type_name(array.dtype), size);
         }
     }
-    int64_t *const input = registers_ + program_.inputs[slot];
+    int64_t *const values = input(slot);
     const int rank = array.ndim;
-    input[0] = address;
+    values[0] = address;
     for (int axis = 0; axis < rank; ++axis) {
-        input[1 + axis] = array.shape[axis];
-        input[1 + rank + axis] = layout.strides[axis];
+        values[1 + axis] = array.shape[axis];
+        values[1 + rank + axis] = layout.strides[axis];
     }
     return NINETOOTHED_SUCCESS;
-}
-
-NineToothedResult Call::bind_scalar(size_t slot, const void *argument) noexcept {
-    const Parameter &parameter = specialization_.parameters[slot];
-    int64_t &bits = registers_[program_.inputs[slot]];
-    if (parameter.kind == Kind::constant) {
-        bits = 0;
-        return NINETOOTHED_SUCCESS;
-    }
-    if (!argument) {
-        return fail(NINETOOTHED_NULL_POINTER, "`%s` is NULL", name_of(slot));
-    }
-    switch (op_.record.slots[slot].type) {
-    case Slot::Type::real:
-        return convert_scalar(name_of(slot), *static_cast<const double *>(argument),
-                              parameter.dtype, bits);
-    case Slot::Type::integer:
-        return convert_scalar(name_of(slot), *static_cast<const int64_t *>(argument),
-                              parameter.dtype, bits);
-    default:
-        // An array at other points of the grid, and so an array of rank 0 here.
-        const auto &array = *static_cast<const NineToothedArray *>(argument);
-        if (array.device != NINETOOTHED_CPU || !array.data) {
-            return fail(NINETOOTHED_BAD_PARAM,
-                        "`%s` is a scalar here: pass one %s in CPU memory, with ndim 0",
-                        name_of(slot), data_type_name(parameter.dtype));
-        }
-        bits = read_scalar(array.data, parameter.dtype);
-        return NINETOOTHED_SUCCESS;
-    }
 }
 
 NineToothedResult Call::dispatch(int device_type, bool checked) {
@@ -141,6 +94,7 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
     }
 
     const Device &device = device_of_type(device_type);
+    const int given_index = queue_.index;
     const EnteredQueue entered(device, queue_);
     NINETOOTHED_TRY(entered.result);
     const Operator::Loaded *loaded = nullptr;
@@ -153,6 +107,7 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
                 if (op_.logs) {
                     log(device_type, "took " + choice.variant->name);
                 }
+                remember(choice, device, *loaded->kernel, given_index);
                 return launch_parts(choice, *loaded->kernel);
             }
         }
@@ -162,6 +117,29 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
     }
     return loaded ? device.refuse(op_.record.name.c_str(), loaded->code, queue_)
                   : refuse_variants(device_type, stopped);
+}
+
+void Call::remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,
+                    int given_index) const noexcept {
+    const auto value_of = [this](Register place) { return registers_[place]; };
+    const auto is_one_launch = [&](Register axis) {
+        return value_of(axis) > 0 && value_of(axis) <= max_programs;
+    };
+    if (choice.arguments.size() > RecentCall::max_arguments ||
+        !std::all_of(choice.grid, choice.grid + grid_rank, is_one_launch)) {
+        return;
+    }
+    if (RecentCall *recent = RecentCall::make(key_)) {
+        recent->specialization = &specialization_;
+        recent->choice = &choice;
+        recent->device = &device;
+        recent->kernel = &kernel;
+        recent->given_index = given_index;
+        recent->index = queue_.index;
+        std::transform(choice.grid, choice.grid + grid_rank, recent->grid, value_of);
+        std::transform(choice.arguments.begin(), choice.arguments.end(), recent->arguments,
+                       value_of);
+    }
 }
 
 NineToothedResult Call::launch_parts(const Program::Choice &choice, const Kernel &kernel) {
@@ -191,34 +169,3 @@ NineToothedResult Call::launch_parts(const Program::Choice &choice, const Kernel
 }
 
 } // namespace ninetoothed::core
-
-using namespace ninetoothed::core;
-
-NineToothedResult ninetoothed_operator_run(const NineToothedOperator *op, NineToothedStream stream,
-                                           const void *const *arguments, const int *keys) {
-    return without_exceptions([&]() -> NineToothedResult {
-        const Operator *opened;
-        const Point *point;
-        NINETOOTHED_TRY(Operator::open(op, opened));
-        NINETOOTHED_TRY(opened->points.find(arguments, keys, point));
-        void *memory = __builtin_alloca(Call::memory_needed(*opened, *point));
-        return Call(*opened, *point, stream, memory).run(arguments);
-    });
-}
-
-NineToothedResult ninetoothed_operator_launch(const NineToothedOperator *op, int32_t device,
-                                              NineToothedStream stream,
-                                              const NineToothedTensor *const *tensors,
-                                              const int *keys) {
-    if (device < 0 || device >= device_type_count) {
-        return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "there is no device type %d", device);
-    }
-    return without_exceptions([&]() -> NineToothedResult {
-        const Operator *opened;
-        const Point *point;
-        NINETOOTHED_TRY(Operator::open(op, opened));
-        NINETOOTHED_TRY(opened->points.find(keys, point));
-        void *memory = __builtin_alloca(Call::memory_needed(*opened, *point));
-        return Call(*opened, *point, stream, memory).launch(device, tensors);
-    });
-}

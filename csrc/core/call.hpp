@@ -1,7 +1,9 @@
-// One call of an operator, from its arguments to its launch. A good call allocates nothing.
+// One call of an operator, worked out in full: its checks, its variant and its launch.
 #pragma once
 
+#include "core/arguments.hpp"
 #include "core/operator.hpp"
+#include "core/recent_calls.hpp"
 
 namespace ninetoothed::core {
 
@@ -11,21 +13,24 @@ public:
         return op.programs[point.specialization].register_bytes();
     }
 
-    Call(const Operator &op, const Point &point, NineToothedStream stream, void *memory) noexcept
-        : op_(op), point_(point), specialization_(op.record.specializations[point.specialization]),
+    Call(const Operator &op, const Point &point, const CallKey &key, NineToothedStream stream,
+         void *memory) noexcept
+        : op_(op), point_(point), key_(key),
+          specialization_(op.record.specializations[point.specialization]),
           program_(op.programs[point.specialization]), registers_(program_.start(memory)),
           queue_{stream, Queue::any_index} {}
 
-    // `<op>_run` and `launch_<op>`.
-    NineToothedResult run(const void *const *arguments);
-    NineToothedResult launch(int device_type, const NineToothedTensor *const *tensors);
+    NineToothedResult run(RunArguments arguments);
+    NineToothedResult launch(LaunchArguments arguments);
 
 private:
     const char *name_of(size_t slot) const noexcept { return op_.record.slots[slot].name.c_str(); }
+    int64_t *input(size_t slot) const noexcept { return registers_ + program_.inputs[slot]; }
 
     NineToothedResult bind_array(size_t slot, const NineToothedArray &array) noexcept;
-    NineToothedResult bind_scalar(size_t slot, const void *argument) noexcept;
     NineToothedResult dispatch(int device_type, bool checked);
+    void remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,
+                  int given_index) const noexcept;
     NineToothedResult launch_parts(const Program::Choice &choice, const Kernel &kernel);
 
     // In call_messages.cpp.
@@ -37,6 +42,7 @@ private:
 
     const Operator &op_;
     const Point &point_;
+    const CallKey &key_;
     const Specialization &specialization_;
     const Program &program_;
     int64_t *const registers_;

@@ -29,7 +29,7 @@ NineToothedResult Call::refuse_shapes(const std::string &reason) const {
     for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
         const Parameter &parameter = specialization_.parameters[slot];
         if (parameter.kind == Parameter::Kind::array) {
-            const int64_t *sizes = registers_ + program_.inputs[slot] + 1;
+            const int64_t *sizes = input(slot) + 1;
             shapes += (shapes.empty() ? "; the shapes are " : ", ") + op_.record.slots[slot].name +
                       ": " + format_sizes(sizes, static_cast<int>(parameter.shape.size())).text;
         }

@@ -14,6 +14,8 @@ static_assert(sizeof(NineToothedImage) == 40 && offsetof(NineToothedImage, share
 static_assert(sizeof(NineToothedKernelCode) == 24 && sizeof(NineToothedCpuKernel) == 24);
 static_assert(sizeof(NineToothedOperator) == 48 && offsetof(NineToothedOperator, state) == 24);
 
+std::atomic<uint64_t> operator_count{0};
+
 std::vector<Program> compile_programs(const Record &record) {
     std::vector<Program> programs;
     programs.reserve(record.specializations.size());
@@ -32,7 +34,41 @@ bool logging_is_on() {
 
 Operator::Operator(const NineToothedOperator &source, Record read)
     : record(std::move(read)), points(record), programs(compile_programs(record)),
-      logs(logging_is_on()), source_(source), loaded_(record.kernel_devices.size()) {}
+      logs(logging_is_on()), serial(++operator_count), repeats_calls(!logs), source_(source),
+      loaded_(record.kernel_devices.size()) {
+    find_dependencies();
+}
+
+// Addresses and scalars change from call to call. Usually they are only passed on, or tested for
+// alignment; any other use makes the whole of an address matter, and rules a scalar out.
+void Operator::find_dependencies() {
+    using Operation = Node::Operation;
+    const auto depend_on = [this](int64_t position, uint64_t bits = UINT64_MAX) {
+        const Operation operation = record.nodes[position].operation;
+        address_bits |= operation == Operation::address ? bits : 0;
+        repeats_calls &= operation != Operation::scalar;
+    };
+    for (const Node &node : record.nodes) {
+        if (node.operation >= Operation::add) {
+            const int64_t divisor = record.nodes[node.second].power_of_two();
+            const bool is_mask = node.operation == Operation::modulo && divisor != 0;
+            depend_on(node.first, is_mask ? divisor - 1 : UINT64_MAX);
+            depend_on(node.second);
+        }
+    }
+    for (const Guard &guard : record.guards) {
+        depend_on(guard.condition);
+    }
+    for (const Check &check : record.checks) {
+        depend_on(check.condition);
+    }
+    for (const Specialization &specialization : record.specializations) {
+        depend_on(specialization.programs);
+        for (const Variant &variant : specialization.variants) {
+            std::for_each(variant.grid.begin(), variant.grid.end(), depend_on);
+        }
+    }
+}
 
 Operator::~Operator() {
     for (const auto &head : loaded_) {

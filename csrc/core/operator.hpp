@@ -47,8 +47,17 @@ public:
     // Whether NINETOOTHED_LOG was set when the operator was first used.
     const bool logs;
 
+    // For the keys of recent calls: a number that no other operator of the process has had; the
+    // bits of an address that any expression depends on; and whether a key can stand for a call at
+    // all.
+    const uint64_t serial;
+    uint64_t address_bits = sizeof(double) - 1;
+    bool repeats_calls;
+
 private:
     Operator(const NineToothedOperator &source, Record read);
+
+    void find_dependencies();
 
     static NineToothedResult create(const NineToothedOperator *source, const Operator *&opened);
 

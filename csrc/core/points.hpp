@@ -20,6 +20,9 @@ public:
     // For `launch_<op>`: by all the keys.
     NineToothedResult find(const int *keys, const Point *&point) const;
 
+    size_t open_key_count() const noexcept { return open_.size(); }
+    const std::vector<int> &array_slots() const noexcept { return arrays_; }
+
 private:
     // Sorted by hash.
     using Table = std::vector<std::pair<uint64_t, const Point *>>;

@@ -64,6 +64,8 @@ public:
         std::vector<Register> arguments;
         Register grid[grid_rank];
         bool takes_first_program;
+        // The position of each argument that is an address or a scalar, and of its parameter.
+        std::vector<std::pair<int, int>> passed_whole;
     };
 
     // Throws Malformed. The record must outlive the program.

@@ -71,11 +71,15 @@ private:
     }
 
     Choice choice(const Variant &variant) {
-        Choice result{&variant, open_section(), {}, {}, false};
+        Choice result{&variant, open_section(), {}, {}, false, {}};
         for (const int guard : variant.guards) {
             require(record_.guards[guard].condition);
         }
         for (const int argument : variant.arguments) {
+            const Node &node = record_.nodes[argument];
+            if (node.operation == Operation::address || node.operation == Operation::scalar) {
+                result.passed_whole.emplace_back(result.arguments.size(), node.first);
+            }
             result.arguments.push_back(evaluate(argument));
             result.takes_first_program |= result.arguments.back() == program_.first_program;
         }
@@ -145,14 +149,12 @@ private:
                                   Code::minimum, Code::maximum,  Code::less,         Code::equal};
         Code code = codes[static_cast<int>(node.operation) - static_cast<int>(Operation::add)];
         const Register left = evaluate(node.first, depth + 1);
-        const Node &second = record_.nodes[node.second];
-        const int64_t divisor = second.operation == Operation::constant ? second.first : 0;
-        const bool power_of_two = divisor > 0 && (divisor & (divisor - 1)) == 0;
+        const int64_t divisor = record_.nodes[node.second].power_of_two();
         Register right;
-        if (code == Code::floor_divide && power_of_two) {
+        if (code == Code::floor_divide && divisor != 0) {
             code = Code::shift;
             right = constant(__builtin_ctzll(divisor));
-        } else if (code == Code::modulo && power_of_two) {
+        } else if (code == Code::modulo && divisor != 0) {
             code = Code::mask;
             right = constant(divisor - 1);
         } else {

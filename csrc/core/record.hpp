@@ -52,6 +52,12 @@ struct Node {
     };
     Operation operation;
     int64_t first, second;
+
+    // The node's value if it is a constant power of two, or else 0.
+    int64_t power_of_two() const noexcept {
+        return operation == Operation::constant && first > 0 && (first & (first - 1)) == 0 ? first
+                                                                                           : 0;
+    }
 };
 
 struct Group {

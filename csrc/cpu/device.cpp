@@ -2,12 +2,12 @@
 #include "core/device.hpp"
 
 #include "core/error.hpp"
+#include "core/thread_memory.hpp"
 #include "cpu/level.hpp"
 #include "cpu/threads.hpp"
 
 #include <algorithm>
 #include <cinttypes>
-#include <cstdlib>
 
 namespace ninetoothed::cpu {
 namespace {
@@ -16,31 +16,8 @@ using core::fail;
 
 // Scratch for a calling thread and for all that work for it, kept from one call to the next. Having
 // it in one piece means that a call has all of it, or fails, before any program runs.
-struct Scratch {
-    char *memory;
-    uint64_t size;
-};
-
-// It has no destructor of its own, so that a call from a later destructor still finds it valid.
-thread_local Scratch scratch;
-
-struct FreeScratchAtThreadExit {
-    ~FreeScratchAtThreadExit() {
-        std::free(scratch.memory);
-        scratch = {};
-    }
-};
-
-char *reserve_scratch(uint64_t size) noexcept {
-    if (size > scratch.size) {
-        thread_local const FreeScratchAtThreadExit owner;
-        std::free(scratch.memory);
-        scratch.memory =
-            static_cast<char *>(std::aligned_alloc(NINETOOTHED_CPU_SCRATCH_ALIGNMENT, size));
-        scratch.size = scratch.memory ? size : 0;
-    }
-    return scratch.memory;
-}
+using Scratch = core::ThreadMemory<struct ScratchOwner>;
+static_assert(Scratch::alignment == NINETOOTHED_CPU_SCRATCH_ALIGNMENT);
 
 class Kernel final : public core::Kernel {
 public:
@@ -56,13 +33,13 @@ public:
         const auto cost = std::clamp<uint64_t>(code_.program_cost, 1, INT64_MAX);
         const int threads = thread_count(programs, static_cast<int64_t>(cost));
 
-        constexpr uint64_t alignment = NINETOOTHED_CPU_SCRATCH_ALIGNMENT;
+        constexpr uint64_t alignment = Scratch::alignment;
         const uint64_t share = (code_.scratch_size + alignment - 1) / alignment * alignment;
         char *memory = nullptr;
         if (code_.scratch_size > 0) {
             uint64_t total;
             if (share == 0 || __builtin_mul_overflow(share, threads, &total) ||
-                !(memory = reserve_scratch(total))) {
+                !(memory = static_cast<char *>(Scratch::reserve(total)))) {
                 return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
                             "the host could not spare %" PRIu64
                             " bytes of scratch for each of %d threads",

@@ -92,6 +92,17 @@ NineToothedResult enter_context(Queue &queue) noexcept {
     return NINETOOTHED_SUCCESS;
 }
 
+NineToothedResult enter_for_launch(Queue &queue) noexcept {
+    const Driver *driver;
+    NINETOOTHED_TRY(Driver::open(driver));
+    if (driver->gpus.size() > 1 || queue.index > 0 || is_default(queue.stream)) {
+        return enter_context(queue);
+    }
+    queue.index = 0;
+    queue.architecture = driver->gpus[0].properties.architecture;
+    return NINETOOTHED_SUCCESS;
+}
+
 // A failure here is not reported: the work has been queued, and a failed call must write nothing.
 void leave_context(const Queue &queue) noexcept {
     const Driver &driver = Driver::opened();

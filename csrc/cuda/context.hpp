@@ -11,6 +11,10 @@ namespace ninetoothed::cuda {
 // likes.
 NineToothedResult enter_context(core::Queue &queue) noexcept;
 
+// All that a launch needs. A stream brings its context along, so with one GPU there is nothing to
+// ask the driver; anything else is `enter_context`.
+NineToothedResult enter_for_launch(core::Queue &queue) noexcept;
+
 // Leaves the thread as `enter_context` found it.
 void leave_context(const core::Queue &queue) noexcept;
 

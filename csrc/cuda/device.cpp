@@ -84,9 +84,13 @@ public:
     }
 
     // The driver loads lazily, so this is where it finds out that it cannot.
-    NineToothedResult prepare(const Queue &) const noexcept override {
+    NineToothedResult prepare(const Queue &queue) const noexcept override {
+        Queue current{queue.stream, queue.index};
+        NINETOOTHED_TRY(enter_context(current));
         Function function;
-        return driver_.check(driver_.KernelGetFunction(&function, handle_), "load a kernel");
+        const Status status = driver_.KernelGetFunction(&function, handle_);
+        leave_context(current);
+        return driver_.check(status, "load a kernel");
     }
 
     NineToothedResult launch(const Queue &queue, uint64_t *arguments, int count,
@@ -130,7 +134,9 @@ private:
 
 class Device final : public core::Device {
 public:
-    NineToothedResult enter(Queue &queue) const noexcept override { return enter_context(queue); }
+    NineToothedResult enter(Queue &queue) const noexcept override {
+        return enter_for_launch(queue);
+    }
 
     void leave(const Queue &queue) const noexcept override { leave_context(queue); }
 

@@ -158,6 +158,9 @@ def test_run_finds_the_point_and_converts_the_scalar(library, dtype, bits, shape
     ],
 )
 def test_a_bad_call_gets_its_code_and_message_and_runs_nothing(library, x, options, result, words):
+    assert scale_run(library, c.array(ROWS)) == c.SUCCESS
+    library.noted[:] = [-1] * 4
+
     assert scale_run(library, x, **options) == result
     assert words in c.last_error()
     assert library.noted[:] == [-1] * 4
@@ -194,6 +197,18 @@ def test_launch_takes_every_key_and_compares_no_shapes(library):
     alpha = c.scalar(0.125, torch.float16)
     assert library.launch_scale_1_fp16_m0p5_cpu(None, x, alpha, flag, out) == c.SUCCESS
     assert library.noted[1:] == [0x3000, 1, 10]
+
+
+def test_a_launch_does_not_excuse_a_later_run_from_its_checks(library):
+    x, out = ROWS[1:], ROWS
+
+    assert (
+        library.launch_scale_2_fp32_exact_cpu(
+            None, c.tensor(x), c.scalar(1), c.Tensor(), c.tensor(out)
+        )
+        == c.SUCCESS
+    )
+    assert scale_run(library, c.array(x), c.array(out)) == c.BAD_SHAPE
 
 
 def test_launch_refuses_unknown_keys_and_null_pointers(library):

@@ -135,6 +135,39 @@ def test_a_call_takes_the_first_variant_whose_guards_hold_and_compiles_only_that
     assert call.compiled == ["small", "wide", "general"]
 
 
+@pytest.mark.parametrize(
+    "guard",
+    [equal(op.address(0) % 64, 0), equal(op.address(0) % 24, 0), less(op.address(0) // 256 % 2, 1)],
+)
+def test_repeated_calls_are_launched_as_if_each_were_the_first(guard, monkeypatch, capfd):
+    arguments = [op.size(0, 0) * op.stride(0, 1), op.scalar_value(1), op.address(0)]
+    variants = [on_cpu("guarded", arguments, {"it holds": guard}), on_cpu("rest", arguments[::-1])]
+    parameters = [op.array("x", shape=(None, None)), op.scalar("alpha", "int8")]
+    point = op.specialization(parameters, variants, programs=op.size(0, 1))
+    memory = np.empty((4, 400), np.float32)
+    generator = random.Random(2)
+    calls = [
+        (
+            memory[: generator.randint(1, 3), generator.randrange(200) :: generator.choice([1, 2])][
+                :, : generator.randint(1, 3)
+            ],
+            generator.randint(-128, 127),
+        )
+        for _ in range(3000)
+    ]
+    remembering = Probe(point)
+    found = [remembering(*call)[0][:3] for call in calls]
+    with pytest.raises(ValueError, match="does not fit"):
+        remembering(calls[-1][0], 128)
+
+    # A call that is logged is always worked out in full.
+    monkeypatch.setenv("NINETOOTHED_LOG", "1")
+    forgetting = Probe(point)
+    assert found == [forgetting(*call)[0][:3] for call in calls]
+    assert capfd.readouterr().err.count(" took ") == len(calls)
+    assert {name for name, _, _ in found} == {"guarded", "rest"}
+
+
 def test_a_variant_without_code_is_passed_over_and_asked_for_once():
     call = Probe(LADDER, missing={"wide"})
 

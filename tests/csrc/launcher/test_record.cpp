@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <random>
+#include <thread>
 
 namespace {
 
@@ -25,6 +26,22 @@ int64_t allocations = 0, failing_allocation = 0;
 }
 
 namespace {
+
+void test_a_lone_gpu_loads_in_the_context_of_the_stream() {
+    void *context, *stream;
+    CHECK_SUCCESS(Fill().run_on_gpu());
+    std::thread([&] {
+        int device;
+        cuDeviceGet(&device, 0);
+        cuCtxCreate_v2(&context, 0, device);
+        cuStreamCreate(&stream, 0);
+    }).join();
+    Fill fill;
+    CHECK_SUCCESS(fill.run_on_gpu(0, stream));
+    CHECK(stand_in.context == context);
+    CHECK_FAILS(fill.run_on_gpu(0, &fill), NINETOOTHED_BAD_PARAM, "launch a kernel");
+    CHECK_FAILS(fill.run_on_gpu(1, stream), NINETOOTHED_DEVICE_NOT_FOUND, "sees 1 GPU");
+}
 
 void test_escapes_are_decoded() {
     CHECK_FAILS(Fill().run_on_gpu(0, nullptr, 13), NINETOOTHED_BAD_TENSOR_SHAPE,
@@ -99,13 +116,14 @@ void test_a_warm_call_allocates_nothing_and_asks_the_driver_little() {
     CHECK_SUCCESS(fill.run_on_gpu());
     CHECK_SUCCESS(fill.launch_on_gpu(stream));
     CHECK_EQUAL(allocations, before);
-    // Each asks for the current context and launches, and one asks for its stream's context.
-    CHECK_EQUAL(stand_in.calls - calls, 5);
+    // Two launches, and one question about the context of the default stream.
+    CHECK_EQUAL(stand_in.calls - calls, 3);
 }
 
 } // namespace
 
 int main() {
+    RUN(test_a_lone_gpu_loads_in_the_context_of_the_stream);
     RUN(test_escapes_are_decoded);
     RUN(test_what_is_newer_is_refused);
     RUN(test_every_truncated_record_is_refused);

@@ -1,0 +1,121 @@
+// `<op>_run` and `launch_<op>`: repeat a recent call if this one is like it, or else work it out.
+#include "core/call.hpp"
+#include "core/error.hpp"
+
+namespace ninetoothed::core {
+namespace {
+
+// No result of the C interface.
+constexpr NineToothedResult not_repeated = -1;
+
+CallKey start_key(const Operator &op, bool checked) noexcept {
+    CallKey key(2 * op.serial + checked);
+    if (!op.repeats_calls) {
+        key.spoil();
+    }
+    return key;
+}
+
+template <typename Arguments>
+NineToothedResult repeat(const Operator &op, RecentCall &recent, NineToothedStream stream,
+                         const Arguments &arguments) noexcept {
+    const std::vector<Parameter> &parameters = recent.specialization->parameters;
+    auto *values =
+        static_cast<int64_t *>(__builtin_alloca(sizeof(int64_t) * parameters.size() + 1));
+    size_t slot = 0;
+    for (const Parameter &parameter : parameters) {
+        if (parameter.kind == Parameter::Kind::array) {
+            values[slot] = reinterpret_cast<intptr_t>(arguments.data(slot));
+        } else {
+            NINETOOTHED_TRY(arguments.scalar(op.record, slot, parameter, values[slot]));
+        }
+        ++slot;
+    }
+    for (const auto &[argument, parameter] : recent.choice->passed_whole) {
+        recent.arguments[argument] = static_cast<uint64_t>(values[parameter]);
+    }
+
+    Queue queue{stream, recent.given_index};
+    const EnteredQueue entered(*recent.device, queue);
+    NINETOOTHED_TRY(entered.result);
+    if (queue.index != recent.index) {
+        return not_repeated;
+    }
+    const int count = static_cast<int>(recent.choice->arguments.size());
+    return recent.kernel->launch(queue, recent.arguments, count, recent.grid);
+}
+
+NineToothedResult run(const Operator &op, NineToothedStream stream, RunArguments arguments,
+                      const int *keys) {
+    CallKey key = start_key(op, true);
+    for (size_t index = 0; index < op.points.open_key_count(); ++index) {
+        key.add(keys[index]);
+    }
+    for (const int slot : op.points.array_slots()) {
+        if (const NineToothedArray *array = arguments.array(slot)) {
+            key.add(*array, op.address_bits);
+        } else {
+            key.spoil();
+        }
+    }
+    if (RecentCall *recent = RecentCall::find(key)) {
+        if (const auto result = repeat(op, *recent, stream, arguments); result != not_repeated) {
+            return result;
+        }
+    }
+    const Point *point;
+    NINETOOTHED_TRY(op.points.find(arguments.pointers, keys, point));
+    void *memory = __builtin_alloca(Call::memory_needed(op, *point));
+    return Call(op, *point, key, stream, memory).run(arguments);
+}
+
+NineToothedResult launch(const Operator &op, NineToothedStream stream, LaunchArguments arguments,
+                         const int *keys) {
+    const Point *point;
+    NINETOOTHED_TRY(op.points.find(keys, point));
+    CallKey key = start_key(op, false);
+    key.add(reinterpret_cast<uintptr_t>(point));
+    key.add(arguments.device_type);
+    size_t slot = 0;
+    for (const Parameter &parameter : op.record.specializations[point->specialization].parameters) {
+        if (parameter.kind == Parameter::Kind::array) {
+            key.add(arguments.array(slot, parameter), op.address_bits);
+        }
+        ++slot;
+    }
+    if (RecentCall *recent = RecentCall::find(key)) {
+        if (const auto result = repeat(op, *recent, stream, arguments); result != not_repeated) {
+            return result;
+        }
+    }
+    void *memory = __builtin_alloca(Call::memory_needed(op, *point));
+    return Call(op, *point, key, stream, memory).launch(arguments);
+}
+
+} // namespace
+} // namespace ninetoothed::core
+
+using namespace ninetoothed::core;
+
+NineToothedResult ninetoothed_operator_run(const NineToothedOperator *op, NineToothedStream stream,
+                                           const void *const *arguments, const int *keys) {
+    return without_exceptions([&]() -> NineToothedResult {
+        const Operator *opened;
+        NINETOOTHED_TRY(Operator::open(op, opened));
+        return run(*opened, stream, {arguments}, keys);
+    });
+}
+
+NineToothedResult ninetoothed_operator_launch(const NineToothedOperator *op, int32_t device,
+                                              NineToothedStream stream,
+                                              const NineToothedTensor *const *tensors,
+                                              const int *keys) {
+    if (device < 0 || device >= device_type_count) {
+        return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "there is no device type %d", device);
+    }
+    return without_exceptions([&]() -> NineToothedResult {
+        const Operator *opened;
+        NINETOOTHED_TRY(Operator::open(op, opened));
+        return launch(*opened, stream, {tensors, device}, keys);
+    });
+}

@@ -1,0 +1,125 @@
+// Each thread remembers how its recent calls were launched. Programs repeat their shapes, and a
+// call with the same key needs only its addresses and scalars put in: all else has been checked
+// before.
+#pragma once
+
+#include "core/array.hpp"
+#include "core/program.hpp"
+#include "core/thread_memory.hpp"
+
+#include <algorithm>
+
+namespace ninetoothed::core {
+
+// All that the checks, the guards and the arguments of a call can depend on.
+class CallKey {
+public:
+    static constexpr int capacity = 56;
+
+    // `origin` tells operators and their entry points apart.
+    explicit CallKey(uint64_t origin) noexcept { add(origin); }
+
+    void add(uint64_t word) noexcept {
+        if (size_ < capacity) {
+            words_[size_++] = word;
+            hash_ = mix(hash_, word);
+        } else {
+            spoil();
+        }
+    }
+
+    // The array has not been checked.
+    void add(const NineToothedArray &array, uint64_t address_bits) noexcept {
+        const int rank = array.ndim;
+        if (rank < 0 || rank > max_ndim || size_ + 3 + 2 * rank > capacity ||
+            (rank > 0 && !array.shape)) {
+            return spoil();
+        }
+        // In locals, or each store to the words would make the compiler read the members again.
+        uint64_t *next = words_ + size_;
+        uint64_t hash = hash_;
+        const auto push = [&](uint64_t word) { hash = mix(hash, *next++ = word); };
+        const int64_t *const shape = array.shape, *const strides = array.strides;
+        push(pair(array.device, array.device_index));
+        push(pair(array.dtype, 4 * rank + 2 * !array.data + !strides));
+        push(reinterpret_cast<uintptr_t>(array.data) & address_bits);
+        for (int axis = 0; axis < rank; ++axis) {
+            push(shape[axis]);
+            push(strides ? strides[axis] : 0);
+        }
+        size_ += 3 + 2 * rank;
+        hash_ = hash;
+    }
+
+    // The call is then neither found nor remembered.
+    void spoil() noexcept { size_ = capacity + 1; }
+
+private:
+    friend class RecentCall;
+
+    static uint64_t pair(uint32_t high, uint32_t low) noexcept {
+        return uint64_t{high} << 32 | low;
+    }
+
+    static uint64_t mix(uint64_t hash, uint64_t word) noexcept { return 33 * hash + word; }
+
+    int size_ = 0;
+    uint64_t hash_ = 0;
+    uint64_t words_[capacity];
+};
+
+// It points into its operator's tables, which is safe because no other operator has its origin.
+class alignas(64) RecentCall {
+public:
+    static constexpr size_t max_arguments = 32;
+
+    static RecentCall *find(const CallKey &key) noexcept {
+        auto *table = static_cast<RecentCall *>(Memory::get());
+        RecentCall *entry = table ? table + position(key) : nullptr;
+        return entry && entry->key_size_ == key.size_ &&
+                       std::equal(key.words_, key.words_ + key.size_, entry->key_)
+                   ? entry
+                   : nullptr;
+    }
+
+    // The entry for the caller to fill in, in place of an older one; null if there can be none.
+    static RecentCall *make(const CallKey &key) noexcept {
+        if (key.size_ > CallKey::capacity) {
+            return nullptr;
+        }
+        auto *table = static_cast<RecentCall *>(Memory::get());
+        if (!table) {
+            table = static_cast<RecentCall *>(Memory::reserve(sizeof(RecentCall) << table_bits));
+            if (!table) {
+                return nullptr;
+            }
+            std::uninitialized_default_construct_n(table, 1 << table_bits);
+        }
+        RecentCall &entry = table[position(key)];
+        entry.key_size_ = key.size_;
+        std::copy_n(key.words_, key.size_, entry.key_);
+        return &entry;
+    }
+
+    const Specialization *specialization;
+    const Program::Choice *choice;
+    const Device *device;
+    const Kernel *kernel;
+    // The queue's index as the call gave it, and as the device settled it.
+    int given_index, index;
+    int64_t grid[grid_rank];
+    uint64_t arguments[max_arguments];
+
+private:
+    using Memory = ThreadMemory<RecentCall>;
+    static constexpr int table_bits = 6;
+
+    static size_t position(const CallKey &key) noexcept {
+        return key.hash_ * 0x9e3779b97f4a7c15 >> (64 - table_bits);
+    }
+
+    int key_size_ = 0;
+    uint64_t key_[CallKey::capacity];
+};
+
+} // namespace ninetoothed::core
