@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.projects import Project
+from support.projects import Project, run
 
 OPTIONS = "-DOPTIONS=CUDA_ARCHITECTURES;80"
 
@@ -88,3 +88,14 @@ def test_a_killed_build_and_another_on_the_same_cache(first, tmp_path):
         build.communicate()
     assert build.returncode == 0
     assert code_of(killed) == code_of(other) == code_of(first)
+
+
+def test_writes_that_fail_stop_the_build_and_spoil_nothing(first, tmp_path):
+    project = configured(tmp_path, NINETOOTHED_CACHE_DIR=first.cache)
+    # To a program, a limit on the size of files is much like a full disk.
+    limited = ("sh", "-c", 'ulimit -f 16 && exec "$@"', "sh", "cmake", "--build", project.binary)
+    output = run(*limited, fails=True, env=project.environment)
+    assert "Traceback" not in output
+    assert f"File too large: '{project.generated('scale', 'scale.c')}'" in output
+    project.build()
+    assert code_of(project) == code_of(first)

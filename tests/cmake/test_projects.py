@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ninetoothed._emit.record import find_records
-from support.projects import Project, run
+from support.projects import ROOT, Project, run
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +68,14 @@ def test_a_project_with_cxx_alone(compiler, tmp_path):
     project.configure()
     project.build()
     assert project.run() == "-42"
+
+
+def test_this_repository_as_a_subdirectory_and_a_cross_compiler(tmp_path):
+    if not shutil.which("aarch64-linux-gnu-g++"):
+        pytest.skip("needs aarch64-linux-gnu-g++")
+    project = Project("scale", tmp_path, CC="aarch64-linux-gnu-gcc", CXX="aarch64-linux-gnu-g++")
+    subdirectory = f'add_subdirectory("{ROOT}" ninetoothed)'
+    project.edit("CMakeLists.txt", "find_package(NineToothed REQUIRED)", subdirectory)
+    project.configure("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64")
+    project.build("--target", "scale_scale_kernels")
+    assert "AArch64" in run("readelf", "--file-header", project.generated("scale", "scale.cpu.o"))

@@ -37,7 +37,7 @@ def import_source(file: Path, search_path: Sequence[Path] = ()) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with blamed_on_user():
+    with blamed_on_user(Origin(str(file), 1)):
         loader.exec_module(module)
     return module
 
