@@ -6,7 +6,7 @@ import pytest
 
 from ninetoothed._backends.cuda import Target, compile_images, compiler
 from ninetoothed._backends.cuda.architectures import SHARED_MEMORY
-from ninetoothed._errors import KernelError, Origin
+from ninetoothed._errors import KernelError, Origin, UserError
 from support.triton_sources import triton_source
 
 SCALE = triton_source(
@@ -57,3 +57,28 @@ def test_a_parameter_layout_that_the_launcher_does_not_expect_is_refused(monkeyp
     monkeypatch.setattr(compiler, "compile_for_cuda", narrow_a_parameter)
     with pytest.raises(KernelError, match=r"parameters of \[4, 1, 2, 2, 1, 8, 8, 8, 8\] bytes"):
         compile_images(SCALE, Target(80))
+
+
+def test_code_that_ptxas_refuses_is_the_kernels_fault():
+    body = 'tl.inline_asm_elementwise("nonsense;", "=r", [], tl.int32, False, 1)'
+    with pytest.raises(KernelError, match="nonsense"):
+        compile_images(triton_source("x: *fp32", body), Target(80))
+
+
+@pytest.mark.parametrize("fault", ["killed", "cut short"])
+def test_a_ptxas_that_does_not_finish_is_not_the_kernels_fault(fault, monkeypatch):
+    real_run = subprocess.run
+
+    def run(command, **options):
+        if "-o" in command and fault == "killed":
+            raise subprocess.CalledProcessError(-9, command)
+        result = real_run(command, **options)
+        if "-o" in command:
+            cubin = Path(command[command.index("-o") + 1])
+            cubin.write_bytes(cubin.read_bytes()[:-1])
+        return result
+
+    monkeypatch.setattr(subprocess, "run", run)
+    with pytest.raises(UserError, match="did not finish") as caught:
+        compile_images(SCALE, Target(80))
+    assert not isinstance(caught.value, KernelError)

@@ -5,23 +5,28 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
+import struct
 from pathlib import Path
 
 from ninetoothed._backends.cuda.architectures import NEWEST_PORTABLE, SHARED_MEMORY, Target
 from ninetoothed._backends.image import Image
 from ninetoothed._backends.triton import CudaKernel, compile_for_cuda, triton_fingerprint
 from ninetoothed._dtypes import find_data_type
-from ninetoothed._errors import KernelError
+from ninetoothed._errors import KernelError, UserError
 from ninetoothed._specialize.source import KernelSource
 
 PORTABLE_PTX_VERSION = 80
 """ISA 8.0, which every driver from 525 on can compile."""
 
+_ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
 _MAX_THREADS = 1024
 _POINTER_SIZE = 8
 _SCRATCH_POINTERS = 2
 # Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
 _PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
+# How `ptxas` turns down the code itself.
+_REFUSAL = re.compile(r"^ptxas .*(\berror +:|Insufficient registers|allocation failed with)", re.M)
+_ASSEMBLER_FAILED = "`ptxas` did not finish. Check that memory and the temporary folder have room."
 
 
 @functools.cache
@@ -37,7 +42,15 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
     """The cubin, the PTX or both, from one compilation."""
     architecture = target.architecture
     options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
-    kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
+    try:
+        kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
+    except KernelError as error:
+        # A `KernelError` may be remembered, so it must not stand for a bad moment of the machine.
+        if "`ptxas`" in error.message and not _REFUSAL.search(error.message):
+            raise UserError(f"{_ASSEMBLER_FAILED}\n{error.message}") from None
+        raise
+    if kernel.cubin is not None and not _is_whole(kernel.cubin):
+        raise UserError(_ASSEMBLER_FAILED)
     # Warp specialisation can add to the warps that were asked for.
     threads = 32 * kernel.metadata["num_warps"]
     _check_limits(source, kernel, architecture, threads)
@@ -50,6 +63,14 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
     if target.ptx:
         images.append(Image("ptx", *launch, _without_comments(kernel.ptx).encode()))
     return tuple(images)
+
+
+def _is_whole(cubin: bytes) -> bool:
+    """An ELF file ends with its tables of headers."""
+    if len(cubin) < _ELF_HEADER.size:
+        return False
+    programs, sections, *sizes = _ELF_HEADER.unpack_from(cubin)
+    return bool(len(cubin) >= max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
 
 
 def _check_limits(
