@@ -281,6 +281,8 @@ class ExpressionTranslator(abc.ABC):
     def _subscript_view(self, view: View, key: ast.expr) -> Value:
         subscripts: list[int | Index | None] = []
         reshape: list[str] = []
+        if isinstance(key, ast.Constant) and key.value is Ellipsis:
+            return view
         for node in key.elts if isinstance(key, ast.Tuple) else [key]:
             if isinstance(node, ast.Slice):
                 if node.lower or node.upper or node.step:
@@ -316,6 +318,10 @@ class ExpressionTranslator(abc.ABC):
         self.builder.line(
             f"tl.static_assert({index.text}.dtype.is_int(), 'a subscript must be an integer: "
             "convert it with `.to(ntl.int32)`, or divide with `//`')"
+        )
+        self.builder.line(
+            f"tl.static_assert(not {index.text}.dtype.is_bool(), 'a condition cannot be a "
+            "subscript: to choose element by element, use `ntl.where`')"
         )
         return Index(index.text)
 

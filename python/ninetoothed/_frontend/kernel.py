@@ -76,7 +76,20 @@ def make_kernel(
         annotations = inspect.get_annotations(function.python, eval_str=True)
         arranged = tuple(annotations.get(parameter) for parameter in parameters)
     else:
-        result = arrangement(*((tensors,) if isinstance(tensors, Tensor) else tensors or ()))
+        tensors = (tensors,) if isinstance(tensors, Tensor) else tuple(tensors or ())
+        if tensors and all(hasattr(tensor, "__dlpack__") for tensor in tensors):
+            raise KernelError(
+                "`tensors` only describes the arguments: put `Tensor(array.ndim)` there, "
+                "and pass the arrays when you call the kernel",
+                function.origin,
+            )
+        result = arrangement(*tensors)
+        if result is None:
+            raise KernelError(
+                "the arrangement returns nothing: end it with `return` and the arranged tensors. "
+                "It comes before the application in `make(arrangement, application, tensors)`",
+                function.origin,
+            )
         arranged = tuple(result) if isinstance(result, Iterable) else (result,)
     if len(arranged) != len(parameters):
         raise KernelError(

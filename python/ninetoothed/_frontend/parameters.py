@@ -26,7 +26,7 @@ from ninetoothed._frontend.values import (
 )
 from ninetoothed._layout.axes import Axis
 from ninetoothed._symbolic.expression import Expression
-from ninetoothed._symbolic.symbol import Amount, names_in_order
+from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order
 
 MAX_BLOCK_SIZE = 2**20
 """Triton's limit on the elements of a block."""
@@ -172,7 +172,7 @@ class Parameters:
                 f"the block of `{name}` has a size of {size.value}, and the limit is "
                 f"{MAX_BLOCK_SIZE}: tile it again, and loop over the smaller blocks"
             )
-        names = ", ".join(naming.remove_prefixes(str(x)) for x in names_in_order(axis.size))
+        names = ", ".join(map(self._describe_symbol, names_in_order(axis.size)))
         raise self._builder.error(
             f"the block of `{name}` has a size that is only known at run time (it depends on "
             f"{names}). Tile by an integer or a constexpr Symbol, give the tensor a fixed size, "
@@ -211,6 +211,13 @@ class Parameters:
         raise self._builder.error(
             f"`{method}` needs a constant dimension from {-rank} to {rank - 1} here"
         )
+
+    def _describe_symbol(self, symbol: Symbol) -> str:
+        for name, layout in zip(self._names, self._layouts, strict=True):
+            for dimension, axis in enumerate(layout.source):
+                if axis.size == symbol:
+                    return f"dimension {dimension} of `{name}`"
+        return f"`{naming.remove_prefixes(str(symbol))}`"
 
     def _describe(self, owner: View | Level) -> str:
         in_source = isinstance(owner, View) and owner.in_source

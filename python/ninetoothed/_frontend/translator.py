@@ -12,7 +12,7 @@ from typing import Any
 from ninetoothed import language
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend import library
-from ninetoothed._frontend.body import Body
+from ninetoothed._frontend.body import Body, Store
 from ninetoothed._frontend.builder import Builder
 from ninetoothed._frontend.function import Function, is_from_triton, is_inlined
 from ninetoothed._frontend.kernel import Kernel
@@ -50,7 +50,20 @@ def translate(kernel: Kernel, binding: Binding) -> Body:
         raise KernelError(error.message, error.origin or translator.builder.origin) from None
     except RecursionError:
         raise translator.builder.error("this is nested too deeply: split it up") from None
-    return translator.builder.finish()
+    body = translator.builder.finish()
+    if translator.scope.result != Static(None) and not _may_write(body):
+        raise KernelError(
+            f"`{kernel.application.name}` returns its result, which nothing receives: "
+            "add a parameter for the output, and assign to it",
+            kernel.application.origin,
+        )
+    return body
+
+
+def _may_write(body: Body) -> bool:
+    return any(isinstance(statement, Store) for statement in body.walk()) or any(
+        name.startswith(("store", "atomic_")) for name in body.triton_calls
+    )
 
 
 class Translator(StatementTranslator):
@@ -142,6 +155,8 @@ class Translator(StatementTranslator):
         """A Python function with run-time arguments."""
         name = getattr(target, "__name__", repr(target))
         first = values[0] if values else None
+        if target is len and isinstance(first, View):
+            return self.parameters.call(first, "size", Static(0))
         if isinstance(first, Items) and len(values) == 1:
             if target in (len, tuple, list):
                 return Static(len(first.items)) if target is len else first

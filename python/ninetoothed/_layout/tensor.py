@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +46,16 @@ class Tensor:
         if shape is None:
             if ndim is None:
                 raise AssertionError("a Tensor needs `ndim` or `shape`")
+            if not isinstance(ndim, numbers.Integral):
+                raise TypeError(
+                    f"a Tensor is made from a rank or a shape, not a {type(ndim).__name__}: "
+                    "it holds no data, so write `Tensor(array.ndim)`"
+                )
             if ndim < 0:
                 raise ValueError(f"`ndim` cannot be negative, and {ndim} is")
             shape = (None,) * ndim
+        if not isinstance(shape, Iterable):
+            raise TypeError(f"a shape must be a tuple, as in `Tensor((3, 4))`, not `{shape}`")
         shape = tuple(shape)
         if ndim is not None and ndim != len(shape):
             raise ValueError(f"`ndim` is {ndim}, but the shape {shape} has {len(shape)} entries")
@@ -55,6 +63,8 @@ class Tensor:
             raise ValueError(
                 "only a 0-dim tensor can be `constexpr`; for sizes, use `shape_options`"
             )
+        if other is not None and not hasattr(other, "__float__"):
+            raise TypeError(f'`other` must be a number, such as 0 or float("-inf"), not {other!r}')
         if value is not None and not constexpr:
             raise ValueError("only a `constexpr` tensor can have a `value`")
 

@@ -81,6 +81,11 @@ def _bind(kernel: Kernel, positional: Sequence[Any], keywords: dict[str, Any]) -
     rest = names[len(positional) :]
     if len(positional) > len(names):
         raise mistake(kernel, TypeError, f"{len(positional)} arguments are too many: {usage}")
+    if plain := [
+        str(symbol) for symbol in kernel.symbols if str(symbol) in keywords.keys() - names
+    ]:
+        cure = f'to pass it, declare it as `Symbol("{plain[0]}", constexpr=True)`'
+        raise mistake(kernel, TypeError, f"`{plain[0]}` is a plain symbol: {cure}")
     if unknown := [name for name in keywords if name not in rest]:
         raise mistake(kernel, TypeError, f"`{unknown[0]}` is unknown or given twice: {usage}")
     if missing := [name for name in rest if name not in keywords]:
