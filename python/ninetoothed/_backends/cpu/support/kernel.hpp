@@ -39,7 +39,7 @@ void run_programs(const u64 *arguments, const i64 *grid, i64 begin, i64 end, voi
     // An unmapped address is harmless to prefetch, but slow.
     Stream streams[StreamCount + 1];
     for (Stream &stream : streams) {
-        stream = {0, 0, reinterpret_cast<i64>(streams), 0, 0, 0};
+        stream = {reinterpret_cast<i64>(streams), 0, 0, 0, 0, 0, 0};
     }
     Position position{{i32(begin), 0, 0}, {i32(grid[0]), i32(grid[1]), i32(grid[2])}};
     if (begin >= grid[0]) {

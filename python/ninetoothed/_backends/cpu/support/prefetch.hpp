@@ -8,15 +8,18 @@ namespace {
 constexpr i64 cache_line = 64;
 
 struct Stream {
-    i64 last, step, next;
+    i64 next, last, step, older_step;
     // For a tile: the rows that are still to be fetched, from `next` on.
     i64 rows, pitch, row_bytes;
 };
 
-// It predicts only once it has taken the same step twice.
-NINETOOTHED_INLINE void track(Stream &stream, i64 address, i64 /* bytes */) {
+// It expects steps that have begun to repeat, alone or in pairs, to go on doing so, and a walk
+// along a row to continue. After other jumps it fetches nothing new.
+NINETOOTHED_INLINE void track(Stream &stream, i64 address, i64 bytes) {
     const i64 step = address - stream.last;
-    stream.next = address + (step == stream.step ? step : 0);
+    const bool is_walking = step == bytes || stream.step == bytes || stream.older_step == bytes;
+    stream.next = address + (step == stream.older_step ? stream.step : is_walking ? bytes : 0);
+    stream.older_step = stream.step;
     stream.step = step;
     stream.last = address;
 }
