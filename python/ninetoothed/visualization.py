@@ -42,5 +42,5 @@ def visualize_arrangement(arrangement: Callable[..., Any], tensors: Iterable[Any
     arranged = {name: concrete(x, f"`{name}`") for name, x in arrange(arrangement, tensors).items()}
     if not arranged:
         raise ValueError("the arrangement returns no tensors, so there is nothing to show")
-    Explorer(pyplot.figure("NineToothed", figsize=(11, 6.5)), arranged)
+    Explorer(pyplot.figure("NineToothed", figsize=(11, 6.5), clear=True), arranged)
     pyplot.show(block=True)

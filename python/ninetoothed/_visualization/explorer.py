@@ -83,7 +83,7 @@ class Explorer:
         source = panels.draw_source(sheet, 0, 0, tensor, color, whole, part)
         sheet.arrow(source.right + 0.5, source.right + panels.SPACING - 0.5, 0)
         box = panels.draw_elements(sheet, source.right + panels.SPACING, 0, part, color)
-        sheet.caption(box, f"{spelling}\n{panels.shape_text(part.shape)}")
+        sheet.caption(box, f"{spelling}\n{part.shape}")
         sheet.fit_axes()
         self._figure.canvas.draw_idle()
 

@@ -15,7 +15,7 @@ from ninetoothed._files import write_atomically
 from ninetoothed._layout.concrete import level_shapes
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._visualization import panels
-from ninetoothed._visualization.grid import Index
+from ninetoothed._visualization.grid import Grid, Index
 from ninetoothed._visualization.sheet import Sheet, tint
 
 _DOTS_PER_INCH = 120
@@ -23,7 +23,7 @@ _ROW_SPACING = 2.2
 
 
 def of_levels(tensor: Tensor, color: Any, figure: Any = None) -> Any:
-    """Each level opens its upper right cell, so that no line crosses a grid."""
+    """Each level opens its upper right cell, which is nearest to the next, and shows any masks."""
     figure = figure or Figure()
     sheet = Sheet(figure.add_axes((0, 0, 1, 1)))
     panels.draw_levels(sheet, 0, 0, tensor, color, _path(tensor, None))
@@ -67,7 +67,7 @@ def _path(tensor: Tensor, program: int | None) -> list[Index]:
         if 0 in shape or (program or 0) >= panels.program_count(tensor):
             break
         if path or program is None:
-            path.append((*(0 for _ in shape[1:]), *(size - 1 for size in shape[-1:])))
+            path.append(Grid.abridged(shape).upper_right())
         else:
             path.append(tuple(map(int, numpy.unravel_index(program, shape))))
     return path

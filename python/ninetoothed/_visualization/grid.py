@@ -40,6 +40,10 @@ class Grid:
     def corner(self, index: Sequence[int | None]) -> tuple[float, float]:
         return self._corner([shown.index(i) for shown, i in zip(self.shown, index, strict=True)])
 
+    def upper_right(self) -> Index:
+        ends = (shown[-1 if self.runs_across(d) else 0] for d, shown in enumerate(self.shown))
+        return tuple(index or 0 for index in ends)
+
     def cells(self) -> Iterator[tuple[Index, float, float]]:
         present = ([i for i in shown if i is not None] for shown in self.shown)
         return ((index, *self.corner(index)) for index in itertools.product(*present))

@@ -45,7 +45,9 @@ def source_size(tensor: Tensor) -> tuple[float, float]:
     if _has_cells(grid):
         return grid.width, grid.height
     scale = min(_IMAGE_SIZE[0] / grid.width, _IMAGE_SIZE[1] / grid.height)
-    return max(grid.width * scale, 1), max(grid.height * scale, 1)
+    return max(grid.width * scale, min(grid.width, 4)), max(
+        grid.height * scale, min(grid.height, 4)
+    )
 
 
 def draw_source(
@@ -71,7 +73,7 @@ def draw_source(
         box = Box(left, middle - height / 2, width, height)
         colors = (255 * numpy.array([*palette, PAPER])).astype(numpy.uint8)
         sheet.image(colors[_unfolded(shades.reshape(shape), background=len(palette))], box)
-    sheet.caption(box, f"source\n{shape_text(shape)}")
+    sheet.caption(box, f"source\n{shape}")
     return box
 
 
@@ -91,31 +93,24 @@ def draw_levels(
     """
     shapes = level_shapes(tensor)
     opened = None
-    for depth, shape in enumerate(shapes):
+    for depth, (shape, chosen) in enumerate(itertools.zip_longest(shapes, path)):
         is_innermost = depth == len(shapes) - 1
         if is_innermost and len(path) == depth:
-            part = tensor.ravel()[*itertools.chain(*path), ...]
-            box = _draw_part(sheet, left, middle, part, color)
-            chosen = None
+            _refuse_huge(shape, "A block")
+            numbers = tensor.ravel()[*itertools.chain(*path), ...].eval()
+            box, row = draw_elements(sheet, left, middle, numbers, color), None
         else:
-            chosen = path[depth] if depth < len(path) else None
-            box, cell = _draw_level(sheet, left, middle, shape, color, chosen, depth == 0)
+            box, row = _draw_level(sheet, left, middle, shape, color, chosen, depth == 0)
         role = "programs" if depth == 0 else "block" if is_innermost else f"level {depth}"
-        sheet.caption(box, f"{role if len(shapes) > 1 else 'elements'}\n{shape_text(shape)}")
+        sheet.caption(box, f"{role if len(shapes) > 1 else 'elements'}\n{shape}")
         if opened is not None:
             sheet.magnify(opened, box)
-        opened = None if chosen is None else cell
-        left = box.right + SPACING
+        opened, left = row, box.right + SPACING
 
 
 def levels_height(tensor: Tensor, path: Sequence[Index]) -> float:
     pairs = itertools.zip_longest(level_shapes(tensor), path)
     return max(Grid.abridged(shape, kept).height for shape, kept in pairs)
-
-
-def _draw_part(sheet: Sheet, left: float, middle: float, part: Tensor, color: Any) -> Box:
-    _refuse_huge(part.shape, "A block")
-    return draw_elements(sheet, left, middle, part.eval(), color)
 
 
 def _draw_level(
@@ -126,8 +121,8 @@ def _draw_level(
     color: Any,
     chosen: Index | None,
     is_numbered: bool,
-) -> tuple[Box, Box]:
-    """The boxes of the level and of its chosen cell."""
+) -> tuple[Box, Box | None]:
+    """The boxes of the level, and of the row that holds its chosen cell."""
 
     def cell(index: Index) -> Cell:
         label = str(_number(index, shape)) if is_numbered else ""
@@ -137,8 +132,11 @@ def _draw_level(
 
     grid = Grid.abridged(shape, chosen)
     box = sheet.grid(grid, left, middle, cell)
-    across, down = (0, 0) if chosen is None else grid.corner(chosen)
-    return box, Box(box.left + across, box.top + down, 1, 1)
+    if chosen is None:
+        return box, None
+    across, down = grid.corner(chosen)
+    sheet.outline(Box(box.left + across, box.top + down, 1, 1), 1.8)
+    return box, Box(box.left, box.top + down, box.width, 1)
 
 
 def _has_cells(grid: Grid) -> bool:
@@ -159,10 +157,6 @@ def _unfolded(array: Any, background: int) -> Any:
 
 def _number(index: Index, shape: Sequence[int]) -> int:
     return int(numpy.ravel_multi_index(index, shape)) if index else 0
-
-
-def shape_text(shape: Sequence[int]) -> str:
-    return " \N{MULTIPLICATION SIGN} ".join(map(str, shape)) or "scalar"
 
 
 def _refuse_huge(shape: Sequence[int], subject: str) -> None:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
+from matplotlib.patches import Rectangle
 
 from ninetoothed._visualization.grid import Grid, Index
 
 Color = tuple[float, ...]
 
-INK, LINE, PAPER, UNUSED = map(to_rgb, ("#22262b", "#5c6570", "white", "#eef0f2"))
+INK, LINE, PAPER, UNUSED = map(to_rgb, ("#22262b", "#5c6570", "white", "#e9ecef"))
 
 _INCHES_PER_CELL = 0.34
 _MARGIN = 0.4
@@ -90,8 +91,13 @@ class Sheet:
 
     def image(self, pixels: Any, box: Box) -> None:
         self._axes.imshow(pixels, extent=(box.left, box.right, box.bottom, box.top))
-        xs = (box.left, box.right, box.right, box.left, box.left)
-        self._axes.plot(xs, (box.top, box.top, box.bottom, box.bottom, box.top), c=LINE, lw=0.7)
+        self.outline(box, 0.7)
+
+    def outline(self, box: Box, weight: float) -> None:
+        corner = box.left, box.top
+        self._axes.add_patch(
+            Rectangle(corner, box.width, box.height, fill=False, ec=INK, lw=weight, zorder=2)
+        )
         self._boxes.append(box)
 
     def caption(self, box: Box, text: str) -> None:
