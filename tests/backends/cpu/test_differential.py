@@ -61,6 +61,7 @@ def make_case(seed):
     kernel = RandomKernel(seed)
     calls = [kernel.call() for _ in range(24)]
     expected = run_in_process(CpuKernel(kernel.source, optimize=False, level="baseline"), calls)
+    assert not np.array_equal(expected, np.concatenate([b for call in calls for b in call.buffers]))
     return kernel.source, calls, expected
 
 

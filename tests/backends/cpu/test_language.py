@@ -360,6 +360,19 @@ def test_atomics_from_two_threads():
     np.testing.assert_array_equal(np.sort(tickets), np.arange(n))
 
 
+def test_atomic_loads_stores_and_polls():
+    if not hasattr(pytest.importorskip("triton.language"), "atomic_poll"):
+        pytest.skip("needs Triton 3.9")
+    body = """
+    i = tl.arange(0, 4)
+    tl.atomic_store(x + 4 + i, tl.atomic_load(x + i) * 2, i < 3)
+    tl.store(x + i, tl.atomic_poll(x + i, 2, timeout_ns=1000) & tl.atomic_poll(x + 4, 2))
+    """
+    x = np.arange(1, 9, dtype=np.int32)
+    cpu_kernel("x: *i32", body)(x)
+    assert x.tolist() == [0, 1, 0, 0, 2, 4, 6, 8]
+
+
 def test_printing(capfd):
     kernel = cpu_kernel("x: *fp32", 'tl.device_print("50% of", tl.load(x + tl.arange(0, 2)))')
     kernel(torch.tensor([1.5, -2]))

@@ -18,6 +18,7 @@ def test_every_function_is_within_two_ulp(level):
     near_zeros = np.arange(1, 50_000) * (np.pi / 2)
     x = np.concatenate([any_bits, *moderate, near_zeros], dtype=np.float32)
     errors = {name: worst_error(name, x, y) for name, y in kernel_for(level=level)(x).items()}
+    print(level, {name: round(float(error), 2) for name, error in errors.items()})
     assert max(errors.values()) <= 2, errors
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import ninetoothed
 from ninetoothed._backends import cpu
 from ninetoothed._backends.cpu.toolchain import SUPPORT_DIRECTORY
 from ninetoothed._errors import KernelError, Origin
@@ -126,6 +127,32 @@ def test_fingerprints_need_no_triton():
     toolchain = cpu.Toolchain.default()
     assert printed.split() == [cpu.backend_fingerprint(), toolchain.fingerprint, cpu.host_level()]
     assert cpu.Toolchain((*toolchain.command, "-g")).fingerprint != toolchain.fingerprint
+
+
+def test_the_level_can_be_capped(monkeypatch):
+    monkeypatch.setenv("NINETOOTHED_CPU_LEVEL", "Baseline")
+    assert cpu.host_level.__wrapped__() == "baseline"
+
+
+def test_a_kernel_is_explained_on_request(tmp_path, monkeypatch):
+    def arrangement(x, out):
+        return x.tile((64,)), out.tile((64,))
+
+    def application(x, out):
+        out = x + 1
+
+    monkeypatch.setenv("NINETOOTHED_EXPLAIN_DIR", str(tmp_path))
+    kernel = ninetoothed.make(
+        arrangement, application, (ninetoothed.Tensor(1), ninetoothed.Tensor(1))
+    )
+    x, out = np.arange(200, dtype=np.float32)[::2], np.zeros(100, np.float32)
+    kernel(x, out)
+    np.testing.assert_array_equal(out, x + 1)
+    code, source, report = (path.read_text() for path in sorted(tmp_path.iterdir()))
+    assert "load_strided" in code
+    assert "@triton.jit" in source
+    assert "A load goes one element at a time unless its stride is 1" in report
+    assert "out = x + 1" in report
 
 
 def large_tiles(count):

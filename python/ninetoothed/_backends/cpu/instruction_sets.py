@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import platform
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def level_flags(machine: str, level: str) -> tuple[str, ...]:
 
 @functools.cache
 def host_level() -> str:
-    """The highest level that this machine runs."""
+    """The highest level that this machine runs, and that `NINETOOTHED_CPU_LEVEL` allows."""
     try:
         with Path("/proc/cpuinfo").open() as lines:
             features = next(
@@ -46,4 +47,6 @@ def host_level() -> str:
         if not features.issuperset(_X86_LEVELS[level][1].split()):
             break
         best = level
+        if level == os.environ.get("NINETOOTHED_CPU_LEVEL", "").lower():
+            break
     return best

@@ -189,6 +189,15 @@ def _atomic(builder: Builder, node: Node, operands: list[Value]) -> list[Value]:
     return atomic.results[: len(node.results)]
 
 
+@_handles("tt.atomic_poll")
+def _poll(builder: Builder, node: Node, operands: list[Value]) -> Value:
+    address, expected, *timeout = operands
+    mask, limit = (builder.repeat(v, address.shape) for v in (TRUE, *(timeout or [constant(-1)])))
+    inputs = [address, mask, expected, limit]
+    seen = builder.emit("atomic", inputs, [expected.type], function="atomic_poll").result
+    return builder.apply("eq", seen, expected)
+
+
 @_handles("tt.atomic_cas")
 def _compare_and_swap(builder: Builder, node: Node, operands: list[Value]) -> Value:
     inputs = [operands[0], _mask(builder, operands, 3), *operands[1:3]]

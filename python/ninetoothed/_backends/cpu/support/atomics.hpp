@@ -1,6 +1,8 @@
 // Atomic operations, which return the old value. All acquire and release, whatever was asked for.
 #pragma once
 
+#include <time.h>
+
 #include "formats.hpp"
 
 namespace {
@@ -13,6 +15,22 @@ NINETOOTHED_INLINE Signed<T> *cell(i64 address) {
 template <class T>
 NINETOOTHED_INLINE T atomic_load(i64 address) {
     return bitcast<T>(__atomic_load_n(cell<T>(address), __ATOMIC_ACQUIRE));
+}
+
+inline u64 nanoseconds() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return u64(now.tv_sec) * 1000000000 + now.tv_nsec;
+}
+
+template <class T>
+T atomic_poll(i64 address, T expected, u64 timeout) {
+    for (const u64 start = nanoseconds();;) {
+        const T seen = atomic_load<T>(address);
+        if (seen == expected || nanoseconds() - start >= timeout) {
+            return seen;
+        }
+    }
 }
 
 template <class T>
