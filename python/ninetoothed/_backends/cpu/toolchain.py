@@ -75,7 +75,7 @@ class Toolchain:
             excerpt = "\n".join(done.stderr.splitlines()[:20])
             raise ToolchainError(
                 f"`{shlex.join(self.command)}` failed with status {done.returncode}. Kernels for "
-                f"the CPU need GCC 11, Clang 12 or a later one, with C++ support.\n{excerpt}"
+                f"the CPU need GCC 11, Clang 14 or a later one, with C++ support.\n{excerpt}"
             )
         return done.stdout
 
