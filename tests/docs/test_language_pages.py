@@ -1,0 +1,33 @@
+"""The code of the tutorial and of the language reference, straight from their Markdown."""
+
+import re
+import sys
+
+import pytest
+
+from support.markdown import run_commands, run_python
+from support.projects import ROOT, run
+
+DOCS = ROOT / "docs"
+
+
+@pytest.mark.parametrize(("page", "last_kernel"), [("tutorial", "tuned"), ("language", "double")])
+def test_python(page, last_kernel, tmp_path):
+    assert callable(run_python(DOCS / f"{page}.md", tmp_path)[last_kernel])
+
+
+@pytest.mark.parametrize(
+    ("page", "results"), [("tutorial", ["matmul.png", "build/app"]), ("language", ["softmax.png"])]
+)
+def test_commands(page, results, tmp_path):
+    pytest.importorskip("matplotlib")
+    run_commands(DOCS / f"{page}.md", tmp_path)
+    assert all((tmp_path / result).is_file() for result in results)
+
+
+def test_the_script_draws_every_picture_of_the_tutorial(tmp_path):
+    pytest.importorskip("matplotlib")
+    run(sys.executable, ROOT / "scripts" / "draw_tutorial.py", tmp_path)
+    linked = set(re.findall(r"\]\(images/(.*?)\)", (DOCS / "tutorial.md").read_text("utf-8")))
+    assert {path.name for path in tmp_path.iterdir()} == linked
+    assert all((DOCS / "images" / name).is_file() for name in linked)
