@@ -4,6 +4,7 @@ Sums and products of matrices see only small whole numbers, and no store hits an
 """
 
 import random
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -172,6 +173,7 @@ class RandomKernel:
         self.values = outer
         yield head
         yield from (f"    {line}" for line in body)
+        yield self._define(f"number({first}) - number({second})")
 
     def _write(self):
         wide = self.random.choice(["", ".to(tl.int64)"])
@@ -186,8 +188,12 @@ class RandomKernel:
             self._define(self._load()),
             *self._statements(self.random.randint(1, 7), may_nest=True),
         ]
-        self.values = self.values[-1:]
-        lines.append(self._store(self.random.choice([2, 2, 3])))
+        # Whatever nothing else has used goes into the result, so that no statement is dead.
+        text = "\n".join(lines)
+        unused = [name for name in self.values[:-1] if len(re.findall(rf"\b{name}\b", text)) == 1]
+        result = " + ".join(f"number({name})" for name in [*unused, self.values[-1]])
+        address = self._address(self.random.choice([2, 2, 3]))
+        lines.append(f"tl.store({address}, number({result} + 1), inside)")
         arrays = (f"p{i}: *{dtype}, r{i}: i32, c{i}: i64" for i, dtype in enumerate(self.dtypes))
         signature = f"{', '.join(arrays)}, m: i32, n: i32, shift: i32"
         return triton_source(signature, "\n".join(lines), HELPERS, exact_arithmetic=True)
