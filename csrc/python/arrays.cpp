@@ -367,6 +367,11 @@ bool ArrayView::adopt(const void *dl_tensor, const char *name) noexcept {
     for (int axis = 0; axis < array.ndim; ++axis) {
         shape_[axis] = array.shape[axis];
         strides_[axis] = array.strides ? array.strides[axis] : 0;
+        if (library == Library::cupy) {
+            // CuPy divides a negative stride in bytes as if it were unsigned.
+            const int size = core::data_type_size(array.dtype);
+            strides_[axis] = static_cast<int64_t>(uint64_t(strides_[axis]) * size) / size;
+        }
     }
     if (!array.strides) {
         core::row_major_strides(array.ndim, shape_, strides_);
