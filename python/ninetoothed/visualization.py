@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ninetoothed._layout.concrete import arrange, concrete
+from ninetoothed._layout.concrete import arrange, concrete, standing_alone
 from ninetoothed._visualization import figures
 from ninetoothed._visualization.explorer import Explorer
 from ninetoothed.tensor import Tensor
@@ -24,7 +24,7 @@ def visualize(
 
     `color` is any of matplotlib's, and defaults to the next in its cycle.
     """
-    tensor = concrete(tensor, "the tensor")
+    tensor = concrete(standing_alone(tensor), "the tensor")
     color = next(_colors) if color is None else color
     if save_path is not None:
         figures.save(figures.of_levels(tensor, color), save_path)

@@ -31,6 +31,12 @@ def test_levels_run_from_left_to_right_with_dashed_lines_between(shown):
     assert [line.get_linestyle() for line in figure.axes[0].lines] == ["--"] * 4
 
 
+def test_an_inner_level_is_drawn_as_a_tensor_of_its_own(shown):
+    visualize(Tensor(2).tile((2, 1)).tile((1, 3)).tile((2, 1)).dtype)
+    captions = [text for text in texts(shown[0]) if not text.isdigit()]
+    assert captions == ["programs\n(2, 1)", "level 1\n(1, 3)", "block\n(2, 1)"]
+
+
 def test_long_dimensions_keep_their_ends(shown):
     visualize(Tensor(shape=(2**40,)).tile((1024,)))
     assert len(texts(shown[0])) < 30

@@ -19,6 +19,12 @@ _ADVICE = {
     "arange's range must be a power of 2": (
         "Round it up. The shape of a loaded block, as in `v = x; v.shape[0]`, is already rounded."
     ),
+    "must be of type tl.constexpr": (
+        "A plain variable is a run-time value. Declare it as `n: ntl.constexpr = ...`."
+    ),
+    r"^\((triton\.language\.\w+,? ?)+\)$": (
+        "libdevice has no such function for these dtypes. Convert its arguments with `.to(...)`."
+    ),
     "unsupported tensor index": (
         "A loaded block only takes `:` and `None`. Subscript the parameter, or use `ntl.gather`."
     ),

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ninetoothed import naming
+from ninetoothed._errors import KernelError
+from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
 
 
@@ -39,6 +41,21 @@ def concrete(tensor: Tensor, name: str) -> Tensor:
             "use `Tensor(shape=...)` and integer tile sizes, or give values with `subs`"
         )
     return tensor.subs({})
+
+
+def standing_alone(tensor: Tensor) -> Tensor:
+    """An inner level refers to no elements by itself, so it becomes a tensor of its own."""
+    try:
+        Layout.of(tensor)
+    except KernelError:
+        shapes = level_shapes(tensor)
+        tensor = Tensor([size for shape in shapes for size in shape])
+        # Split levels off its end, innermost first.
+        for shape in reversed(shapes[1:]):
+            kept = tensor.ndim - len(shape)
+            tensor = tensor.tile((1,) * kept + (-1,) * len(shape)).squeeze(range(kept, tensor.ndim))
+            tensor.dtype = tensor.dtype.squeeze(range(kept))
+    return tensor
 
 
 def level_shapes(tensor: Tensor) -> list[tuple[int, ...]]:

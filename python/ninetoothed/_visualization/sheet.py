@@ -105,7 +105,8 @@ class Sheet:
         lines = text.splitlines()
         width = _LETTER_WIDTH * _TEXT_HEIGHT * max(map(len, lines))
         area = Box(box.left + (box.width - width) / 2, box.bottom + 0.25, width, 0.6 * len(lines))
-        self._text(area.left + width / 2, area.top, text, _TEXT_HEIGHT, color=INK, va="top")
+        backing = {"facecolor": PAPER, "edgecolor": "none", "pad": 1}
+        self._text(area.left + width / 2, area.top, text, _TEXT_HEIGHT, va="top", bbox=backing)
         self._boxes.append(area)
 
     def heading(self, right: float, middle: float, text: str, color: Color) -> None:
@@ -143,5 +144,5 @@ class Sheet:
             text.set_fontsize(72 * inches * cells)
 
     def _text(self, x: float, y: float, text: str, height: float, **style: Any) -> None:
-        style = {"ha": "center", "va": "center", "parse_math": False, **style}
+        style = {"ha": "center", "va": "center", "color": INK, "parse_math": False, **style}
         self._texts.append((self._axes.text(x, y, text, **style), height))
