@@ -1,4 +1,5 @@
 target_sources(ninetoothed_objects PRIVATE error.cpp)
+target_sources(ninetoothed_objects PRIVATE tuning.cpp)
 target_sources(ninetoothed_objects PRIVATE array.cpp dlpack.cpp plan.cpp)
 target_sources(
     ninetoothed_objects

@@ -2,6 +2,7 @@
 
 #include "core/array.hpp"
 #include "core/error.hpp"
+#include "core/tuning.hpp"
 
 #include <algorithm>
 
@@ -99,7 +100,18 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
     NINETOOTHED_TRY(entered.result);
     const Operator::Loaded *loaded = nullptr;
     int stopped = Program::passed;
+    const TunedEntry *entry = nullptr;
+    if (!specialization_.tuned.empty()) {
+        entry =
+            nearest_entry(specialization_, program_, registers_, device_type, queue_.architecture);
+        if (op_.logs) {
+            log(device_type, entry ? "chose " + entry->description : "was not tuned for it");
+        }
+    }
     for (const Program::Choice &choice : choices) {
+        if (!admits(entry, *choice.variant)) {
+            continue;
+        }
         stopped = program_.run(choice.section, registers_);
         if (stopped == Program::passed) {
             NINETOOTHED_TRY(op_.find_kernel(choice.variant->kernel, queue_, loaded));

@@ -180,12 +180,19 @@ const Json &Json::item(size_t index) const {
     return children_[index];
 }
 
-const Json &Json::operator[](std::string_view key) const {
+const Json *Json::find(std::string_view key) const {
     expect(Kind::object);
     for (const Json &child : children_) {
         if (child.key_ == key) {
-            return child;
+            return &child;
         }
+    }
+    return nullptr;
+}
+
+const Json &Json::operator[](std::string_view key) const {
+    if (const Json *child = find(key)) {
+        return *child;
     }
     throw Malformed(std::string(key) + " is missing");
 }

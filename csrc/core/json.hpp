@@ -29,6 +29,8 @@ public:
     const std::vector<Json> &items() const;
     const Json &item(size_t index) const;
     const Json &operator[](std::string_view key) const;
+    // Null if the object lacks the key.
+    const Json *find(std::string_view key) const;
 
 private:
     enum class Kind { null, boolean, integer, string, array, object };

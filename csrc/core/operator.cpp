@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/tuning.hpp"
 
 #include <algorithm>
 #include <cstddef>
@@ -143,9 +144,14 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
     Queue queue{stream, Queue::any_index};
     const EnteredQueue entered(device, queue);
     NINETOOTHED_TRY(entered.result);
-    for (const Program &program : programs) {
+    for (size_t index = 0; index < programs.size(); ++index) {
+        const Program &program = programs[index];
         const Loaded *loaded = nullptr;
         for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
+            if (!is_reachable(record.specializations[index], program, *choice.variant,
+                              NINETOOTHED_CUDA, queue.architecture)) {
+                continue;
+            }
             NINETOOTHED_TRY(find_kernel(choice.variant->kernel, queue, loaded));
             if (loaded->kernel) {
                 NINETOOTHED_TRY(loaded->kernel->prepare(queue));

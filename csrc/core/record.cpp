@@ -110,7 +110,27 @@ Variant read_variant(const Json &json, const Record &record) {
     if (variant.arguments.size() > max_arguments || variant.grid.size() > grid_rank) {
         throw Malformed("the variant " + variant.name + " has too many arguments or axes");
     }
+    if (const Json *candidate = json.find("candidate")) {
+        variant.candidate = candidate->position(INT_MAX);
+    }
     return variant;
+}
+
+TunedEntry read_tuned_entry(const Json &json, const std::vector<Parameter> &parameters) {
+    const auto read_shape = [](const Json &shape) {
+        return read_each(shape, [](const Json &size) { return size.integer(1); });
+    };
+    TunedEntry entry{read_word<int>(json["device"], device_names),
+                     json["architecture"].position(INT_MAX), read_each(json["shapes"], read_shape),
+                     read_positions(json["candidates"], INT_MAX), json["description"].string()};
+    bool suited = entry.shapes.size() == parameters.size();
+    for (size_t slot = 0; suited && slot < parameters.size(); ++slot) {
+        suited = entry.shapes[slot].size() <= parameters[slot].shape.size();
+    }
+    if (!suited) {
+        throw Malformed("tuned shapes are not those of their point");
+    }
+    return entry;
 }
 
 Specialization read_specialization(const Json &json, const Record &record) {
@@ -125,6 +145,11 @@ Specialization read_specialization(const Json &json, const Record &record) {
     }
     if (!suited) {
         throw Malformed("a point's parameters are not the operator's");
+    }
+    if (const Json *tuned = json.find("tuned")) {
+        specialization.tuned = read_each(*tuned, [&](const Json &entry) {
+            return read_tuned_entry(entry, specialization.parameters);
+        });
     }
     return specialization;
 }

@@ -91,6 +91,18 @@ struct Variant {
     std::string name;
     int kernel;
     std::vector<int> guards, arguments, grid;
+    // Which setting of the tuned parameters it has. Those with 0 run where nothing was tuned.
+    int candidate = 0;
+};
+
+// What won on one architecture at one size.
+struct TunedEntry {
+    int device, architecture;
+    // For each parameter, its sizes; none if they do not count.
+    std::vector<std::vector<int64_t>> shapes;
+    // Those whose variants a call tries.
+    std::vector<int> candidates;
+    std::string description;
 };
 
 struct Specialization {
@@ -98,6 +110,7 @@ struct Specialization {
     std::vector<int> checks;
     int programs;
     std::vector<Variant> variants;
+    std::vector<TunedEntry> tuned = {};
 };
 
 struct Point {

@@ -76,7 +76,7 @@ def _jobs(manifest: Manifest) -> Iterator[tuple[ManifestKernel, Job[Any]]]:
         if kernel.device == "cpu":
             yield kernel, CpuObjectsJob(kernel.source, toolchain, kernel.optional)
         else:
-            for target in manifest.targets:
+            for target in kernel.targets:
                 yield kernel, CudaJob(kernel.source, target, kernel.optional or target.optional)
 
 

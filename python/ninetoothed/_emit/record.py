@@ -116,11 +116,14 @@ class _Tables:
                     "kernel": self._kernel(variant),
                     "guards": [self._guard(guard) for guard in variant.guards],
                     "arguments": [self._node(argument) for argument in variant.arguments],
-                    "grid": [programs],
+                    "grid": [self._node(variant.programs or specialization.programs)],
                 }
+                | ({"candidate": variant.candidate} if variant.candidate else {})
                 for variant in specialization.variants
             ],
         }
+        if specialization.tuned:
+            row["tuned"] = [vars(entry) for entry in specialization.tuned]
         return self._enter("specializations", row)
 
     def _kernel(self, variant: launch.Variant) -> int:

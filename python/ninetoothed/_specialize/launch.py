@@ -129,6 +129,26 @@ class Variant:
     """All that the kernel assumes, its arguments' ranges and divisibility included."""
     optional: bool = False
     """If the kernel does not compile, the variant is left out and the build goes on."""
+    programs: Expression | None = None
+    """How many programs to launch, if not as many as the specialization has."""
+    candidate: int = 0
+    """Which setting of the tuned parameters it has. Those with 0 run where nothing was tuned."""
+    architectures: frozenset[int] | None = None
+    """The only ones to compile it for."""
+
+
+@dataclass(frozen=True)
+class TunedEntry:
+    """What won on one architecture at one size. A call goes by the entry nearest to it."""
+
+    device: Device
+    architecture: int
+    """0 for the CPU."""
+    shapes: tuple[tuple[int, ...], ...]
+    """For each parameter, its sizes; none if they do not count."""
+    candidates: tuple[int, ...]
+    """Those whose variants the call tries."""
+    description: str
 
 
 @dataclass(frozen=True)
@@ -141,3 +161,4 @@ class Specialization:
     """How many programs to launch, along axis 0. With none, the call succeeds and does nothing."""
     variants: tuple[Variant, ...]
     """Fastest first: a call takes the first one for its device whose guards all hold."""
+    tuned: tuple[TunedEntry, ...] = ()

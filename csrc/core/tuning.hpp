@@ -1,0 +1,27 @@
+// Which of a specialization's candidates a call may run, going by what was tuned.
+#pragma once
+
+#include "core/program.hpp"
+
+#include <algorithm>
+
+namespace ninetoothed::core {
+
+// The entry for the architecture whose sizes are nearest to those in the registers, or null if the
+// call is to run untuned.
+const TunedEntry *nearest_entry(const Specialization &specialization, const Program &program,
+                                const int64_t *registers, int device_type,
+                                int architecture) noexcept;
+
+// Whether a call of any size could try the variant on this architecture.
+bool is_reachable(const Specialization &specialization, const Program &program,
+                  const Variant &variant, int device_type, int architecture) noexcept;
+
+// Whether a call with this entry, or with none, tries the variant.
+inline bool admits(const TunedEntry *entry, const Variant &variant) noexcept {
+    return entry ? std::count(entry->candidates.begin(), entry->candidates.end(),
+                              variant.candidate) > 0
+                 : variant.candidate == 0;
+}
+
+} // namespace ninetoothed::core
