@@ -10,6 +10,9 @@ option(NINETOOTHED_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    # The build type is the parent project's to choose, but its default would leave loops slow.
+    add_compile_options(-O3)
 endif()
 
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${NINETOOTHED_WARNINGS_AS_ERRORS})

@@ -8,8 +8,18 @@ if(SKBUILD_STATE STREQUAL "editable")
     set(modules_folder "${CMAKE_CURRENT_SOURCE_DIR}")
 else()
     set(modules_folder [[${CMAKE_CURRENT_LIST_DIR}]])
-    install(DIRECTORY ./ DESTINATION cmake FILES_MATCHING PATTERN "*.cmake")
+    install(
+        DIRECTORY ./
+        DESTINATION cmake
+        FILES_MATCHING
+        PATTERN "*.cmake"
+        PATTERN "PackageConfig.*"
+    )
 endif()
+
+foreach(property ABI_VERSION EXTENSION_ABI EXTENSION_LIBRARIES)
+    get_property(${property} GLOBAL PROPERTY _NINETOOTHED_${property})
+endforeach()
 
 set(config "${CMAKE_CURRENT_BINARY_DIR}/NineToothedConfig.cmake")
 set(locator "${CMAKE_CURRENT_BINARY_DIR}/locator/NineToothedConfig.cmake")

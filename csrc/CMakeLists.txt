@@ -6,6 +6,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The soname's number. It changes only if the C interface breaks.
 set(abi_version 1)
+set_property(GLOBAL PROPERTY _NINETOOTHED_ABI_VERSION ${abi_version})
+set_property(GLOBAL PROPERTY _NINETOOTHED_VERSION ${PROJECT_VERSION})
 
 find_package(Threads REQUIRED)
 
@@ -44,4 +46,13 @@ if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
         LIBRARY DESTINATION lib NAMELINK_SKIP
     )
     install(DIRECTORY include/ DESTINATION include)
+elseif(NOT PROJECT_IS_TOP_LEVEL)
+    # The parent project may want extension modules.
+    if(NineToothed_PYTHON AND NOT Python_EXECUTABLE)
+        set(Python_EXECUTABLE "${NineToothed_PYTHON}")
+    endif()
+    find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+    if(Python_Development.Module_FOUND)
+        include(python/Extension.cmake)
+    endif()
 endif()

@@ -71,7 +71,7 @@ def test_the_wheel_holds_the_package_and_nothing_stray(wheel):
     for name in ("cmake/NineToothedConfig.cmake", "include/ninetoothed.h", "py.typed"):
         assert f"ninetoothed/{name}" in names
     assert [name for name in names if not name.startswith("ninetoothed")] == []
-    assert [name for name in names if name.endswith((".pyc", ".in", "CMakeLists.txt"))] == []
+    assert [name for name in names if name.endswith((".pyc", "CMakeLists.txt"))] == []
 
 
 def test_the_quickstart_builds_with_no_flags(installed, tmp_path):

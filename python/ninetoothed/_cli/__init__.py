@@ -23,6 +23,7 @@ _COMMANDS = {
     "cache": "show, prune or clear the cache of compiled kernels",
     "_sweep": None,
     "_compile": None,
+    "_module": None,
 }
 
 

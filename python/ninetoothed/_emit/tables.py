@@ -49,7 +49,7 @@ def source_text(record: Record, compiled: Mapping[tuple[str, str], KernelCode]) 
     codes = [compiled.get((kernel["device"], kernel["digest"]), ()) for kernel in record["kernels"]]
     lines = [
         _PROLOGUE,
-        f"static const char {prefix}_record[] =\n{_literal(record_text(record).encode())};",
+        f"static const char {prefix}_record[] =\n{string_literal(record_text(record).encode())};",
         *_kernel_table(prefix, codes),
         f"static void *{prefix}_state;",
         f"static const NineToothedOperator {prefix}_tables = {{{_ABI_VERSION}, {len(codes)}, "
@@ -80,9 +80,10 @@ def _kernel_table(prefix: str, codes: Sequence[KernelCode]) -> Iterator[str]:
                 if image.data not in blobs:
                     blobs[image.data] = f"{prefix}_image_{len(blobs)}"
                     yield f"static const char {blobs[image.data]}[] __attribute__((aligned(16))) ="
-                    yield f"{_literal(image.data)};"
+                    yield f"{string_literal(image.data)};"
                 entries.append(
-                    f"{{{blobs[image.data]}, {len(image.data)}, {_literal(image.entry.encode())}, "
+                    f"{{{blobs[image.data]}, {len(image.data)}, "
+                    f"{string_literal(image.entry.encode())}, "
                     f"NINETOOTHED_IMAGE_{image.kind.upper()}, {image.architecture}, "
                     f"{image.threads}, {image.shared_memory}}}"
                 )
@@ -138,7 +139,7 @@ def _braces(values: Iterable[object]) -> str:
     return f"{{{', '.join(map(str, values)) or 0}}}"
 
 
-def _literal(data: bytes) -> str:
+def string_literal(data: bytes) -> str:
     """Compilers read a string literal twenty times faster than a list of numbers."""
     text = data.decode("latin-1")
     return "\n".join(

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ctypes
-import inspect
 from collections.abc import Callable, Sequence
-from keyword import iskeyword
 
 from ninetoothed import _native
 from ninetoothed._backends.image import Image
-from ninetoothed._dtypes import DATA_TYPES, find_data_type
 from ninetoothed._emit.operator import Operator, Point
+from ninetoothed._emit.python_signature import python_parameters
 from ninetoothed._emit.record import Record, describe, record_text
 from ninetoothed._errors import KernelError
+from ninetoothed._runtime.binding import Binding
 from ninetoothed._specialize.launch import Specialization, Variant
 
 Compiler = Callable[[Variant, int], int | Sequence[Image]]
@@ -20,47 +19,16 @@ Compiler = Callable[[Variant, int], int | Sequence[Image]]
 `NineToothedCpuKernel`. With no images, the variant is passed over."""
 
 
-class BuiltOperator(_native.Operator):
+class BuiltOperator(Binding, _native.Operator):
     """An operator of a loaded library. It takes the arguments of `<op>_run`, less the stream."""
 
+    _preload = _native.preload
+
     def __init__(self, record: Record, address: int, *, takes_constants: bool = False) -> None:
-        parameters = _parameters(record, takes_constants)
+        parameters = python_parameters(record, takes_constants)
         super().__init__(record["name"], parameters, record_text(record), address)
-        self.__name__: str = record["name"]
         self._record = record
         self._address = address
-        self._names = [name for name, role in parameters if role != "omitted"]
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        names = (f"{name}_" if iskeyword(name) else name for name in self._names)
-        return inspect.Signature([inspect.Parameter(name, kind) for name in names])
-
-    def __repr__(self) -> str:
-        return f"<operator {self.__name__}({', '.join(self._names)})>"
-
-    def preload(self, stream: int = 0) -> None:
-        """Load the GPU code now, so that the first call does not."""
-        _native.preload(self, stream)
-
-    def _encode_key(self, name: str, value: object) -> int:
-        opened = [parameter for parameter in self._record["grid"] if parameter["open"]]
-        parameter = opened[self._names.index(name) - len(self._names)]
-        keys: dict[str, int] = {each["spelling"]: each["key"] for each in parameter["values"]}
-        value = getattr(value, "value", value)
-        if value is None:
-            return 0
-        if hasattr(value, "__index__") and not isinstance(value, type):
-            return int(value.__index__())
-        dtype = find_data_type(value)
-        spellings = (str(value), str(value).replace(".", "p").replace("-", "m"))
-        for spelling in (*spellings, dtype and dtype.short_name):
-            if spelling in keys:
-                return keys[spelling]
-        raise NotImplementedError(
-            f"{self.__name__} was not built for {name}={value!r}, only for {', '.join(keys)}"
-        )
 
 
 class Launcher:
@@ -81,7 +49,7 @@ class Launcher:
         try:
             self._operator(*arguments)
         except (TypeError, ValueError) as error:
-            if len(arguments) != len(self._operator._names):
+            if len(arguments) != len(self._operator._parameters):
                 raise
             raise RuntimeError(str(error)) from None
 
@@ -137,27 +105,5 @@ def just_in_time(
             for each in compiled
         ]
 
-    return _native.Operator(name, _parameters(record, True), record_text(record), code)
-
-
-def _parameters(record: Record, takes_constants: bool) -> list[tuple[str, str]]:
-    parameters = []
-    for index, slot in enumerate(record["parameters"]):
-        column = [each["parameters"][index] for each in record["specializations"]]
-        role = slot["type"]
-        if role == "array":
-            uses = (use for use in ("written", "read") if any(each[use] for each in column))
-            role = next(uses, "measured")
-        elif role == "omitted" and takes_constants:
-            role = "ignored"
-        elif role == "int64":
-            dtypes = {DATA_TYPES[each["dtype"]].name for each in column if each["kind"] == "scalar"}
-            role = "uint64" if dtypes == {"uint64"} else role
-        parameters.append((slot["name"], role))
-    for parameter in record["grid"]:
-        if parameter["open"]:
-            name = parameter["name"]
-            while name in dict(parameters):
-                name += "_"
-            parameters.append((name, "key"))
-    return parameters
+    roles = [(each["name"], each["role"]) for each in python_parameters(record, True)]
+    return _native.Operator(name, roles, record_text(record), code)

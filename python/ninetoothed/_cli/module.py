@@ -1,0 +1,24 @@
+"""Write the C source and the type stub of an extension module. CMake runs this when configuring."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ninetoothed._emit import extension
+from ninetoothed._emit.build_folder import BuildFolder
+from ninetoothed._emit.manifest import Manifest
+from ninetoothed._files import write_if_changed
+from ninetoothed._runtime import binding
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--name", required=True)
+    parser.add_argument("--source", type=Path, required=True)
+    parser.add_argument("--stub", type=Path, required=True)
+    parser.add_argument("folders", type=Path, nargs="+")
+
+
+def run(arguments: Namespace) -> None:
+    records = [Manifest.read(BuildFolder(path).manifest).record for path in arguments.folders]
+    binding_text = Path(binding.__file__).read_text(encoding="utf-8")
+    write_if_changed(arguments.source, extension.source_text(arguments.name, records, binding_text))
+    write_if_changed(arguments.stub, extension.stub_text(records))
