@@ -97,6 +97,17 @@ def origin_of_function(function: object) -> Origin | None:
     return Origin(code.co_filename, code.co_firstlineno) if code else None
 
 
+def is_kernel_code(file: Path) -> bool:
+    """Whether a kernel's author wrote it, rather than Python's, a library's or the generator's."""
+    is_library = _is_installed(file) and not set(file.parts).isdisjoint(_LIBRARIES)
+    return not (is_library or _is_standard(file) or _is_generator(file))
+
+
+def is_editable(file: Path) -> bool:
+    """Whether it is the user's to change, rather than part of an installed package."""
+    return not (_is_installed(file) or file.is_relative_to(_OUR_FOLDER))
+
+
 def _origin_of(error: BaseException) -> Origin | None:
     frames = [
         Origin(frame.f_code.co_filename, line)

@@ -74,6 +74,11 @@ def parse_architectures(words: Iterable[str]) -> tuple[Target, ...]:
     )
 
 
+def serves_others(architecture: int) -> bool:
+    """Whether GPUs of other architectures can run this one's code."""
+    return architecture < 90
+
+
 def _expand(words: Iterable[str]) -> list[str]:
     expanded: list[str] = []
     for word in " ".join(words).replace(";", " ").replace(",", " ").split():

@@ -1,0 +1,77 @@
+"""Time an operator's candidates on this machine, and save the winners in a tuning file.
+
+The options are those of ninetoothed_add_operator().
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ninetoothed._backends.cuda.driver import installed_architectures
+from ninetoothed._cli.sweep import NOTHING_TO_TUNE, find_premake
+from ninetoothed._emit import user_code
+from ninetoothed._emit.grid import make_grid, parse_grid
+from ninetoothed._emit.sweep import DEVICES, parse_devices
+from ninetoothed._emit.tuning.shapes import parse_request
+from ninetoothed._emit.tuning.space import Space
+from ninetoothed._errors import UserError
+from ninetoothed._runtime.tuning_run import TuningRun
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("kernel", help="a Python file, or the dotted name of a module")
+    add("--grid", help="such as 'dtype=float16 block_size=256,1024'; else the module's")
+    add("--tune", action="extend", nargs="+", default=[], metavar="PARAMETER", help="as TUNE")
+    add("--tuning-file", type=Path, metavar="FILE", help="the file to add the winners to")
+    add(
+        "--shape",
+        action="append",
+        default=[],
+        help="such as 4096x4096, x=4096x128 or m=512,n=512,k=64; may be repeated",
+    )
+    add("--device", action="append", default=[], choices=DEVICES, help="else a GPU if there is one")
+    add("--force", action="store_true", help="time again what the file already has")
+    add("--verbose", action="store_true", help="show each candidate's time, or why it has none")
+    add("--premake", default="premake", metavar="FUNCTION", help="as PREMAKE")
+    add("--backends", action="append", default=[], metavar="BACKEND", help="as BACKENDS")
+    add("--unchecked-shapes", action="store_true", help="as UNCHECKED_SHAPES")
+    add("--python-path", action="append", default=[], type=Path, metavar="DIR", help="as PYTHON_PATH")
+
+
+def run(arguments: Namespace) -> None:
+    requests = list(map(parse_request, arguments.shape))
+    listed = None if arguments.grid is None else parse_grid(arguments.grid)
+    if arguments.kernel.endswith(".py") or "/" in arguments.kernel:
+        source = Path(arguments.kernel).absolute()
+        if not source.is_file():
+            raise UserError(f"{arguments.kernel} is not a file. Name the kernel's Python file.")
+        module = user_code.import_source(source, arguments.python_path)
+    else:
+        module = user_code.import_module(arguments.kernel, arguments.python_path)
+    find_premake(module, arguments.premake)
+    with user_code.blamed_on_user():
+        grid = make_grid(getattr(module, "constexpr_param_grid", {}) if listed is None else listed)
+    tuned = " ".join(arguments.tune).replace(",", " ").split()
+    space = Space.find(module, arguments.premake, grid, tuned)
+    if space is None:
+        raise UserError(NOTHING_TO_TUNE)
+
+    path, own = arguments.tuning_file, space.own_file
+    if path is None and own is not None and user_code.is_editable(own):
+        path = own
+    file = path or Path(f"{space.kernel.partition(':')[0]}.tuning.json")
+    backends = parse_devices(arguments.backends)
+    on_gpu = "cpu" not in backends or ("cuda" in backends and installed_architectures())
+    for device in dict.fromkeys(arguments.device or ["cuda" if on_gpu else "cpu"]):
+        try:
+            tuning = TuningRun(space, file, device, arguments.unchecked_shapes, arguments.verbose)
+            tuning.run(requests, arguments.force)
+        except KeyboardInterrupt:
+            print(f"\nStopped. The results so far are in {file}; run this again to go on.")
+            raise
+    if not file.exists():
+        raise UserError(f"{space.kernel} has only one candidate for this device: nothing to tune.")
+    hint = "" if path else f", and add TUNING_FILE {file} to ninetoothed_add_operator()"
+    print(f"The winners are in {file.absolute()}. Commit it{hint}.")

@@ -1,0 +1,1 @@
+"""Tuning that ships: what may be tuned, the file of winners, and operators that hold them."""
