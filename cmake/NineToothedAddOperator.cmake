@@ -15,11 +15,14 @@ function(ninetoothed_add_operator target)
         NAME
         PREMAKE
         DTYPE_KEYS
+        TUNING_FILE
     )
     set(multiple
         GRID
         BACKENDS
         CUDA_ARCHITECTURES
+        TUNE
+        TUNING_SHAPES
         PYTHON_PATH
         DEPENDS
     )
@@ -35,6 +38,10 @@ function(ninetoothed_add_operator target)
     foreach(keyword SOURCE PYTHON_PATH DEPENDS)
         _ninetoothed_resolve_paths("${caller}" ${keyword} arg_${keyword})
     endforeach()
+    # It need not exist yet.
+    if(DEFINED arg_TUNING_FILE)
+        cmake_path(ABSOLUTE_PATH arg_TUNING_FILE NORMALIZE)
+    endif()
     if(NOT DEFINED arg_NAME)
         set(arg_NAME "${target}")
     endif()
@@ -56,6 +63,9 @@ function(ninetoothed_add_operator target)
     include("${folder}/sweep.cmake")
     _ninetoothed_claim_names(${sweep_names})
     _ninetoothed_compile_rule(${target})
+    if(sweep_tunable)
+        _ninetoothed_tune_rule(${target})
+    endif()
 
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs})
     set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_OPERATORS ${arg_NAME})

@@ -25,6 +25,7 @@ function(_ninetoothed_check_arguments caller)
             if(
                 word MATCHES "^[A-Z][A-Z_][A-Z_]+$"
                 AND NOT lower MATCHES "^(cpu|cuda|all|native|true|false|none|bool)$"
+                AND NOT keyword STREQUAL "TUNE"
                 AND NOT previous MATCHES "[,=]$"
                 AND NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${word}"
             )

@@ -19,6 +19,8 @@ _COMMANDS = {
     "cmake-dir": "print the folder of the CMake package",
     "cflags": "print the flags for compiling against the runtime",
     "libs": "print the flags for linking the runtime",
+    "inspect": "show the operators and the kernels in a built library",
+    "tune": "time an operator's candidates, and save the winners",
     "visualize": "save a picture of a kernel's arrangement",
     "cache": "show, prune or clear the cache of compiled kernels",
     "_sweep": None,

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._backends import cpu, cuda
+from ninetoothed._cli import tuning_options
 from ninetoothed._emit import names, user_code
 from ninetoothed._emit.build_folder import BuildFolder
 from ninetoothed._emit.cache import make_key
@@ -18,6 +19,7 @@ from ninetoothed._emit.header import header_text
 from ninetoothed._emit.manifest import Manifest
 from ninetoothed._emit.sweep import Premake, check_name, parse_devices, sweep
 from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
+from ninetoothed._emit.tuning.winners import Findings, sweep_tuned
 from ninetoothed._errors import UserError
 
 
@@ -35,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(option, action="append", default=[])
     for option in ("--python-path", "--depends"):
         parser.add_argument(option, action="append", default=[], type=Path)
+    tuning_options.add_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -56,20 +59,31 @@ def run(arguments: Namespace) -> None:
         module = user_code.import_source(arguments.source, arguments.python_path)
     else:
         module = user_code.import_module(arguments.module, arguments.python_path)
-    premake = _find_premake(module, arguments.premake)
+    premake = find_premake(module, arguments.premake)
     with user_code.blamed_on_user():
         listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
         grid = make_grid(listed, arguments.dtype_keys.lower())
-    operator = sweep(name, premake, grid, devices, arguments.unchecked_shapes)
+    if space := tuning_options.find_space(arguments, module, grid):
+        operator, tuning = sweep_tuned(
+            name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
+        )
+        tuning_options.warn(name, tuning)
+    else:
+        operator = sweep(name, premake, grid, devices, arguments.unchecked_shapes)
+        tuning = Findings()
+    inputs.sources |= {str(file): digest for file, digest in tuning.files.items()}
 
     manifest = Manifest.of(operator, targets, arguments.compiler)
     record = manifest.record
     files = {*user_code.imported_files(), *arguments.depends, *_generator_files()}
+    files |= {file for file, digest in tuning.files.items() if digest}
     variables = {
         "sweep_devices": devices,
         "sweep_names": [*names.exported_names(record), *(n for n, _ in names.named_keys(record))],
         "sweep_inputs": sorted(map(str, files)),
-        "sweep_summary": [_summary(manifest)],
+        "sweep_summary": [_summary(manifest) + (f", {tuning}" if space else "")],
+        "sweep_tunable": ["ON" if space else "OFF"],
+        "sweep_awaited": [str(file) for file, digest in tuning.files.items() if not digest],
     }
     inputs.sources |= user_code.loaded_digests
     inputs.add_files(files)
@@ -77,7 +91,7 @@ def run(arguments: Namespace) -> None:
     folder.write_sweep(manifest, header_text(operator), variables, copy.deepcopy(inputs))
 
 
-def _find_premake(module: ModuleType, name: str) -> Premake:
+def find_premake(module: ModuleType, name: str) -> Premake:
     premake: Premake | None = getattr(module, name, None)
     if callable(premake):
         return premake

@@ -9,12 +9,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ninetoothed._backends.cuda.driver import installed_architectures
-from ninetoothed._cli.sweep import NOTHING_TO_TUNE, find_premake
+from ninetoothed._cli import tuning_options
+from ninetoothed._cli.sweep import find_premake
 from ninetoothed._emit import user_code
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.sweep import DEVICES, parse_devices
 from ninetoothed._emit.tuning.shapes import parse_request
-from ninetoothed._emit.tuning.space import Space
 from ninetoothed._errors import UserError
 from ninetoothed._runtime.tuning_run import TuningRun
 
@@ -23,21 +23,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("kernel", help="a Python file, or the dotted name of a module")
     add("--grid", help="such as 'dtype=float16 block_size=256,1024'; else the module's")
-    add("--tune", action="extend", nargs="+", default=[], metavar="PARAMETER", help="as TUNE")
-    add("--tuning-file", type=Path, metavar="FILE", help="the file to add the winners to")
-    add(
-        "--shape",
-        action="append",
-        default=[],
-        help="such as 4096x4096, x=4096x128 or m=512,n=512,k=64; may be repeated",
-    )
+    tuning_options.add_arguments(parser)
     add("--device", action="append", default=[], choices=DEVICES, help="else a GPU if there is one")
     add("--force", action="store_true", help="time again what the file already has")
     add("--verbose", action="store_true", help="show each candidate's time, or why it has none")
     add("--premake", default="premake", metavar="FUNCTION", help="as PREMAKE")
     add("--backends", action="append", default=[], metavar="BACKEND", help="as BACKENDS")
     add("--unchecked-shapes", action="store_true", help="as UNCHECKED_SHAPES")
-    add("--python-path", action="append", default=[], type=Path, metavar="DIR", help="as PYTHON_PATH")
+    add(
+        "--python-path",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="as PYTHON_PATH",
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -53,10 +53,8 @@ def run(arguments: Namespace) -> None:
     find_premake(module, arguments.premake)
     with user_code.blamed_on_user():
         grid = make_grid(getattr(module, "constexpr_param_grid", {}) if listed is None else listed)
-    tuned = " ".join(arguments.tune).replace(",", " ").split()
-    space = Space.find(module, arguments.premake, grid, tuned)
-    if space is None:
-        raise UserError(NOTHING_TO_TUNE)
+    space = tuning_options.find_space(arguments, module, grid, required=True)
+    assert space is not None
 
     path, own = arguments.tuning_file, space.own_file
     if path is None and own is not None and user_code.is_editable(own):

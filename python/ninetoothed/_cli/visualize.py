@@ -12,10 +12,10 @@ from types import ModuleType
 from typing import Any
 
 from ninetoothed import naming
-from ninetoothed._cli.sweep import _find_premake
+from ninetoothed._cli.sweep import find_premake
 from ninetoothed._emit import user_code
 from ninetoothed._emit.grid import make_grid, parse_grid
-from ninetoothed._emit.sweep import _parameters_taken, kernel_of
+from ninetoothed._emit.sweep import kernel_of, parameters_taken
 from ninetoothed._errors import UserError
 from ninetoothed._layout.concrete import arrange
 from ninetoothed._layout.tensor import Tensor
@@ -83,13 +83,13 @@ def _arranged(module: ModuleType, function: str, listed: Mapping[str, Any]) -> d
     """Each parameter that is not a scalar. A file without a premake may name the three parts."""
     parts: Any = [getattr(module, name, None) for name in ("arrangement", "application", "tensors")]
     if function != "premake" or hasattr(module, function) or None in parts:
-        premake = _find_premake(module, function)
+        premake = find_premake(module, function)
         # The picture is the same for any dtype.
         needs_dtype = "dtype" in inspect.signature(premake).parameters
         default = {"dtype": "fp32"} if needs_dtype else {}
         grid = make_grid({**default, **getattr(module, "constexpr_param_grid", {}), **listed})
         point = {parameter.name: parameter.values[0].value for parameter in grid}
-        parts = premake(**{name: point[name] for name in _parameters_taken(premake, list(point))})
+        parts = premake(**{name: point[name] for name in parameters_taken(premake, list(point))})
     if isinstance(parts, tuple | list) and len(parts) == 3:
         # They may be an iterator, and are arranged twice.
         parts = [*parts[:2], parts[2] if isinstance(parts[2], Tensor) else tuple(parts[2] or ())]

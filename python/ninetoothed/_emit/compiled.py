@@ -14,6 +14,7 @@ from ninetoothed._emit.grid import with_point
 from ninetoothed._emit.jobs import CpuObjects, CpuObjectsJob, CudaJob, Job, label_of
 from ninetoothed._emit.manifest import Manifest, ManifestKernel
 from ninetoothed._emit.progress import ProgressLine
+from ninetoothed._emit.resources import with_resources
 from ninetoothed._emit.tables import KernelCode, source_text
 from ninetoothed._errors import KernelError
 
@@ -32,7 +33,9 @@ class CompiledOperator:
         compiled: dict[tuple[str, str], KernelCode] = {}
         compiled |= {("cuda", digest): images for digest, images in self.images.items()}
         compiled |= {("cpu", digest): code.symbols for digest, code in self.cpu_code.items()}
-        return source_text(self.manifest.record, compiled)
+        return source_text(
+            with_resources(self.manifest.record, self.images, self.cpu_code), compiled
+        )
 
     def cpu_objects(self) -> list[bytes]:
         return [each for code in self.cpu_code.values() for each in code.objects]

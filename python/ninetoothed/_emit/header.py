@@ -20,12 +20,7 @@ def header_text(operator: Operator) -> str:
     record = describe(operator)
     name = record["name"]
     arguments, keys = names.parameter_names(record)
-    slots = list(zip(record["parameters"], arguments, strict=True))
     grid = list(zip(record["grid"], keys, strict=True))
-    run = [
-        *(RUN_TYPES[slot["type"]] + word for slot, word in slots if slot["type"] != "omitted"),
-        *(f"int {key}" for parameter, key in grid if parameter["open"]),
-    ]
     tensors = [f"NineToothedTensor {argument}" for argument in arguments]
     points = [_launchers(point, tensors) for point, _ in names.named_points(record)]
 
@@ -40,7 +35,7 @@ def header_text(operator: Operator) -> str:
             *(_parameter_note(record, index, word) for index, word in enumerate(arguments)),
             *(_key_note(parameter, key) for parameter, key in grid if parameter["open"]),
         )
-        + f"\n{_declaration(f'{name}_run', run)}",
+        + f"\n{_declaration(f'{name}_run', run_parameters(record))}",
         _comment(
             "Runs the point that the keys name, on the GPU or the CPU. Shapes are not checked.",
             *(_key_note(parameter, key) for parameter, key in grid),
@@ -53,6 +48,17 @@ def header_text(operator: Operator) -> str:
         "#endif",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def run_parameters(record: Record) -> list[str]:
+    """Those of `<op>_run` after the stream, in C."""
+    arguments, keys = names.parameter_names(record)
+    slots = list(zip(record["parameters"], arguments, strict=True))
+    grid = list(zip(record["grid"], keys, strict=True))
+    return [
+        *(RUN_TYPES[slot["type"]] + word for slot, word in slots if slot["type"] != "omitted"),
+        *(f"int {key}" for parameter, key in grid if parameter["open"]),
+    ]
 
 
 def _launchers(name: str, parameters: Sequence[str]) -> str:

@@ -37,7 +37,7 @@ def sweep(
     unchecked_shapes: bool = False,
 ) -> Operator:
     """An operator with every point of the grid."""
-    taken = _parameters_taken(premake, [parameter.name for parameter in grid])
+    taken = parameters_taken(premake, [parameter.name for parameter in grid])
 
     def make_point(values: tuple[GridValue, ...]) -> Point:
         given = {parameter.name: value.value for parameter, value in zip(grid, values, strict=True)}
@@ -107,7 +107,7 @@ def parse_devices(words: Iterable[str]) -> tuple[Device, ...]:
     return tuple(device for device in DEVICES if device in chosen or not chosen)
 
 
-def _parameters_taken(premake: Premake, names: Sequence[str]) -> list[str]:
+def parameters_taken(premake: Premake, names: Sequence[str]) -> list[str]:
     """Those of the grid's parameters that `premake` is given."""
     origin = origin_of_function(premake)
     parameters = inspect.signature(premake).parameters.values()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import dataclasses
 import functools
-import importlib.util
 import io
 import math
 from collections import defaultdict
@@ -20,7 +20,8 @@ from ninetoothed._emit.grid import show
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_if_changed
 from ninetoothed._runtime.ahead_of_time import build_and_load, output_folder
-from ninetoothed._runtime.trials import seconds_per_call
+from ninetoothed._runtime.trial_arrays import random_arguments
+from ninetoothed._runtime.trials import race
 from ninetoothed._specialize.launch import Device
 
 _FINGERPRINT = "fingerprint_v1"
@@ -88,16 +89,19 @@ def _fastest(rivals: Sequence[Candidate], device: Device) -> Candidate:
     trials = [_as_trial(rival, position) for position, rival in enumerate(rivals)]
     with output_folder(None) as folder:
         launcher = build_and_load(make_operator("trial", trials, ["position"]), device, folder)
-    seconds = []
+    calls, scratch = {}, []
     for position, rival in enumerate(rivals):
-        scratch = _scratch_arguments(rival, device)
-        try:
-            seconds.append(
-                seconds_per_call(functools.partial(launcher, *scratch, position), scratch)
-            )
-        except RuntimeError:
-            seconds.append(math.inf)
-    return rivals[seconds.index(min(seconds))]
+        if (
+            position == 0
+            or rival.specialization.parameters != rivals[position - 1].specialization.parameters
+        ):
+            scratch = _scratch_arguments(rival, device)
+        call = functools.partial(launcher, *scratch, position)
+        with contextlib.suppress(RuntimeError):
+            call()
+            calls[position] = call
+    seconds = dict(zip(calls, race(list(calls.values()), scratch), strict=True))
+    return rivals[min(seconds, key=seconds.__getitem__, default=0)]
 
 
 def _as_trial(candidate: Candidate, position: int) -> Candidate:
@@ -109,7 +113,6 @@ def _as_trial(candidate: Candidate, position: int) -> Candidate:
 
 
 def _scratch_arguments(candidate: Candidate, device: Device) -> list[Any]:
-    """Zeros, which are safe as indices too."""
     parameters = candidate.specialization.parameters
     size = _SYMBOLIC_SIZE
     while True:
@@ -123,22 +126,5 @@ def _scratch_arguments(candidate: Candidate, device: Device) -> list[Any]:
         if size == 1 or max(map(math.prod, shapes)) <= _MAX_ELEMENTS:
             break
         size //= 2
-    return [
-        _zeros(shape, parameter.dtype.name, device)
-        if parameter.dtype and parameter.kind == "array"
-        else 1
-        for parameter, shape in zip(parameters, shapes, strict=True)
-    ]
-
-
-def _zeros(shape: Sequence[int], dtype: str, device: Device) -> Any:
-    import numpy
-
-    if device == "cpu" and hasattr(numpy, dtype):
-        # Unlike `zeros`, this touches each page.
-        return numpy.full(shape, 0, dtype)
-    if importlib.util.find_spec("torch") is None:
-        raise UserError(f"Tuning for {dtype} on {device} needs torch, to make scratch tensors.")
-    import torch
-
-    return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
+    named = {parameter.name: shape for parameter, shape in zip(parameters, shapes, strict=True)}
+    return random_arguments(parameters, named, {}, device)

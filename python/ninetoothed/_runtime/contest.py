@@ -48,7 +48,9 @@ class Contest:
         if remaining := [runner for runner in self._runners if runner.failure is None]:
             return remaining
         first = self._runners[0]
-        raise UserError(f"No candidate runs. With {describe_candidate(first.candidate)}:\n{first.failure}")
+        raise UserError(
+            f"No candidate runs. With {describe_candidate(first.candidate)}:\n{first.failure}"
+        )
 
     def hardware(self) -> str:
         if self._device == "cuda":

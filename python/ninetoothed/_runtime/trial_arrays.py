@@ -64,7 +64,9 @@ def disagreement(actual: Any, expected: Any, tolerance: float) -> str | None:
     )
 
 
-def _random_array(shape: Sequence[int], dtype: DataType, device: Device, seed: int, limit: int) -> Any:
+def _random_array(
+    shape: Sequence[int], dtype: DataType, device: Device, seed: int, limit: int
+) -> Any:
     limit = 2 if dtype.name == "bool" else max(limit, 1)
     if device == "cpu" and hasattr(numpy, dtype.name):
         random = numpy.random.default_rng(seed)
@@ -78,8 +80,12 @@ def _random_array(shape: Sequence[int], dtype: DataType, device: Device, seed: i
     import torch
 
     if device == "cuda" and not torch.cuda.is_available():
-        raise UserError(f"Tuning on the GPU needs torch with CUDA, and {torch.__version__} has none.")
+        raise UserError(
+            f"Tuning on the GPU needs torch with CUDA, and {torch.__version__} has none."
+        )
     options = {"device": device, "generator": torch.Generator(device).manual_seed(seed)}
     size = tuple(shape)
-    values = torch.randn(size, **options) if dtype.is_float else torch.randint(limit, size, **options)
+    values = (
+        torch.randn(size, **options) if dtype.is_float else torch.randint(limit, size, **options)
+    )
     return values.to(getattr(torch, dtype.name))

@@ -51,7 +51,7 @@ class TuningRun:
         except RuntimeError as error:
             raise UserError(f"There is no GPU to tune on ({error}).") from None
         self._device_name = f"sm_{self._architecture}" if device == "cuda" else "cpu"
-        self._name = re.sub(r"\W", "_", f"tune_{space.kernel}", flags=re.ASCII)
+        self._name = re.sub(r"\W|^\d", "_", space.kernel, flags=re.ASCII)
         self._progress = ProgressLine(space.kernel)
 
     def run(self, requests: Sequence[sizes.Request], force: bool) -> None:

@@ -84,6 +84,8 @@ def read_entries(path: Path) -> list[Entry]:
         content = path.read_bytes()
     except FileNotFoundError:
         return []
+    except IsADirectoryError:
+        raise UserError(f"{path} is a folder, not a tuning file.") from None
     entries: dict[object, tuple[int, Entry]] = {}
     for number, fields in enumerate(_listed(path, content), start=1):
         place = f"{path}, entry {number}"

@@ -132,7 +132,9 @@ def _suits(declared: list[Amount], shape: tuple[int, ...]) -> bool:
 
 
 def _complete(
-    declared: Mapping[str, list[Amount]], given: Mapping[str, tuple[int, ...]], sizes: dict[str, int]
+    declared: Mapping[str, list[Amount]],
+    given: Mapping[str, tuple[int, ...]],
+    sizes: dict[str, int],
 ) -> dict[str, tuple[int, ...]]:
     """An array follows from its symbols, or else is like the first given one of its rank."""
     for name, shape in given.items():

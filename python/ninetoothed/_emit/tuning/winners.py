@@ -17,8 +17,16 @@ from ninetoothed._backends.cuda import Target
 from ninetoothed._backends.cuda.architectures import serves_others
 from ninetoothed._emit.operator import Operator, Point
 from ninetoothed._emit.sweep import sweep
+from ninetoothed._emit.sweep_inputs import digest_of
 from ninetoothed._emit.tuning.dry_run import variants_tried
-from ninetoothed._emit.tuning.file import Entry, Values, read_entries, show_shapes, show_values, shown
+from ninetoothed._emit.tuning.file import (
+    Entry,
+    Values,
+    read_entries,
+    show_shapes,
+    show_values,
+    shown,
+)
 from ninetoothed._emit.tuning.space import Space
 from ninetoothed._emit.user_code import is_editable
 from ninetoothed._errors import UserError
@@ -33,6 +41,13 @@ class Findings:
     """How many entries the operator holds."""
     problems: list[str] = field(default_factory=list)
     """None stops a build, since tuning again needs a project that configures."""
+    files: dict[Path, str | None] = field(default_factory=dict)
+    """The digest of each tuning file, or None for one that does not exist yet."""
+
+    def __str__(self) -> str:
+        parts = [f"{self.used} tuned {'size' if self.used == 1 else 'sizes'}"]
+        parts += (f"no {path.name} yet" for path, digest in self.files.items() if not digest)
+        return ", ".join(parts)
 
 
 def sweep_tuned(
@@ -72,6 +87,7 @@ def _entries_by_point(
     """The user's entries come after the module's, and so replace those of the same size."""
     by_point: defaultdict[object, list[tuple[Entry, bool]]] = defaultdict(list)
     for path in dict.fromkeys(filter(None, (space.own_file, file))):
+        findings.files[path] = digest_of(path)
         entries = read_entries(path)
         kernels = sorted({entry.kernel for entry in entries})
         if path == file and kernels and space.kernel not in kernels:
@@ -132,7 +148,9 @@ class _Merger:
                 return f"{name} cannot have that shape. {_REMOVE}"
         candidates = [shown(each) for each in self._space.candidates(self._point, entry.backend)]
         if shown(entry.winner) not in candidates:
-            return f"its winner, {describe_candidate(entry.winner)}, is not a candidate. Tune again."
+            return (
+                f"its winner, {describe_candidate(entry.winner)}, is not a candidate. Tune again."
+            )
         shapes = tuple(entry.shapes[x.name] if x.read or x.written else () for x in parameters)
         self._entries[entry.architecture, shapes] = entry, candidates.index(shown(entry.winner))
         return None

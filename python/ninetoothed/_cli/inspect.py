@@ -1,0 +1,102 @@
+"""Show the operators, variants and kernels in a built library, without loading it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import textwrap
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ninetoothed._emit.record import Record
+from ninetoothed._emit.report import report_on
+
+_WIDTH = 100
+_COLUMNS = {
+    "target": "target",
+    "bytes": "bytes",
+    "threads": "threads",
+    "registers": "registers",
+    "spills": "spills",
+    "shared_memory": "shared memory",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("library", type=Path, help="a library, a program or a Python module")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+
+def run(arguments: Namespace) -> None:
+    report = report_on(arguments.library)
+    if arguments.json:
+        text = json.dumps(report, indent=2)
+    else:
+        count = len(report["operators"])
+        title = (
+            f"{arguments.library}: {count} operator{'s' * (count != 1)}, {report['bytes']:,} bytes"
+        )
+        text = "\n".join([title, *(line for x in report["operators"] for line in _operator(x))])
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would try again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _operator(operator: Record) -> Iterator[str]:
+    yield f"\n{operator['name']}"
+    yield _wrapped(operator["signature"], 2)
+    yield _wrapped(f"targets: {', '.join(operator['targets']) or 'none'}", 2)
+    for parameter in operator["grid"]:
+        role = " (a key of the call)" if parameter["is_run_key"] else ""
+        yield _wrapped(f"{parameter['name']}{role}: {', '.join(parameter['keys'])}", 2)
+    for point in operator["points"]:
+        yield from _point(operator, point)
+    yield ""
+    rows = [["kernel", *_COLUMNS.values(), "source"]]
+    for number, kernel in enumerate(operator["kernels"]):
+        for position, code in enumerate(kernel["code"] or [{"target": "no code"}]):
+            figures = (str(code.get(key, "")).replace("None", "") for key in _COLUMNS)
+            first = position == 0
+            rows.append([str(number) * first, *figures, kernel["name"] * first])
+    yield from _table(rows)
+
+
+def _point(operator: Record, point: Record) -> Iterator[str]:
+    values = ", ".join(f"{name}={value}" for name, value in point["values"].items())
+    yield f"\n  {operator['name']}({values})"
+    yield _wrapped("; ".join(map(_parameter, point["parameters"])), 4)
+    for entry in point["tuned"]:
+        candidate = entry["candidates"][0]
+        yield _wrapped(f"on {entry['device']}, candidate {candidate}: {entry['description']}", 4)
+    for variant in point["variants"]:
+        candidate = f", candidate {variant['candidate']}" if point["tuned"] else ""
+        yield f"    {variant['device']}: {variant['name']} (kernel {variant['kernel']}{candidate})"
+        if variant["guards"]:
+            yield _wrapped(f"needs: {'; '.join(dict.fromkeys(variant['guards']))}", 6)
+
+
+def _parameter(parameter: Record) -> str:
+    name, shape = parameter["name"], parameter["shape"]
+    if parameter["kind"] != "array":
+        return f"{name}: {parameter['dtype'] or 'constant'}"
+    sizes = "..." if shape is None else ", ".join("?" if x is None else str(x) for x in shape)
+    uses = " and ".join(use for use in ("read", "written") if parameter[use])
+    return f"{name}: {parameter['dtype']}[{sizes}], {uses or 'only measured'}"
+
+
+def _wrapped(text: str, indent: int) -> str:
+    first, later = " " * indent, " " * (indent + 2)
+    return textwrap.TextWrapper(_WIDTH, first, later, break_on_hyphens=False).fill(text)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Numbers stand to the right, and the target and the source to the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, target, *figures, source in rows:
+        cells = [number.rjust(widths[0]), target.ljust(widths[1])]
+        cells += (figure.rjust(width) for figure, width in zip(figures, widths[2:-1], strict=True))
+        yield "  ".join(["", *cells, source]).rstrip()
