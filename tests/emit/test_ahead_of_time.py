@@ -137,14 +137,13 @@ def test_tuning_keeps_the_fastest_until_the_rivals_change(device, tmp_path, monk
         return ninetoothed.build(premake_sines, configs, meta_parameters=("rounds",), **options)
 
     # The timer is replaced, so that the test cannot depend on the machine's load.
-    def stated_time(call, scratch):
+    def stated_times(calls, scratch):
         assert scratch[0].shape == (256, 256)
-        call()
-        timed.append(call.args[-1])
-        return [3.0, 1.0][call.args[-1]]
+        timed.extend(call.args[-1] for call in calls)
+        return [3.0, 1.0]
 
     timed = []
-    monkeypatch.setattr(build_tuning, "seconds_per_call", stated_time)
+    monkeypatch.setattr(build_tuning, "race", stated_times)
     x = torch.randn(5, 7, device=device)
     torch.testing.assert_close(result_of(build(2, 1), x, 1, "fp32"), x.sin())
     (row,) = csv.DictReader((tmp_path / "op.csv").read_text().splitlines())
