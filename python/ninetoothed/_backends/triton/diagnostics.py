@@ -9,6 +9,7 @@ from typing import Any
 
 from ninetoothed._backends.triton.environment import captured_diagnostics
 from ninetoothed._errors import KernelError, Origin, UserError
+from ninetoothed._frontend.advice import with_advice
 from ninetoothed._specialize.source import KernelSource
 
 FILE_NAME = "<ninetoothed kernel>"
@@ -39,7 +40,7 @@ def retold_errors(source: KernelSource, namespace: Mapping[str, Any]) -> Iterato
             if origin is None and lines:
                 text = source.text.splitlines()[lines[0] - 1].strip()
                 message = f"{message}\n  In the generated line: {text}"
-            raise KernelError(message, origin) from None
+            raise KernelError(with_advice(message), origin) from None
 
 
 def _explain(error: Any, namespace: Mapping[str, Any], log: str) -> tuple[str, list[int]]:
