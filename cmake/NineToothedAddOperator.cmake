@@ -14,6 +14,7 @@ function(ninetoothed_add_operator target)
         MODULE
         NAME
         PREMAKE
+        KERNEL
         DTYPE_KEYS
         TUNING_FILE
     )
@@ -155,6 +156,11 @@ function(_ninetoothed_sweep)
         endif()
     endforeach()
 
+    set_property(GLOBAL PROPERTY _NINETOOTHED_OPTIONS_OF_${arg_NAME} ${options})
+    set_property(
+        GLOBAL
+        PROPERTY _NINETOOTHED_DIRECTORY_OF_${arg_NAME} "${CMAKE_CURRENT_SOURCE_DIR}"
+    )
     execute_process(
         COMMAND ${command} _sweep ${options}
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"

@@ -35,7 +35,8 @@ private:
 
     // In call_messages.cpp.
     [[gnu::cold]] NineToothedResult refuse_check(int stopped) const;
-    [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason) const;
+    [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason,
+                                                  bool for_strides = false) const;
     [[gnu::cold]] NineToothedResult refuse_variants(int device_type, int stopped) const;
     [[gnu::cold]] std::string describe_refusal(const Program::Choice &choice, int stopped) const;
     [[gnu::cold]] void log(int device_type, const std::string &event) const;

@@ -6,6 +6,20 @@
 #include <cstdio>
 
 namespace ninetoothed::core {
+namespace {
+
+bool reads_a_stride(const std::vector<Node> &nodes, int root) {
+    std::vector<bool> reads;
+    for (int index = 0; index <= root; ++index) {
+        const Node &node = nodes[index];
+        reads.push_back(node.operation >= Node::Operation::add
+                            ? reads[node.first] || reads[node.second]
+                            : node.operation == Node::Operation::stride);
+    }
+    return reads.back();
+}
+
+} // namespace
 
 NineToothedResult Call::refuse_check(int stopped) const {
     const Program::Failure failure = program_.failure(stopped);
@@ -13,7 +27,8 @@ NineToothedResult Call::refuse_check(int stopped) const {
     if (failure.overflowed || program_.run(values.section, registers_) != Program::passed) {
         return refuse_shapes("checking the sizes overflows 64 bits");
     }
-    std::string message = op_.record.checks[specialization_.checks[failure.condition]].message;
+    const Check &check = op_.record.checks[specialization_.checks[failure.condition]];
+    std::string message = check.message;
     size_t place = 0;
     for (const Register value : values.registers) {
         place = message.find("{}", place);
@@ -21,21 +36,25 @@ NineToothedResult Call::refuse_check(int stopped) const {
             message.replace(place, 2, std::to_string(registers_[value]));
         }
     }
-    return refuse_shapes(message);
+    return refuse_shapes(message, reads_a_stride(op_.record.nodes, check.condition));
 }
 
-NineToothedResult Call::refuse_shapes(const std::string &reason) const {
+NineToothedResult Call::refuse_shapes(const std::string &reason, bool for_strides) const {
     std::string shapes;
     for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
         const Parameter &parameter = specialization_.parameters[slot];
         if (parameter.kind == Parameter::Kind::array) {
             const int64_t *sizes = input(slot) + 1;
+            const int rank = static_cast<int>(parameter.shape.size());
             shapes += (shapes.empty() ? "; the shapes are " : ", ") + op_.record.slots[slot].name +
-                      ": " + format_sizes(sizes, static_cast<int>(parameter.shape.size())).text;
+                      ": " + format_sizes(sizes, rank).text;
+            if (for_strides) {
+                shapes += std::string(" with strides ") + format_sizes(sizes + rank, rank).text;
+            }
         }
     }
-    return fail(NINETOOTHED_BAD_TENSOR_SHAPE, "%s: %s%s", op_.record.name.c_str(), reason.c_str(),
-                shapes.c_str());
+    return fail(for_strides ? NINETOOTHED_BAD_TENSOR_STRIDES : NINETOOTHED_BAD_TENSOR_SHAPE,
+                "%s: %s%s", op_.record.name.c_str(), reason.c_str(), shapes.c_str());
 }
 
 NineToothedResult Call::refuse_variants(int device_type, int stopped) const {

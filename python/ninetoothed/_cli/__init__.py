@@ -26,6 +26,7 @@ _COMMANDS = {
     "_sweep": None,
     "_compile": None,
     "_module": None,
+    "_test": None,
 }
 
 

@@ -17,10 +17,12 @@ from ninetoothed._emit.cache import make_key
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.header import header_text
 from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.operator import GridParameter
 from ninetoothed._emit.sweep import Premake, check_name, parse_devices, sweep
 from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._emit.tuning.winners import Findings, sweep_tuned
 from ninetoothed._errors import UserError
+from ninetoothed._plain_triton import traced_premake
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     origin.add_argument("--source", type=Path)
     origin.add_argument("--module")
     parser.add_argument("--premake", default="premake")
+    parser.add_argument("--kernel")
     parser.add_argument("--grid")
     parser.add_argument("--dtype-keys", default="ninetoothed")
     parser.add_argument("--unchecked-shapes", action="store_true")
@@ -44,7 +47,6 @@ def run(arguments: Namespace) -> None:
     name = check_name(arguments.name)
     devices = parse_devices(arguments.backends)
     targets = cuda.parse_architectures(arguments.cuda_architectures) if "cuda" in devices else ()
-    listed = None if arguments.grid is None else parse_grid(arguments.grid)
     tools = [cuda.cuda_fingerprint()]
     if "cpu" in devices:
         tools += [cpu.backend_fingerprint(), cpu.Toolchain(tuple(arguments.compiler)).fingerprint]
@@ -55,15 +57,12 @@ def run(arguments: Namespace) -> None:
 
     inputs = SweepInputs(request, {str(file): digest_of(file) for file in arguments.depends})
     inputs.watch()
-    if arguments.source:
-        module = user_code.import_source(arguments.source, arguments.python_path)
-    else:
-        module = user_code.import_module(arguments.module, arguments.python_path)
-    premake = find_premake(module, arguments.premake)
-    with user_code.blamed_on_user():
-        listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
-        grid = make_grid(listed, arguments.dtype_keys.lower())
-    if space := tuning_options.find_space(arguments, module, grid):
+    module = import_kernel(arguments)
+    premake = find_premake(module, arguments.premake, arguments.kernel)
+    grid = grid_of(module, arguments)
+    if arguments.kernel and (arguments.tune or arguments.tuning_file):
+        raise UserError("A KERNEL cannot be tuned. List its constexprs in GRID, and pass the key.")
+    if not arguments.kernel and (space := tuning_options.find_space(arguments, module, grid)):
         operator, tuning = sweep_tuned(
             name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
         )
@@ -91,8 +90,24 @@ def run(arguments: Namespace) -> None:
     folder.write_sweep(manifest, header_text(operator), variables, copy.deepcopy(inputs))
 
 
-def find_premake(module: ModuleType, name: str) -> Premake:
+def import_kernel(arguments: Namespace) -> ModuleType:
+    if arguments.source:
+        return user_code.import_source(arguments.source, arguments.python_path)
+    return user_code.import_module(arguments.module, arguments.python_path)
+
+
+def grid_of(module: ModuleType, arguments: Namespace) -> tuple[GridParameter, ...]:
+    listed = None if arguments.grid is None else parse_grid(arguments.grid)
+    with user_code.blamed_on_user():
+        listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
+        return make_grid(listed, arguments.dtype_keys.lower())
+
+
+def find_premake(module: ModuleType, name: str, kernel: str | None = None) -> Premake:
+    """With `kernel`, one that gives the traced launch of that plain Triton kernel."""
     premake: Premake | None = getattr(module, name, None)
+    if kernel is not None:
+        return traced_premake(module, kernel, name)
     if callable(premake):
         return premake
     functions = [

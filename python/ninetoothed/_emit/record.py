@@ -116,7 +116,10 @@ class _Tables:
                     "kernel": self._kernel(variant),
                     "guards": [self._guard(guard) for guard in variant.guards],
                     "arguments": [self._node(argument) for argument in variant.arguments],
-                    "grid": [self._node(variant.programs or specialization.programs)],
+                    "grid": [
+                        self._node(axis)
+                        for axis in variant.grid or (variant.programs or specialization.programs,)
+                    ],
                 }
                 | ({"candidate": variant.candidate} if variant.candidate else {})
                 for variant in specialization.variants

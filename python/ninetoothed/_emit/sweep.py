@@ -13,6 +13,7 @@ from ninetoothed._emit.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
+from ninetoothed._plain_triton import Launch, specialize_launch
 from ninetoothed._specialize.launch import Device, Specialization
 from ninetoothed._specialize.specialize import specialize_ahead_of_time
 
@@ -44,7 +45,11 @@ def sweep(
         keywords = {key: given[key] for key in taken}
         options = {key: given[key] for key in COMPILER_OPTIONS if key in given}
         with at_point(premake, show_point(grid, values)):
-            kernel = kernel_of(name, premake(**keywords))
+            premade = premake(**keywords)
+            if isinstance(premade, Launch):
+                options = premade.call.options | {k: v for k, v in options.items() if v is not None}
+                return Point(values, specialize_launch(premade, devices, _checked(options)))
+            kernel = kernel_of(name, premade)
             return Point(values, specialize(kernel, devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
@@ -63,13 +68,17 @@ def specialize(
     kernel: Kernel, devices: Sequence[Device], options: Mapping[str, Any]
 ) -> Specialization:
     """`options` may hold the compiler's; None stands for the default."""
+    return specialize_ahead_of_time(kernel, devices=tuple(devices), **_checked(options))
+
+
+def _checked(options: Mapping[str, Any]) -> Mapping[str, Any]:
     for option, value in options.items():
         if option not in COMPILER_OPTIONS:
             raise UserError(f"{option} is not one of the options num_warps and num_stages.")
         allowed, in_words = COMPILER_OPTIONS[option]
         if value is not None and (type(value) is not int or value not in allowed):
             raise UserError(f"{option} is {value!r}; it must be {in_words}.")
-    return specialize_ahead_of_time(kernel, devices=tuple(devices), **options)
+    return options
 
 
 @contextlib.contextmanager

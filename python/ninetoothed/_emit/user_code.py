@@ -7,6 +7,7 @@ import functools
 import hashlib
 import importlib.machinery
 import importlib.util
+import inspect
 import re
 import sys
 import sysconfig
@@ -93,7 +94,7 @@ def blamed_on_user(fallback: Origin | None = None) -> Iterator[None]:
 def origin_of_function(function: object) -> Origin | None:
     while isinstance(function, functools.partial):
         function = function.func
-    code = getattr(function, "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
     return Origin(code.co_filename, code.co_firstlineno) if code else None
 
 

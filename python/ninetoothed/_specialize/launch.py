@@ -101,7 +101,10 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Check:
-    """What a checked call must satisfy, or fail with `BAD_TENSOR_SHAPE`."""
+    """What a checked call must satisfy, or fail with `BAD_TENSOR_SHAPE`.
+
+    If the condition reads a stride, the result is `BAD_TENSOR_STRIDES`.
+    """
 
     condition: Expression
     message: str
@@ -131,6 +134,8 @@ class Variant:
     """If the kernel does not compile, the variant is left out and the build goes on."""
     programs: Expression | None = None
     """How many programs to launch, if not as many as the specialization has."""
+    grid: tuple[Expression, ...] = ()
+    """The programs along each of up to three axes, if they do not all lie along axis 0."""
     candidate: int = 0
     """Which setting of the tuned parameters it has. Those with 0 run where nothing was tuned."""
     architectures: frozenset[int] | None = None

@@ -46,6 +46,16 @@ def arrange_rows(*tensors, block_size):
     return tuple(arrange(tensor) if tensor.ndim else tensor for tensor in tensors)
 
 
+def rows_to_test(*vectors: str) -> Callable[..., dict[str, tuple[int, ...]]]:
+    """For `cases`: an input whose rows may span several blocks, and vectors as long as a row."""
+
+    def inputs(rows, length, ndim):
+        shape = (*(2,) * (ndim - 2), rows, length)[-ndim:]
+        return {"input": shape, **dict.fromkeys(vectors, (length,))}
+
+    return inputs
+
+
 def named_shape(ndim: int, *last: Any) -> tuple[Any, ...]:
     """A shape that ends in `last`. Tensors that share it must agree in every size."""
     if ndim < len(last):

@@ -13,6 +13,7 @@ import numpy as np
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, bfloat16, float16, float32
 from ninetoothed.kernels._common import Array, Premade, wide
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {
     "dtype": (float16, bfloat16),
@@ -104,6 +105,14 @@ def premake(
     return partial(arrangement, block_sizes=sizes), chosen, tensors
 
 
+def inputs_to_test(batch, key_heads, group, query_length, key_length, head_size):
+    batch, key_heads, group = min(batch, 2), 1 + key_heads % 2, 1 + group % 3
+    query, key = (batch, key_heads * group, query_length), (batch, key_heads, key_length)
+    shapes = {"query": (*query, head_size), "key": (*key, head_size), "value": (*key, head_size)}
+    return {**shapes, "scale": head_size**-0.5}
+
+
+@cases(inputs_to_test)
 def reference(
     query: Array, key: Array, value: Array, scale: float, *, causal: bool = False
 ) -> Array:

@@ -10,10 +10,12 @@ from ninetoothed.kernels._common import (
     Array,
     Premade,
     count_windows,
+    pair,
     reference_windows,
     slide_window,
     wide,
 )
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": (float16, float32), "stride": (1, 2), "padding": (0, 1)}
 
@@ -57,6 +59,14 @@ def premake(
     return partial(arrangement, settings=settings, block_sizes=sizes), application, tensors
 
 
+def inputs_to_test(batch, channels, filters, height, width, dilation=1):
+    window = 1 + channels % 3, 1 + filters % 4
+    spans = [gap * (size - 1) for gap, size in zip(pair(dilation), window, strict=True)]
+    image = (min(batch, 3), channels, max(height, 1) + spans[0], max(width, 1) + spans[1])
+    return {"input": image, "weight": (filters, channels, *window), "bias": (filters,)}
+
+
+@cases(inputs_to_test)
 def reference(
     input: Array,
     weight: Array,

@@ -5,7 +5,16 @@ from functools import partial
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
 from ninetoothed.kernels import rms_norm
-from ninetoothed.kernels._common import FLOATS, Array, Premade, arrange_rows, named_shape, wide
+from ninetoothed.kernels._common import (
+    FLOATS,
+    Array,
+    Premade,
+    arrange_rows,
+    named_shape,
+    rows_to_test,
+    wide,
+)
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"ndim": (1, 2, 3, 4), "dtype": FLOATS}
 
@@ -36,6 +45,7 @@ def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Prem
     return partial(arrange_rows, block_size=block_size), application, tensors
 
 
+@cases(rows_to_test("weight", "bias"))
 def reference(input: Array, weight: Array, bias: Array, epsilon: float) -> Array:
     mean = wide(input).sum(-1, keepdims=True) / max(input.shape[-1], 1)
     return rms_norm.reference(wide(input) - mean, weight, epsilon) + wide(bias)

@@ -15,6 +15,7 @@ from ninetoothed.kernels._common import (
     reference_windows,
     slide_window,
 )
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": FLOATS, "kernel_size": (2, 3), "stride": (2,), "padding": (0, 1)}
 
@@ -55,6 +56,12 @@ def premake(
     return partial(arrangement, settings=settings, block_size=block_size), application, tensors
 
 
+def inputs_to_test(batch, channels, height, width, kernel_size=2, dilation=1):
+    spans = [gap * (size - 1) for gap, size in zip(pair(dilation), pair(kernel_size), strict=True)]
+    return {"input": (batch, channels, max(height, 1) + spans[0], max(width, 1) + spans[1])}
+
+
+@cases(inputs_to_test)
 def reference(
     input: Array,
     *,

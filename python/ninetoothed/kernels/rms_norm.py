@@ -6,7 +6,16 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
-from ninetoothed.kernels._common import FLOATS, Array, Premade, arrange_rows, named_shape, wide
+from ninetoothed.kernels._common import (
+    FLOATS,
+    Array,
+    Premade,
+    arrange_rows,
+    named_shape,
+    rows_to_test,
+    wide,
+)
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"ndim": (1, 2, 3, 4), "dtype": FLOATS}
 
@@ -28,6 +37,7 @@ def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Prem
     return partial(arrange_rows, block_size=block_size), application, tensors
 
 
+@cases(rows_to_test("weight"))
 def reference(input: Array, weight: Array, epsilon: float) -> Array:
     mean_square = np.square(wide(input)).sum(-1, keepdims=True) / max(input.shape[-1], 1)
     return wide(input) / np.sqrt(mean_square + epsilon) * wide(weight)

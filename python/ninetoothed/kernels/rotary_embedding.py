@@ -12,6 +12,7 @@ import numpy as np
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32, int32
 from ninetoothed.kernels._common import FLOATS, Array, Premade, named_shape, wide
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"ndim": (3, 4), "dtype": FLOATS, "interleaved": (False, True)}
 
@@ -64,6 +65,14 @@ def premake(
     return partial(arrangement, interleaved=interleaved, block_sizes=sizes), application, tensors
 
 
+def inputs_to_test(tokens, heads, pairs, ndim, rng):
+    leading = (*(2,) * (ndim - 3), tokens)
+    positions, table = rng.integers(-1, 10, leading), (9, pairs)
+    input = (*leading, heads, 2 * pairs)
+    return {"input": input, "positions": positions, "cos": table, "sin": table}
+
+
+@cases(inputs_to_test)
 def reference(
     input: Array, positions: Array, cos: Array, sin: Array, *, interleaved: bool = False
 ) -> Array:

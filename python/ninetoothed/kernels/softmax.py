@@ -6,7 +6,16 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor
-from ninetoothed.kernels._common import FLOATS, Array, Premade, arrange_rows, named_shape, wide
+from ninetoothed.kernels._common import (
+    FLOATS,
+    Array,
+    Premade,
+    arrange_rows,
+    named_shape,
+    rows_to_test,
+    wide,
+)
+from ninetoothed.testing import cases
 
 constexpr_param_grid = {"ndim": (1, 2, 3, 4), "dtype": FLOATS}
 
@@ -33,6 +42,7 @@ def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Prem
     return partial(arrange_rows, block_size=block_size), application, tensors
 
 
+@cases(rows_to_test())
 def reference(input: Array) -> Array:
     powers = np.exp(wide(input) - wide(input).max(-1, keepdims=True, initial=-np.inf))
     return powers / powers.sum(-1, keepdims=True)

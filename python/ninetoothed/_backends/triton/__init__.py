@@ -3,6 +3,7 @@
 Importing it does not import Triton. Nothing here reads or writes Triton's own cache.
 """
 
+from ninetoothed._backends.triton.accesses import accesses
 from ninetoothed._backends.triton.cuda import CudaKernel, compile_for_cuda
 from ninetoothed._backends.triton.fingerprint import triton_fingerprint
 from ninetoothed._backends.triton.front_end import check, preload
@@ -10,6 +11,7 @@ from ninetoothed._backends.triton.portable import portable_ir
 
 __all__ = [
     "CudaKernel",
+    "accesses",
     "check",
     "compile_for_cuda",
     "portable_ir",

@@ -1,0 +1,1 @@
+"""Checking a built operator against its reference, for `ninetoothed_add_test`."""
