@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from ninetoothed._backends import cpu, cuda, triton
 from ninetoothed._backends.image import Image
 from ninetoothed._emit.cache import Cache, Entry
+from ninetoothed._emit.cluster import SCHEDULER_VARIABLE, run_on_cluster
 from ninetoothed._emit.jobs import CpuLibraryJob, CudaJob, Job
 from ninetoothed._emit.pool import run_in_workers
 from ninetoothed._errors import KernelError, UserError
@@ -114,10 +115,21 @@ def _execute(jobs: Sequence[Job[Any]], isolate: bool) -> Generator[tuple[int, En
             yield 0, error
         else:
             yield 0, entry
-    elif jobs:
+        return
+    timeout = _setting("NINETOOTHED_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT)
+    left = dict(enumerate(jobs))
+    # Only builds go to a cluster: a just-in-time call would wait longer for it than it saves.
+    if left and isolate and (address := os.environ.get(SCHEDULER_VARIABLE, "").strip()):
+        with contextlib.closing(run_on_cluster(jobs, address, timeout)) as remote:
+            for position, result in remote:
+                del left[position]
+                yield position, result
+    if left:
         triton.preload()
-        timeout = _setting("NINETOOTHED_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT)
-        yield from run_in_workers([job.run for job in jobs], worker_count(), timeout)
+        positions, tasks = list(left), [job.run for job in left.values()]
+        with contextlib.closing(run_in_workers(tasks, worker_count(), timeout)) as local:
+            for index, outcome in local:
+                yield positions[index], outcome
 
 
 def _as_entry(outcome: Entry | Exception, job: Job[Any], position: int) -> Entry:
