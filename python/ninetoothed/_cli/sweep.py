@@ -62,7 +62,8 @@ def run(arguments: Namespace) -> None:
     grid = grid_of(module, arguments)
     if arguments.kernel and (arguments.tune or arguments.tuning_file):
         raise UserError("A KERNEL cannot be tuned. List its constexprs in GRID, and pass the key.")
-    if not arguments.kernel and (space := tuning_options.find_space(arguments, module, grid)):
+    space = None if arguments.kernel else tuning_options.find_space(arguments, module, grid)
+    if space:
         operator, tuning = sweep_tuned(
             name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
         )
