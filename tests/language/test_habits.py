@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import ninetoothed
+import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor
 from support.language import elementwise, flat, poisoned, random, row_blocks
 
@@ -41,11 +42,82 @@ def boolean_subscript(x, y):
     y[x > 0] = x
 
 
+def block_as_a_condition(x, y):
+    y = x if x > 0 else 0
+
+
+def shapes_that_differ(x, y):
+    y = x + ntl.arange(0, 8)
+
+
+def total_that_becomes_a_block(x, y):
+    total = 0
+    for _ in range(4):
+        total += x
+    y = total
+
+
+def odd_range(x, y):
+    y = ntl.sum(ntl.arange(0, 10))
+
+
+def size_in_a_variable(x, y):
+    block = x
+    size = block.shape[0]
+    y = ntl.arange(0, size)
+
+
+def mixed_precision(x, y):
+    y = ntl.libdevice.pow(x.to(ntl.float64), 2.0)
+
+
+def element_of_a_block(x, y):
+    block = x
+    y = block[0]
+
+
+def integer_exponential(x, y):
+    y = ntl.exp(x.to(ntl.int32))
+
+
+def dim_keyword(x, y):
+    y = ntl.sum(x, dim=0)
+
+
+def torch_method(x, y):
+    y = x.float()
+
+
+def quoted_dtype(x, y):
+    y = x.to("float16")
+
+
+def bare_size(x, y):
+    y = ntl.zeros(64, ntl.float32)
+
+
+def builtin_reduction(x, y):
+    y = max(x)
+
+
 @pytest.mark.parametrize(
     ("application", "cure"),
     [
         (returned_result, "add a parameter for the output"),
         (boolean_subscript, "ntl.where"),
+        (block_as_a_condition, "element by element"),
+        (shapes_that_differ, "different shapes"),
+        (total_that_becomes_a_block, "keeps its shape and dtype"),
+        (odd_range, "Round it up"),
+        (size_in_a_variable, "n: ntl.constexpr"),
+        (mixed_precision, "for these dtypes"),
+        (element_of_a_block, "ntl.gather"),
+        (integer_exponential, "Convert the value first"),
+        (dim_keyword, "`axis=`"),
+        (torch_method, "not a torch tensor"),
+        (quoted_dtype, "without quotes"),
+        (bare_size, "A shape is a tuple"),
+        (builtin_reduction, "To reduce a block"),
     ],
 )
 def test_in_the_body(application, cure):
