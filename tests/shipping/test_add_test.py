@@ -129,9 +129,9 @@ LIBRARY = {
 
 
 def test_the_library_of_kernels(tmp_path, device):
-    """With NINETOOTHED_TEST_MATRIX set, every kernel at each point of its default grid."""
+    """With NINETOOTHED_TEST_LIBRARY set, every kernel at each point of its default grid."""
     grids = {name: f"GRID {grid}" for name, grid in LIBRARY.items()}
-    if os.environ.get("NINETOOTHED_TEST_MATRIX"):
+    if os.environ.get("NINETOOTHED_TEST_LIBRARY"):
         grids = dict.fromkeys(ninetoothed.kernels.__all__, "")
     body = "".join(
         f"ninetoothed_add_operator({name} MODULE ninetoothed.kernels.{name} {grid} "

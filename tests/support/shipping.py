@@ -10,17 +10,18 @@ from support.projects import ROOT, Project
 
 EXAMPLES = ROOT / "examples"
 GENERATORS = ("Ninja", "Unix Makefiles")
+THOROUGH = bool(os.environ.get("NINETOOTHED_TEST_MATRIX"))
 
 # One architecture, and no PTX.
 QUICK = "-DCMAKE_CUDA_ARCHITECTURES=90-real"
 # For tests of something else, where GPU code that is never run would only cost time.
-BACKENDS = "BACKENDS cpu cuda" if shutil.which("nvidia-smi") else "BACKENDS cpu"
+BACKENDS = "BACKENDS cpu cuda" if THOROUGH or shutil.which("nvidia-smi") else "BACKENDS cpu"
 
 
 def tools(generator, cmake):
     """Parametrises `tools` with this pair, or with NINETOOTHED_TEST_MATRIX set, with every pair."""
     pairs = [(generator, cmake)]
-    if os.environ.get("NINETOOTHED_TEST_MATRIX"):
+    if THOROUGH:
         pairs = list(itertools.product(GENERATORS, ("oldest", "newest")))
     return pytest.mark.parametrize("tools", pairs, ids=" ".join, indirect=True)
 
