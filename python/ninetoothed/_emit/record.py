@@ -131,7 +131,14 @@ class _Tables:
 
     def _kernel(self, variant: launch.Variant) -> int:
         kernel = variant.kernel
-        row = {"device": variant.device, "digest": kernel.digest, "name": kernel.name}
+        row: Record = {"device": variant.device, "digest": kernel.digest, "name": kernel.name}
+        if kernel.persistent:
+            row["persistent"] = True
+        if kernel.tensor_maps:
+            row["tensor_maps"] = [
+                {**vars(each), "box": list(each.box), "swizzle": each.swizzle}
+                for each in kernel.tensor_maps
+            ]
         return self._enter("kernels", row)
 
     def _check(self, check: launch.Check) -> int:

@@ -8,12 +8,12 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ninetoothed._frontend.body import Access, Index, Lanes
-from ninetoothed._layout.axes import Affine, Axis
-from ninetoothed._layout.layout import Trace, inside, unravel
-from ninetoothed._specialize.assumptions import Assumptions
+from ninetoothed._layout.axes import Affine, Axis, Definition
+from ninetoothed._layout.layout import Layout, Trace, inside, unravel
+from ninetoothed._specialize.assumptions import Assumptions, InapplicableError
 from ninetoothed._specialize.launch import Group, GroupRank, GroupSize, GroupStride, Guard
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.variables import (
@@ -23,6 +23,7 @@ from ninetoothed._specialize.variables import (
     ProgramId,
     Subscript,
     at_longest,
+    is_uniform,
     lanes_of,
     size_of,
     stride_of,
@@ -35,6 +36,7 @@ from ninetoothed._symbolic.expression import (
     equal,
     less,
     maximum,
+    minimum,
     multiply,
     variable,
 )
@@ -59,6 +61,7 @@ class Addressing:
         self._places: dict[Access, Place] = {}
         self._guards: dict[Expression, str] = {}
         self._small: dict[Expression, None] = {}
+        self._layouts: dict[int, Layout] = {}
 
     def place(self, access: Access) -> Place:
         if access not in self._places:
@@ -68,7 +71,7 @@ class Addressing:
 
     def trace(self, access: Access, *, keep_single_lanes: bool = False) -> Trace:
         program, parameter = self._program, access.parameter
-        layout = program.layouts[parameter]
+        layout = program.layouts[parameter] if access.in_source else self._layout(parameter)
         convert = functools.partial(program.sizes, parameter)
         position, conditions = ({}, []) if access.in_source else self.outer_position(parameter)
         axes = layout.source if access.in_source else layout.inner_axes
@@ -85,7 +88,8 @@ class Addressing:
             elif subscript.below is not None:
                 counter = Subscript(subscript.name, is_counter=True)
                 position[axis] = variable(counter, 0, max(subscript.below.upper - 1, 0))
-                if at_most(subscript.below, size) != 1:
+                fits = at_most(subscript.below, size)
+                if not self._assume(fits, f"loops stay inside {self._name(parameter)}"):
                     conditions += inside(position[axis], size)
             else:
                 position[axis] = variable(Subscript(subscript.name, is_counter=False))
@@ -93,16 +97,27 @@ class Addressing:
         if access.in_source:
             return Trace(position, tuple(conditions))
         trace = layout.trace(position, convert)
-        return Trace(trace.indices, tuple(dict.fromkeys((*conditions, *trace.conditions))))
+        remaining = (
+            condition
+            for condition in dict.fromkeys((*conditions, *trace.conditions))
+            if not self._assume(condition, f"{self._name(parameter)} has the tiles that are used")
+        )
+        return Trace(trace.indices, tuple(remaining))
 
     def outer_position(self, parameter: int) -> tuple[dict[Axis, Expression], list[Expression]]:
         """Where this program is in a parameter's outermost level, and whether it is inside it."""
         program = self._program
         shape = self._grid_shape(parameter)
         count = multiply(*shape)
-        conditions = [] if count == program.count else inside(PROGRAM_ID, count)
-        ones = len(list(itertools.takewhile(lambda size: size == 1, shape)))
-        digits = [constant(0)] * ones + unravel(PROGRAM_ID, shape[ones:])
+        first = self._grid_shape(program.arrays[0])
+        flat, digits = _position_in_bands(first, self._assumptions.band)
+        if shape != first:
+            digits = _digits(flat, shape)
+        description = f"{self._name(parameter)} has a tile for each program"
+        is_inside = count == multiply(*first) or self._assume(
+            at_most(program.count, count), description
+        )
+        conditions = [] if is_inside else inside(flat, count)
         position = dict(zip(program.layouts[parameter].levels[0], digits, strict=True))
         for axis, digit in position.items():
             if (size := program.sizes(parameter, axis.size)) != at_longest(size):
@@ -110,6 +125,8 @@ class Addressing:
         return position, conditions
 
     def require(self, condition: Expression, description: str) -> None:
+        if condition == 0:
+            raise InapplicableError(description)
         if condition != 1:
             self._guards.setdefault(condition, description)
 
@@ -142,9 +159,48 @@ class Addressing:
         for amount in amounts:
             self.require_small(at_longest(program.sizes(parameter, amount)))
 
+    def _name(self, parameter: int) -> str:
+        return self._program.kernel.parameters[parameter]
+
+    def _assume(self, condition: Expression, description: str) -> bool:
+        """Whether a range check can be left out, because it always holds or is now a guard."""
+        if self._assumptions.in_range and condition != 0 and is_uniform(condition):
+            self.require(condition, description)
+            return True
+        return condition == 1
+
+    def _layout(self, parameter: int) -> Layout:
+        if parameter not in self._layouts:
+            layout = self._program.layouts[parameter]
+            if self._assumptions.whole_tiles:
+                definitions = (self._made_whole(parameter, x) for x in layout.definitions)
+                layout = replace(layout, definitions=tuple(definitions))
+            self._layouts[parameter] = layout
+        return self._layouts[parameter]
+
+    def _made_whole(self, parameter: int, definition: Definition) -> Definition:
+        """Trade the mask of a tiling for a guard on where its last tile ends."""
+        if not isinstance(definition, Affine) or definition.stays_inside or definition.offset != 0:
+            return definition
+        convert = functools.partial(self._program.sizes, parameter)
+        terms = [(convert(axis.size), convert(step)) for axis, step in definition.terms]
+        if any(step.lower < 0 for _, step in terms):
+            return definition
+        last = add(*((size - 1) * step for size, step in terms))
+        description = f"{self._name(parameter)} divides into whole tiles"
+        is_whole = self._assume(less(last, convert(definition.axis.size)), description)
+        return replace(definition, stays_inside=is_whole)
+
+    def _outer_shape(self, parameter: int) -> list[Expression]:
+        shape = self._program.outer_shape(parameter)
+        if self._assumptions.pieces is not None and len(shape) > 1 and not shape[-1].is_constant:
+            self.require(equal(shape[-1], 1), f"each row of {self._name(parameter)} is one tile")
+            shape[-1] = constant(1)
+        return shape
+
     def _grid_shape(self, parameter: int) -> list[Expression]:
         program = self._program
-        own, first = program.outer_shape(parameter), program.outer_shape(program.arrays[0])
+        own, first = self._outer_shape(parameter), self._outer_shape(program.arrays[0])
         if not self._assumptions.shared_grid or len(own) != len(first):
             return own
         # A constant size against a run-time one is more often a broadcast than a coincidence.
@@ -206,6 +262,29 @@ class Addressing:
         rank = len(self._program.layouts[parameter].source)
         contiguous = rank - (2 if parameter in self._assumptions.transposed else 1)
         return self._assumptions.unit_stride and dimension == contiguous and bool(lanes_of(index))
+
+
+def _digits(flat: Expression, shape: list[Expression]) -> list[Expression]:
+    ones = len(list(itertools.takewhile(lambda size: size == 1, shape)))
+    return [constant(0)] * ones + unravel(flat, shape[ones:])
+
+
+def _position_in_bands(shape: list[Expression], band: int) -> tuple[Expression, list[Expression]]:
+    """The tile that this program takes, as a row-major number and as digits.
+
+    Programs that run together then cover a square of tiles and not a strip, so that between them
+    they read fewer rows and columns, which stay in the cache.
+    """
+    if band == 1:
+        return PROGRAM_ID, _digits(PROGRAM_ID, shape)
+    *batches, rows, columns = shape
+    batch, place = (constant(0), PROGRAM_ID)
+    if batches:
+        batch, place = unravel(PROGRAM_ID, [multiply(*batches), rows * columns])
+    top, rest = place // (columns * band) * band, place % (columns * band)
+    height = maximum(minimum(rows - top, band), 1)
+    row, column = top + rest % height, rest // height
+    return (batch * rows + row) * columns + column, [*_digits(batch, batches), row, column]
 
 
 def _distribute(index: Expression, stride: Expression) -> Expression:

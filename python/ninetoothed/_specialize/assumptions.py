@@ -6,6 +6,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 
+class InapplicableError(Exception):
+    """No call could meet a variant's assumptions, or the program does not suit them."""
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """How a row is held: see the package `rows`."""
+
+    widths: tuple[int, ...]
+    """The lanes of each piece of the row's aligned middle."""
+    peeled: bool = False
+    """Rows may start and end between vectors, and their two ends make one more piece."""
+    inputs_in_step: bool = True
+    """Whether inputs after the first, unless all programs share them, are as far off alignment."""
+
+
 @dataclass(frozen=True)
 class Assumptions:
     name: str
@@ -24,6 +40,23 @@ class Assumptions:
 
     unmasked_interior: bool = False
     """Programs whose blocks are whole run a copy with no masks, so sizes may be odd."""
+
+    in_range: bool = False
+    """No program's id and no loop's counter runs past the level that it indexes."""
+
+    whole_tiles: bool = False
+    """No tile reaches past the end of what was tiled, so that masks are not needed."""
+
+    pieces: Pieces | None = None
+
+    band: int = 1
+    """Programs go through the tiles of a matrix in bands of so many rows, a column at a time."""
+
+    descriptors: Literal["none", "loads", "all"] = "none"
+    """Which tiles the GPU's copy engine moves, through tensor descriptors (TMA)."""
+
+    persistent: bool = False
+    """Only as many programs are launched as run at once, and each loops over many tiles."""
 
     shared_grid: bool = False
     """Outermost shapes of one rank are equal, so the program's id is split only once."""

@@ -12,17 +12,25 @@ from ninetoothed._specialize.sizes import Sizes
 from ninetoothed._specialize.space import fits, values_of
 from ninetoothed._symbolic.symbol import Symbol
 
-DEFAULT_STAGES = 3
-
+_STAGES = 3
 _WARP_SIZE = 32
 _ELEMENTS_PER_THREAD = 16
 _DIVIDING_ELEMENTS_PER_THREAD = 2
+_ROW_ELEMENTS_PER_THREAD = 32
 _PREFERRED_ROW = 1024
 _PREFERRED_SIDE = 64
 _PREFERRED_CPU_SIDE = 128
 
 
+def default_stages(program: Program, assumptions: Assumptions) -> int:
+    """At most: a GPU with too little shared memory gets fewer."""
+    return _STAGES
+
+
 def default_warps(program: Program, assumptions: Assumptions) -> int:
+    if assumptions.pieces is not None:
+        widest = assumptions.pieces.widths[0]
+        return min(max(widest // (_WARP_SIZE * _ROW_ELEMENTS_PER_THREAD), 1), 16)
     elements = max((math.prod(x.access.shape) for x in program.transfers), default=_PREFERRED_ROW)
     if program.has_dot:
         return 8 if elements >= 128 * 128 else 4

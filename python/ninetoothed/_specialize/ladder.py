@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ninetoothed._frontend.body import Load, Suite, walk
+from ninetoothed._layout.axes import Affine, Split
 from ninetoothed._specialize.addressing import Addressing
-from ninetoothed._specialize.assumptions import Assumptions
+from ninetoothed._specialize.assumptions import Assumptions, Pieces
 from ninetoothed._specialize.launch import Device
 from ninetoothed._specialize.program import Program
-from ninetoothed._specialize.variables import lanes_of
+from ninetoothed._specialize.rows.geometry import ROW_ASSUMPTIONS, row_of
+from ninetoothed._specialize.variables import is_uniform, lanes_of
 
 _MOST_TRANSPOSED_PARAMETERS = 3
+_BAND = 8
+
+_SHORTEST_ROW = 128
+_ROW_WIDTHS = (
+    (256,),
+    (512,),
+    (1024,),
+    (2048,),
+    (2048, 1024),
+    (4096,),
+    (4096, 2048),
+    (8192,),
+    (8192, 4096),
+    (16384,),
+    (32768,),
+)
+_BUILT_WIDTHS = {
+    False: ((512,), (2048,), (4096,), (8192,), (16384,)),
+    True: ((1024,), (4096,), (8192,)),
+}
+"""Ahead of time, by whether rows are peeled."""
 
 
 def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Assumptions]:
@@ -25,6 +49,23 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     best = replace(contiguous, shared_grid=True)
     if on_gpu:
         best = replace(best, name="aligned", aligned=True)
+    if on_gpu:
+        yield from _rows(program, on_demand)
+    if on_gpu and program.has_dot:
+        best = replace(best, band=_BAND if _shares_rows_and_columns(program) else 1)
+    transpositions = [
+        best,
+        *(_transposed(program, best, x) for x in _transpositions(program, on_demand)),
+    ]
+    if narrow and program.has_dot:
+        for each in transpositions:
+            yield replace(
+                each, name=_renamed(each, "descriptors"), in_range=True, descriptors="all"
+            )
+    if on_gpu and (program.has_dot or program.has_loop) and row_of(program) is None:
+        for each in transpositions if on_demand else [best]:
+            yield replace(each, name=_renamed(each, "whole tiles"), in_range=True, whole_tiles=True)
+
     if _is_linear(program, best):
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.
         yield replace(best, bits=64, unmasked_interior=on_gpu and not program.has_loop)
@@ -33,11 +74,7 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
 
     if program.flattens:
         yield replace(best, name=f"{best.name} rows", gaps=1)
-    for transposed in _transpositions(program, on_demand):
-        names = " and ".join(program.kernel.parameters[parameter] for parameter in transposed)
-        yield replace(
-            best, name=f"{best.name}, {names} transposed", transposed=frozenset(transposed)
-        )
+    yield from transpositions[1:]
     if on_demand:
         yield replace(best, name=f"{best.name}, own grids", shared_grid=False)
     if on_gpu:
@@ -48,6 +85,56 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     yield Assumptions("general", any_count=True)
     if program.sees_source:
         yield Assumptions("huge", visible_bits=64, any_count=True)
+
+
+def _rows(program: Program, on_demand: bool) -> Iterator[Assumptions]:
+    """Short rows first, since a row takes the first variant that has room for it."""
+    row = row_of(program)
+    if row is None or row.length.upper < _SHORTEST_ROW:
+        return
+    families = [("row", Pieces(())), ("peeled row", Pieces((), peeled=True))]
+    own_rows = {x.parameter for x, span in row.spans.items() if not is_uniform(span.start)}
+    if on_demand and len(own_rows - program.written) > 1:
+        families.append(("peeled row, inputs out of step", Pieces((), True, inputs_in_step=False)))
+    for name, pieces in families:
+        slack = row.vector - 1 if pieces.peeled else 0
+        for widths in _ROW_WIDTHS:
+            width = sum(widths)
+            is_last = width + slack >= row.length.upper
+            # A block that holds the whole row was chosen for rows of about its size.
+            is_likely = row.length.upper == math.inf or width * 4 > row.length.upper
+            is_built = on_demand or widths in _BUILT_WIDTHS[pieces.peeled] or is_last
+            if is_likely and is_built:
+                chosen = replace(pieces, widths=widths)
+                yield replace(ROW_ASSUMPTIONS, name=f"{name} of {width}", pieces=chosen)
+            if is_last:
+                break
+
+
+def _transposed(program: Program, base: Assumptions, parameters: tuple[int, ...]) -> Assumptions:
+    names = " and ".join(program.kernel.parameters[parameter] for parameter in parameters)
+    return replace(base, name=f"{base.name}, {names} transposed", transposed=frozenset(parameters))
+
+
+def _renamed(assumptions: Assumptions, name: str) -> str:
+    return assumptions.name.replace("aligned", name, 1)
+
+
+def _streamed(program: Program) -> set[int]:
+    """The parameters that loops read."""
+    loops = [x for x in program.body.walk() if isinstance(x, Suite) and x.is_loop]
+    return {x.access.parameter for x in walk(loops) if isinstance(x, Load)}
+
+
+def _shares_rows_and_columns(program: Program) -> bool:
+    """Whether the programs of a row of the grid share one input, and those of a column another."""
+    rank = len(program.outer_shape(program.arrays[0]))
+    shared = set()
+    for layout in (program.layouts[parameter] for parameter in _streamed(program)):
+        used = {x.flat for x in layout.definitions if isinstance(x, Split)}
+        used |= {axis for x in layout.definitions if isinstance(x, Affine) for axis, _ in x.terms}
+        shared |= {position for position, axis in enumerate(layout.levels[0]) if axis not in used}
+    return not program.sees_grid and shared >= {rank - 2, rank - 1}
 
 
 def _is_linear(program: Program, assumptions: Assumptions) -> bool:
@@ -68,8 +155,7 @@ def _transpositions(program: Program, on_demand: bool) -> Iterator[tuple[int, ..
         for count in range(1, len(matrices) + 1):
             yield from itertools.combinations(matrices, count)
     elif program.has_dot:
-        loops = [x for x in program.body.walk() if isinstance(x, Suite) and x.is_loop]
-        streamed = {x.access.parameter for x in walk(loops) if isinstance(x, Load)}
+        streamed = _streamed(program)
         for parameter in matrices:
             if parameter in streamed and len(program.layouts[parameter].source) <= 3:
                 yield (parameter,)

@@ -127,7 +127,7 @@ class Variant:
     device: Device
     kernel: KernelSource
     arguments: tuple[Expression, ...]
-    """One for each of the kernel's arguments."""
+    """One for each of the kernel's arguments, or for a descriptor, all that `TensorMap` lists."""
     guards: tuple[Guard, ...]
     """All that the kernel assumes, its arguments' ranges and divisibility included."""
     optional: bool = False

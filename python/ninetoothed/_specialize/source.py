@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import Origin
+
+TENSOR_MAP_ARCHITECTURE = 90
+"""The one architecture that kernels with tensor descriptors are compiled for."""
+
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d,]+)\]>")
+_WIDEST_SWIZZLE = 128
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """How the launcher makes a tensor descriptor from an address, its sizes and its strides."""
+
+    position: int
+    """Where the address is among the values that are passed. The sizes and strides follow it."""
+    element_size: int
+    box: tuple[int, ...]
+    """What one instruction copies: the block, with its rows cut to the widest swizzle."""
+
+    @property
+    def swizzle(self) -> int:
+        """As the driver numbers it: 1, 2 or 3, for rows of 32, 64 or 128 bytes."""
+        return (self.box[-1] * self.element_size // 32).bit_length()
 
 
 @dataclass(frozen=True)
 class KernelArgument:
     name: str
     type: str
-    """As in a Triton signature: `*fp16`, `i32`, `fp32`."""
+    """As in a Triton signature: `*fp16`, `i32`, `fp32`, `tensordesc<fp16[64,64]>`."""
     divisibility: int = 1
     """What the value, or a pointer's address, is a multiple of."""
 
@@ -32,6 +56,10 @@ class KernelSource:
     num_stages: int = 3
     exact_arithmetic: bool = False
     """Keep subnormals, and never fuse a multiplication with an addition."""
+    flexible_stages: bool = False
+    """Whether to use fewer stages on a GPU that lacks the shared memory for them all."""
+    persistent: bool = False
+    """Whether it is right for any number of programs, and best with as many as run at once."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)
     """For each line of the text, the user's line that it came from."""
 
@@ -39,6 +67,19 @@ class KernelSource:
     def digest(self) -> str:
         """Identifies the content. Origins are left out, so that it is the same in any folder."""
         return hashlib.sha256(repr(self).encode()).hexdigest()
+
+    @cached_property
+    def tensor_maps(self) -> tuple[TensorMap, ...]:
+        maps, position = [], 0
+        for argument in self.arguments:
+            match = _DESCRIPTOR.fullmatch(argument.type)
+            if match and (data_type := find_data_type(match[1])):
+                *outer, row = map(int, match[2].split(","))
+                box = (*outer, min(row, _WIDEST_SWIZZLE // data_type.size))
+                maps.append(TensorMap(position, data_type.size, box))
+                position += 2 * len(box)
+            position += 1
+        return tuple(maps)
 
     def origin_of(self, line: int) -> Origin | None:
         return self.origins[line - 1] if 0 < line <= len(self.origins) else None

@@ -10,7 +10,7 @@ from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.checks import checks_of
-from ninetoothed._specialize.defaults import DEFAULT_STAGES, default_meta_values, default_warps
+from ninetoothed._specialize.defaults import default_meta_values
 from ninetoothed._specialize.ladder import ladder
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
 from ninetoothed._specialize.program import Program
@@ -77,16 +77,14 @@ def specialize(
     only: str | None = None,
 ) -> Specialization:
     """Write all variants, or `only` the one of that name."""
-    stages = DEFAULT_STAGES if num_stages is None else num_stages
     variants: list[Variant] = []
     with _blamed_on(program.kernel):
         for device in devices:
             for assumptions in ladder(program, device, on_demand=on_demand):
                 if only not in (None, assumptions.name):
                     continue
-                warps = default_warps(program, assumptions) if num_warps is None else num_warps
                 # The CPU has neither, so points that differ only in them share their code.
-                options = (warps, stages) if device == "cuda" else (1, 1)
+                options = (num_warps, num_stages) if device == "cuda" else (1, 1)
                 variant = render(program, assumptions, device, *options)
                 if variant is not None and not any(_hides(x, variant) for x in variants):
                     variants.append(variant)

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 from ninetoothed._backends.cuda.architectures import NEWEST_PORTABLE, SHARED_MEMORY, Target
@@ -13,7 +14,7 @@ from ninetoothed._backends.image import Image
 from ninetoothed._backends.triton import CudaKernel, compile_for_cuda, triton_fingerprint
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import KernelError, UserError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE, KernelSource
 
 PORTABLE_PTX_VERSION = 80
 """ISA 8.0, which every driver from 525 on can compile."""
@@ -22,6 +23,7 @@ _ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
 _MAX_THREADS = 1024
 _POINTER_SIZE = 8
 _SCRATCH_POINTERS = 2
+_TENSOR_MAP_SIZE = 128
 # Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
 _PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
 # How `ptxas` turns down the code itself.
@@ -39,8 +41,10 @@ def cuda_fingerprint() -> str:
 
 
 def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
-    """The cubin, the PTX or both, from one compilation."""
+    """The cubin, the PTX or both, from one compilation. Nothing if it is meant for other GPUs."""
     architecture = target.architecture
+    if source.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
+        return ()
     options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
     try:
         kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
@@ -51,10 +55,14 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
         raise
     if kernel.cubin is not None and not _is_whole(kernel.cubin):
         raise UserError(_ASSEMBLER_FAILED)
+    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
+    if source.flexible_stages and source.num_stages > 1 and limit is not None and need > limit:
+        return compile_images(replace(source, num_stages=source.num_stages - 1), target)
     # Warp specialisation can add to the warps that were asked for.
     threads = 32 * kernel.metadata["num_warps"]
     _check_limits(source, kernel, architecture, threads)
     _check_parameters(source, kernel)
+    _check_tensor_maps(source, kernel)
 
     launch = (architecture, kernel.metadata["name"], threads, kernel.metadata["shared"])
     images = []
@@ -104,7 +112,7 @@ def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:
     entry = re.search(rf"\.entry {re.escape(kernel.metadata['name'])}\(([^)]*)\)", kernel.ptx)
     declared = _PARAMETER.findall(entry[1]) if entry else []
     found = [-(-int(bits) // 8) * int(length or 1) for bits, length in declared]
-    expected = [_size_of(argument.type) for argument in source.arguments]
+    expected = [size for argument in source.arguments for size in _sizes_of(argument.type)]
     expected += [_POINTER_SIZE] * _SCRATCH_POINTERS
     if found != expected:
         raise KernelError(
@@ -113,9 +121,26 @@ def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:
         )
 
 
-def _size_of(argument_type: str) -> int:
+def _check_tensor_maps(source: KernelSource, kernel: CudaKernel) -> None:
+    """The launcher encodes the maps from the record, which is written before Triton has its say."""
+    found = [
+        (each["elem_size"], tuple(each["block_size"]), each["swizzle"])
+        for each in kernel.metadata.get("tensordesc_meta") or ()
+    ]
+    expected = [(each.element_size, each.box, each.swizzle) for each in source.tensor_maps]
+    if found != expected:
+        raise KernelError(
+            f"Triton wants the tensor maps {found} for {source.name}, where the launcher makes "
+            f"{expected} (element size, box, swizzle). Load and store through pointers instead."
+        )
+
+
+def _sizes_of(argument_type: str) -> list[int]:
+    if argument_type.startswith("tensordesc"):
+        rank = argument_type.count(",") + 1
+        return [_TENSOR_MAP_SIZE, *[4] * rank, *[8] * rank]
     data_type = find_data_type(argument_type)
-    return data_type.size if data_type else _POINTER_SIZE
+    return [data_type.size if data_type else _POINTER_SIZE]
 
 
 def _without_comments(ptx: str) -> str:
