@@ -1,0 +1,248 @@
+"""The variants that hold a row in pieces, against the general variant, at the edges of their guards."""
+
+import functools
+
+import pytest
+import torch
+
+import ninetoothed.language as ntl
+from ninetoothed import Tensor, kernels
+from support.language import random, reset_draws, row, row_blocks
+from support.variants import Variants
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    reset_draws()
+
+
+@functools.cache
+def library(name, dtype="fp16"):
+    return Variants(*getattr(kernels, name).premake(2, dtype))
+
+
+def rows_kernel(application, arrange, block, dtypes=("fp32", "fp32"), other=None):
+    tensors = [Tensor(2, dtype=dtype, other=other) for dtype in dtypes]
+    return Variants(lambda *x: [arrange(each, block) for each in x], application, tensors)
+
+
+def matrix(length, device, dtype=torch.float16, padding=0, offset=0):
+    """Nine rows, so that odd ones start at every distance from alignment."""
+    values = random(9 * (length + padding) + offset, device=device, dtype=dtype)
+    return values[offset:].view(9, -1)[:, :length]
+
+
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [
+        (8, "row of 256"),
+        (256, "row of 256"),
+        (264, "row of 512"),
+        (2056, "row of 3072"),
+        (3072, "row of 3072"),
+        (32776, "aligned"),
+        (7, "contiguous"),
+        (9, "peeled row of 256"),
+        (263, "peeled row of 256"),
+        (265, "peeled row of 512"),
+        (4099, "peeled row of 4096"),
+        (4103, "peeled row of 4096"),
+        (4105, "peeled row of 6144"),
+    ],
+)
+def test_each_length_takes_the_smallest_variant_that_holds_it(device, length, expected):
+    input = matrix(length, device) * 3
+    assert library("softmax").compare(input, output=input, tolerance=1e-6) == expected
+
+
+@pytest.mark.parametrize(
+    ("input_layout", "output_layout", "expected"),
+    [
+        ({"padding": 8}, {}, "row of 256"),
+        ({"padding": 3}, {"padding": 11}, "peeled row of 256"),
+        ({"padding": 3}, {"padding": 4}, "contiguous"),
+        ({"offset": 1}, {}, "contiguous"),
+        ({}, {"offset": 4}, "contiguous"),
+    ],
+)
+def test_rows_must_be_equally_far_off_alignment(device, input_layout, output_layout, expected):
+    input, output = matrix(200, device, **input_layout), matrix(200, device, **output_layout)
+    assert library("softmax").compare(input, output=output, tolerance=1e-6) == expected
+
+
+@pytest.mark.parametrize(("length", "expected"), [(248, "row of 256"), (259, "peeled row of 256")])
+def test_shared_vectors_and_masks_of_the_application(device, length, expected):
+    input = matrix(length, device) + 3
+    weight, bias = (random(length, device=device, dtype=torch.float16) for _ in range(2))
+    assert library("layer_norm").compare(input, weight, bias, 1e-5, output=input) == expected
+
+
+def test_in_place(device):
+    input, weight = matrix(259, device), random(259, device=device, dtype=torch.float16)
+    expected = torch.nn.functional.rms_norm(input.float(), (259,), weight.float(), 1e-5)
+    assert library("rms_norm").run(device, input, weight, 1e-5, input) == "peeled row of 256"
+    torch.testing.assert_close(input, expected.half())
+
+
+def test_inputs_out_of_step(device):
+    def application(x, weight, y):
+        y = x * weight / ntl.max(x)
+
+    variants = rows_kernel(application, row, 256, ("fp16", "fp32", "fp32"))
+    x, y = matrix(251, device), matrix(251, device, torch.float32)
+    assert variants.compare(x, y + 1, output=y) == "peeled row of 256"
+    taken = variants.compare(x, y[0].expand(9, -1), output=y)
+    assert taken == "peeled row, inputs out of step of 256"
+
+
+def counts_its_padding(x, y):
+    value = x
+    y = value + ntl.sum(value * value + 1) + ntl.min(value) - ntl.max(-value - 50, 0)
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "i8"])
+@pytest.mark.parametrize("other", [0, -77])
+def test_padding_takes_part_in_reductions(device, dtype, other):
+    variants = rows_kernel(counts_its_padding, row, 500, (dtype, "fp32"), other)
+    element_type = torch.int8 if dtype == "i8" else torch.float32
+    for length, padding, expected in (
+        (160, 0, "row of 256"),
+        (496, 0, "row of 512"),
+        (161, 0, "peeled row of 256"),
+        (500, 1, "peeled row of 512"),
+    ):
+        x, y = (matrix(length, device, each, padding) for each in (element_type, torch.float32))
+        assert variants.compare(x, output=y, tolerance=1e-5) == expected
+
+
+def test_a_full_row_has_no_padding_and_a_longer_one_has_two_programs(device):
+    variants = rows_kernel(counts_its_padding, row, 256, other=float("inf"))
+    x = matrix(256, device, torch.float32, padding=1)
+    assert variants.compare(x, output=x, tolerance=1e-5) == "peeled row of 256"
+    x = matrix(512, device, torch.float32)
+    assert variants.compare(x, output=x, tolerance=1e-5) == "aligned"
+
+
+def test_the_largest_of_nothing_but_nan_is_nan(device):
+    def application(x, y):
+        y = ntl.max(x)
+
+    x = matrix(256, device, torch.float32, padding=1).fill_(float("nan"))
+    assert rows_kernel(application, row, 256).compare(x, output=x) == "peeled row of 256"
+
+
+def online(x, y):
+    total = 0.0
+    for i in range(x.shape[0]):
+        total = total * 2 + ntl.sum(x[i])
+        y[i] = total
+
+
+def largest_of_lane_sums(x, y):
+    total = ntl.zeros(x.dtype.shape, ntl.float32)
+    for i in range(x.shape[0]):
+        total += x[i]
+    for i in range(x.shape[0]):
+        y[i] = ntl.max(total)
+
+
+def running_sums(x, y):
+    total = ntl.zeros(x.dtype.shape, ntl.float32)
+    for i in range(x.shape[0]):
+        total += x[i]
+        y[i] = total
+    for i in range(x.shape[0]):
+        y[i] += ntl.sum(total)
+
+
+def last_block(x, y):
+    block = ntl.zeros(x.dtype.shape, ntl.float32)
+    for i in range(x.shape[0]):
+        block = x[i]
+    largest = ntl.max(block)
+    for i in range(x.shape[0]):
+        y[i] = largest
+
+
+def starts_at_one(x, y):
+    total = ntl.full(x.dtype.shape, 1, ntl.float32)
+    for i in range(x.shape[0]):
+        total += x[i]
+    result = ntl.sum(total)
+    for i in range(x.shape[0]):
+        y[i] = result
+
+
+def counts_turns(x, y):
+    total, turns = ntl.zeros(x.dtype.shape, ntl.float32), 0
+    for i in range(x.shape[0]):
+        total += x[i]
+        turns += 1
+    result = ntl.sum(total) + turns
+    for i in range(x.shape[0]):
+        y[i] = result
+
+
+@pytest.mark.parametrize(
+    "application",
+    [online, largest_of_lane_sums, running_sums, last_block, starts_at_one, counts_turns],
+)
+def test_loops_that_can_tell_their_turns_apart_may_have_only_one(device, application):
+    variants = rows_kernel(application, row_blocks, 128)
+    for length, expected in (127, "peeled row of 256"), (132, "aligned"):
+        x = matrix(length, device, torch.float32)
+        assert variants.compare(x, output=x, tolerance=1e-5) == expected
+
+
+def numbers_lanes(x, y):
+    y = ntl.sum(x * ntl.arange(0, 256))
+
+
+def uses_positions(x, y):
+    y = ntl.sum(x * x.offsets(1))
+
+
+def finds_a_position(x, y):
+    y = ntl.argmax(x, 0) + ntl.sum(x)
+
+
+def scans(x, y):
+    y = ntl.cumsum(x, 0) / ntl.sum(x)
+
+
+def asks_for_the_lanes(x, y):
+    value = x
+    y = ntl.sum(value) / value.shape[0]
+
+
+def turns_the_row(x, y):
+    value = x
+    y = ntl.sum(value[:, None] * value)
+
+
+@pytest.mark.parametrize(
+    "application",
+    [numbers_lanes, uses_positions, finds_a_position, scans, asks_for_the_lanes, turns_the_row],
+)
+def test_bodies_that_can_tell_lanes_apart_get_no_row_variant(application):
+    assert not [name for name in rows_kernel(application, row, 256).by_name if "row" in name]
+
+
+def test_reducing_the_other_axis_is_left_to_a_plainer_variant(device):
+    def application(x, y):
+        y = ntl.sum(x, 0)
+
+    variants = rows_kernel(application, lambda x, block: x.tile((1, block)), 256)
+    x = matrix(251, device, torch.float32)
+    assert variants.compare(x, output=x) == "contiguous"
+
+
+def test_one_result_for_each_row(device):
+    def application(x, y):
+        y = ntl.sum(ntl.where(x > 0, 1, 0), axis=-1)
+
+    tensors = Tensor(2, dtype="bf16"), Tensor(2, dtype="i32")
+    variants = Variants(lambda x, y: (x.tile((1, 300)), y.tile((1, 1))), application, tensors)
+    counts = torch.empty(9, 1, dtype=torch.int32, device=device)
+    x = matrix(261, device, torch.bfloat16)
+    assert variants.compare(x, output=counts) == "peeled row of 256"
