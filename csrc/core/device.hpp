@@ -5,6 +5,7 @@
 
 #include <iterator>
 #include <memory>
+#include <vector>
 
 namespace ninetoothed::core {
 
@@ -27,6 +28,21 @@ struct Queue {
     int borrowed = 0;
 };
 
+// An argument that the kernel takes as a tensor descriptor. The launch has the array's address in
+// its place, and then the array's sizes and strides, which the kernel takes too.
+struct TensorMap {
+    static constexpr int max_rank = 5;
+    int position, element_size, swizzle;
+    std::vector<int> box;
+};
+
+// What a kernel needs of a launch, beyond its arguments and its grid.
+struct LaunchNeeds {
+    // It is right for any number of programs, and best with as many as run at once.
+    bool persistent = false;
+    std::vector<TensorMap> tensor_maps;
+};
+
 // Code that is ready to run on one device, from any thread.
 class Kernel {
 public:
@@ -35,6 +51,11 @@ public:
     // Each argument sits in the low bytes of its slot. No axis of the grid is empty.
     virtual NineToothedResult launch(const Queue &queue, uint64_t *arguments, int argument_count,
                                      const int64_t *grid) const noexcept = 0;
+
+    // Once, after loading. `needs` outlives the kernel.
+    virtual NineToothedResult adopt(const LaunchNeeds &, const Queue &) noexcept {
+        return NINETOOTHED_SUCCESS;
+    }
 
     // Does now whatever the first launch on this queue would do.
     virtual NineToothedResult prepare(const Queue &) const noexcept { return NINETOOTHED_SUCCESS; }

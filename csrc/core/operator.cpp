@@ -128,6 +128,9 @@ NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&
     if (!loaded) {
         const Device &device = device_of_type(record.kernel_devices[kernel]);
         NINETOOTHED_TRY(device.load(entry->code, queue, entry->kernel));
+        if (entry->kernel) {
+            NINETOOTHED_TRY(entry->kernel->adopt(record.kernel_needs[kernel], queue));
+        }
         entry->next = loaded_[kernel].load(std::memory_order_relaxed);
         loaded = entry.release();
         loaded_[kernel].store(loaded, std::memory_order_release);

@@ -102,6 +102,25 @@ bool suits(const Slot &slot, const Parameter &parameter) {
     return parameter.shape.empty() && slot.type != unfit;
 }
 
+TensorMap read_tensor_map(const Json &json) {
+    TensorMap map{json["position"].position(max_arguments),
+                  static_cast<int>(json["element_size"].integer(1, 8)), json["swizzle"].position(4),
+                  read_positions(json["box"], INT_MAX)};
+    if (map.box.empty() || map.box.size() > TensorMap::max_rank) {
+        throw Malformed("a tensor map has too few or too many dimensions");
+    }
+    return map;
+}
+
+LaunchNeeds read_needs(const Json &kernel) {
+    const Json *persistent = kernel.find("persistent"), *maps = kernel.find("tensor_maps");
+    if (maps && maps->items().size() > max_arguments) {
+        throw Malformed("a kernel has too many tensor maps");
+    }
+    return {persistent && persistent->boolean(),
+            maps ? read_each(*maps, read_tensor_map) : std::vector<TensorMap>()};
+}
+
 Variant read_variant(const Json &json, const Record &record) {
     Variant variant{json["name"].string(), json["kernel"].position(record.kernel_devices.size()),
                     read_positions(json["guards"], record.guards.size()),
@@ -112,6 +131,11 @@ Variant read_variant(const Json &json, const Record &record) {
     }
     if (const Json *candidate = json.find("candidate")) {
         variant.candidate = candidate->position(INT_MAX);
+    }
+    for (const TensorMap &map : record.kernel_needs[variant.kernel].tensor_maps) {
+        if (map.position + 2 * map.box.size() >= variant.arguments.size()) {
+            throw Malformed("the variant " + variant.name + " lacks the arguments of a tensor map");
+        }
     }
     return variant;
 }
@@ -207,6 +231,7 @@ NineToothedResult read_record(const char *text, Record &record) {
     record.kernel_devices = read_each(json["kernels"], [](const Json &kernel) {
         return read_word<int>(kernel["device"], device_names);
     });
+    record.kernel_needs = read_each(json["kernels"], read_needs);
     record.specializations = read_table("specializations", read_specialization);
     record.points = read_table("points", read_point);
     return NINETOOTHED_SUCCESS;

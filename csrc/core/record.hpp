@@ -2,6 +2,8 @@
 // in one of the record's tables, and has been checked.
 #pragma once
 
+#include "core/device.hpp"
+
 #include <ninetoothed.h>
 
 #include <cstdint>
@@ -127,6 +129,7 @@ struct Record {
     std::vector<Guard> guards;
     std::vector<Check> checks;
     std::vector<int> kernel_devices;
+    std::vector<LaunchNeeds> kernel_needs;
     std::vector<Specialization> specializations;
     std::vector<Point> points;
 };

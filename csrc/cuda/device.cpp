@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/tensor_map.hpp"
 
 #include <algorithm>
 #include <cinttypes>
@@ -63,6 +64,16 @@ private:
     const bool exchanged_;
 };
 
+// A launch needs no current context, but much else does.
+template <typename Work>
+NineToothedResult in_context(const Queue &queue, Work work) noexcept {
+    Queue current{queue.stream, queue.index};
+    NINETOOTHED_TRY(enter_context(current));
+    const NineToothedResult result = work();
+    leave_context(current);
+    return result;
+}
+
 // The handle serves every context. Its library is never unloaded, since a graph may refer to it.
 class Kernel final : public core::Kernel {
 public:
@@ -85,12 +96,26 @@ public:
 
     // The driver loads lazily, so this is where it finds out that it cannot.
     NineToothedResult prepare(const Queue &queue) const noexcept override {
-        Queue current{queue.stream, queue.index};
-        NINETOOTHED_TRY(enter_context(current));
         Function function;
-        const Status status = driver_.KernelGetFunction(&function, handle_);
-        leave_context(current);
-        return driver_.check(status, "load a kernel");
+        return in_context(queue, [&] { return find_function(function); });
+    }
+
+    NineToothedResult adopt(const core::LaunchNeeds &needs, const Queue &queue) noexcept override {
+        tensor_maps_ = needs.tensor_maps.empty() ? nullptr : &needs.tensor_maps;
+        if (!needs.persistent) {
+            return NINETOOTHED_SUCCESS;
+        }
+        return in_context(queue, [&]() -> NineToothedResult {
+            Function function;
+            int programs = 0;
+            NINETOOTHED_TRY(find_function(function));
+            NINETOOTHED_TRY(driver_.check(driver_.OccupancyMaxActiveBlocksPerMultiprocessor(
+                                              &programs, function, threads_, shared_memory_),
+                                          "say how many programs run at once"));
+            most_programs_ =
+                std::max(programs, 1) * driver_.gpus[queue.index].properties.multiprocessors;
+            return NINETOOTHED_SUCCESS;
+        });
     }
 
     NineToothedResult launch(const Queue &queue, uint64_t *arguments, int count,
@@ -108,13 +133,41 @@ public:
             parameters[index] = arguments + index;
         }
         parameters[count] = parameters[count + 1] = &no_scratch;
-        return driver_.check(driver_.LaunchKernel(handle_, grid[0], grid[1], grid[2], threads_, 1,
-                                                  1, shared_memory_, queue.stream, parameters,
-                                                  nullptr),
-                             "launch a kernel");
+        if (tensor_maps_) {
+            return start_with_maps(queue, arguments, parameters, grid);
+        }
+        return start(queue, parameters, grid);
     }
 
 private:
+    NineToothedResult start(const Queue &queue, void **parameters,
+                            const int64_t *grid) const noexcept {
+        return driver_.check(driver_.LaunchKernel(handle_, std::min(grid[0], most_programs_),
+                                                  grid[1], grid[2], threads_, 1, 1, shared_memory_,
+                                                  queue.stream, parameters, nullptr),
+                             "launch a kernel");
+    }
+
+    // The launch copies the maps, so they may live on the stack, even while a graph is captured.
+    [[gnu::noinline]] NineToothedResult start_with_maps(const Queue &queue,
+                                                        const uint64_t *arguments,
+                                                        void **parameters,
+                                                        const int64_t *grid) const noexcept {
+        auto *encoded = static_cast<EncodedTensorMap *>(__builtin_alloca_with_align(
+            sizeof(EncodedTensorMap) * tensor_maps_->size(), 8 * alignof(EncodedTensorMap)));
+        return in_context(queue, [&]() -> NineToothedResult {
+            for (const core::TensorMap &map : *tensor_maps_) {
+                NINETOOTHED_TRY(encode(driver_, map, arguments, *encoded));
+                parameters[map.position] = encoded++;
+            }
+            return start(queue, parameters, grid);
+        });
+    }
+
+    NineToothedResult find_function(Function &function) const noexcept {
+        return driver_.check(driver_.KernelGetFunction(&function, handle_), "load a kernel");
+    }
+
     NineToothedResult find_entry(Library library, const char *entry, const Queue &queue) noexcept {
         NINETOOTHED_TRY(
             driver_.check(driver_.LibraryGetKernel(&handle_, library, entry), "load a kernel"));
@@ -130,6 +183,8 @@ private:
     const Driver &driver_;
     Function handle_ = nullptr;
     int threads_ = 0, shared_memory_ = 0;
+    int64_t most_programs_ = core::max_programs;
+    const std::vector<core::TensorMap> *tensor_maps_ = nullptr;
 };
 
 class Device final : public core::Device {

@@ -94,6 +94,8 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(LibraryGetKernel);
     FIND(KernelGetFunction);
     FIND(KernelSetAttribute);
+    FIND(OccupancyMaxActiveBlocksPerMultiprocessor);
+    FIND(TensorMapEncodeTiled);
     FIND(LaunchKernel);
 #undef FIND
     if (missing) {

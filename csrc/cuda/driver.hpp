@@ -4,6 +4,7 @@
 #include <ninetoothed/operator.h>
 
 #include <atomic>
+#include <cstddef>
 #include <vector>
 
 namespace ninetoothed::cuda {
@@ -44,6 +45,12 @@ struct Driver {
     Status (*LibraryGetKernel)(Function *kernel, Library library, const char *name);
     Status (*KernelGetFunction)(Function *function, Function kernel);
     Status (*KernelSetAttribute)(int attribute, int value, Function kernel, int device);
+    Status (*OccupancyMaxActiveBlocksPerMultiprocessor)(int *blocks, Function function, int threads,
+                                                        size_t shared_memory);
+    Status (*TensorMapEncodeTiled)(void *map, int data_type, uint32_t rank, void *address,
+                                   const uint64_t *sizes, const uint64_t *byte_strides,
+                                   const uint32_t *box, const uint32_t *steps, int interleave,
+                                   int swizzle, int promotion, int fill);
     Status (*LaunchKernel)(Function kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                            unsigned block_x, unsigned block_y, unsigned block_z,
                            unsigned shared_memory, NineToothedStream stream, void **parameters,

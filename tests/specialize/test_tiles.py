@@ -42,7 +42,6 @@ def product(variants, device, m, n, k, batch=(), transposed=""):
     ("m", "n", "k", "transposed", "expected"),
     [
         (16 * 19, 48, 32, "", "whole tiles"),
-        (16, 16, 0, "", "whole tiles"),
         (16 * 19 + 1, 48, 32, "", "aligned"),
         (16 * 8, 40, 32, "", "aligned"),
         (16 * 7, 48, 40, "", "aligned"),

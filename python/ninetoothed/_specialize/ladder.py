@@ -62,7 +62,8 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
             yield replace(
                 each, name=_renamed(each, "descriptors"), in_range=True, descriptors="all"
             )
-    if on_gpu and (program.has_dot or program.has_loop) and row_of(program) is None:
+    row = row_of(program) if on_gpu else None
+    if on_gpu and (program.has_dot or program.has_loop) and not (row and row.analysis.merges_turns):
         for each in transpositions if on_demand else [best]:
             yield replace(each, name=_renamed(each, "whole tiles"), in_range=True, whole_tiles=True)
 

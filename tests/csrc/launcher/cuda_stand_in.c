@@ -197,6 +197,24 @@ DRIVER(cuKernelSetAttribute, (int attribute, int value, Library *kernel, int dev
     return attribute == 8 ? 0 : INVALID_VALUE;
 }
 
+DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int *blocks, Library *function, int threads),
+       (blocks, function, threads)) {
+    *blocks = 256 / threads;
+    return function ? check_context(current()) : INVALID_HANDLE;
+}
+
+/* The map's first word, which a launch notes, is the address plus the innermost size and side. */
+DRIVER(cuTensorMapEncodeTiled,
+       (int64_t *map, int data_type, uint32_t rank, void *address, const uint64_t *sizes,
+        const uint64_t *strides, const uint32_t *box),
+       (map, data_type, rank, address, sizes, strides, box)) {
+    if ((uintptr_t)map % 64 != 0 || data_type > 4 || (rank > 1 && strides[0] % 16 != 0)) {
+        return INVALID_VALUE;
+    }
+    *map = (int64_t)((uintptr_t)address + sizes[0] + box[0]);
+    return check_context(current());
+}
+
 DRIVER(cuLaunchKernel,
        (Library * kernel, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned block_y,
         unsigned block_z, int shared, void *stream, int64_t **parameters),

@@ -213,6 +213,38 @@ void test_a_grid_of_three_axes() {
                 "at most 65535");
 }
 
+// Gives the first kernel these members, and these arguments.
+void give_needs(Fill &fill, const std::string &members, const char *arguments = "[5,6,0,7]") {
+    fill.record.insert(fill.record.find(R"("device":"cuda")"), members + ",");
+    fill.record.replace(fill.record.find("[5,6,0,7]"), 9, arguments);
+}
+
+void test_a_persistent_kernel_gets_as_many_programs_as_run_at_once() {
+    Fill fill;
+    give_needs(fill, R"("persistent":true)");
+    CHECK_SUCCESS(fill.run_on_gpu(sm_90, nullptr, 1000 * block));
+    CHECK_EQUAL(stand_in.grid[0], 2 * 132);
+    CHECK_SUCCESS(fill.run_on_gpu(sm_90, nullptr, 5 * block));
+    CHECK_EQUAL(stand_in.grid[0], 5);
+}
+
+void test_a_tensor_map_takes_the_place_of_its_address() {
+    const char *map = R"("tensor_maps":[{"position":1,"element_size":4,"swizzle":3,"box":[32]}])";
+    Fill fill, lacking;
+    give_needs(fill, map, "[6,5,0,7]");
+    stand_in.parameter_count = 4;
+    // The second call repeats the first.
+    for (int call = 0; call < 2; ++call) {
+        CHECK_SUCCESS(fill.run_on_gpu());
+        CHECK_EQUAL(stand_in.parameters[1], 0x1000 + 5000 + 32);
+        CHECK_EQUAL(stand_in.parameters[2], 5000);
+        CHECK(current_context() == nullptr);
+    }
+    stand_in.parameter_count = 0;
+    give_needs(lacking, map, "[6,5,0]");
+    CHECK_FAILS(lacking.run_on_gpu(), NINETOOTHED_INTERNAL_ERROR, "arguments of a tensor map");
+}
+
 void test_properties() {
     NineToothedGpuProperties gpu;
     CHECK_SUCCESS(ninetoothed_gpu_properties(sm_86, &gpu));
@@ -236,6 +268,8 @@ int main() {
     RUN(test_first_calls_from_many_threads_load_once);
     RUN(test_preloading_leaves_nothing_for_the_first_call);
     RUN(test_a_grid_of_three_axes);
+    RUN(test_a_persistent_kernel_gets_as_many_programs_as_run_at_once);
+    RUN(test_a_tensor_map_takes_the_place_of_its_address);
     RUN(test_properties);
     return check_status();
 }
