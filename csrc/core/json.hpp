@@ -28,8 +28,6 @@ public:
     std::string string() const;
     const std::vector<Json> &items() const;
     const Json &item(size_t index) const;
-    // Null if the object has no such member.
-    const Json *find(std::string_view key) const;
     const Json &operator[](std::string_view key) const;
     // Null if the object lacks the key.
     const Json *find(std::string_view key) const;

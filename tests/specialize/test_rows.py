@@ -1,4 +1,4 @@
-"""The variants that hold a row in pieces, against the general variant, at the edges of their guards."""
+"""The variants for rows, against the general one, at the edges of their guards."""
 
 import functools
 
@@ -113,6 +113,17 @@ def test_padding_takes_part_in_reductions(device, dtype, other):
     ):
         x, y = (matrix(length, device, each, padding) for each in (element_type, torch.float32))
         assert variants.compare(x, output=y, tolerance=1e-5) == expected
+
+
+def test_narrow_integers_read_a_negative_other_in_every_masked_lane(device):
+    def application(x, y):
+        y = ntl.sum(x)
+
+    x = matrix(160, device, torch.int8)
+    y = torch.empty_like(x, dtype=torch.int32)
+    variants = rows_kernel(application, row, 2048, ("i8", "i32"), other=-77)
+    assert variants.run(device, x, y, names=["aligned"]) == "aligned"
+    assert torch.equal(y[:, 0], x.sum(1, dtype=torch.int32) - 77 * (2048 - 160))
 
 
 def test_a_full_row_has_no_padding_and_a_longer_one_has_two_programs(device):

@@ -1,6 +1,7 @@
-"""The variants of kernels that loop over tiles, against the general one, at the edges of their guards."""
+"""The variants for loops over tiles, against the general one, at the edges of their guards."""
 
 import functools
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,7 +10,10 @@ import ninetoothed.language as ntl
 from ninetoothed import Tensor, kernels
 from ninetoothed._backends import cuda
 from ninetoothed._errors import KernelError
+from ninetoothed._specialize.ladder import ladder
+from ninetoothed._specialize.render import render
 from ninetoothed._specialize.specialize import specialize
+from ninetoothed._symbolic.expression import constant
 from support.language import random, reset_draws, row_blocks
 from support.variants import Variants
 
@@ -43,10 +47,10 @@ def product(variants, device, m, n, k, batch=(), transposed=""):
     [
         (16 * 19, 48, 32, "", "whole tiles"),
         (16 * 19 + 1, 48, 32, "", "aligned"),
-        (16 * 8, 40, 32, "", "aligned"),
-        (16 * 7, 48, 40, "", "aligned"),
+        (16 * 16, 40, 32, "", "aligned"),
+        (16 * 15, 48, 40, "", "aligned"),
         (32, 48, 32, "b", "whole tiles, b transposed"),
-        (16 * 9, 47, 33, "", "contiguous"),
+        (16 * 17, 47, 33, "", "contiguous"),
     ],
 )
 def test_whole_tiles_in_bands(device, m, n, k, transposed, expected):
@@ -54,7 +58,7 @@ def test_whole_tiles_in_bands(device, m, n, k, transposed, expected):
 
 
 def test_bands_stay_inside_each_batch(device):
-    assert product(library("bmm", 16, 16, 16), device, 16 * 11, 48, 16, (3,)) == "whole tiles"
+    assert product(library("bmm", 16, 16, 16), device, 16 * 18, 48, 16, (3,)) == "whole tiles"
 
 
 def test_a_kernel_that_sees_its_id_keeps_its_order(device):
@@ -100,7 +104,7 @@ def test_attention(device, keys, expected):
     ("m", "n", "k", "batch", "transposed", "expected"),
     [
         (264, 256, 264, (), "", "descriptors"),
-        (2999, 1032, 264, (), "", "descriptors"),
+        (2999, 2056, 264, (), "", "descriptors"),
         (1000, 520, 136, (), "b", "descriptors, b transposed"),
         (1000, 520, 136, (), "ac", "descriptors, a and output transposed"),
         (200, 136, 200, (5,), "", "descriptors"),
@@ -111,16 +115,38 @@ def test_attention(device, keys, expected):
 def test_descriptors(m, n, k, batch, transposed, expected):
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs sm_90")
-    variants = library("bmm" if batch else "matmul")
+    variants = library("bmm" if batch else "matmul", 128, 256, 64)
     assert product(variants, "cuda", m, n, k, batch, transposed) == expected
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("output_type", [torch.float16, torch.float32])
+def test_descriptors_with_an_epilogue(output_type):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs sm_90")
+    arrangement, application, tensors = kernels.addmm.premake("fp16", 256, 128, 64)
+    variants = Variants(arrangement, application, (*tensors[:-1], Tensor(2, dtype=output_type)))
+    shapes = (2056,), (2999, 264), (264, 2056), (2999, 2056)
+    bias, a, b, output = (halves(*shape, device="cuda") for shape in shapes)
+    inputs = bias.expand_as(output), a, b, 0.5, 2.0
+    assert variants.compare(*inputs, output=output.to(output_type)) == "descriptors"
+
+
+def test_a_persistent_program_takes_every_tile_in_turn(device):
+    variants = Variants(*kernels.matmul.premake("fp16", 16, 16, 16))
+    whole = next(x for x in ladder(variants.program, "cuda", on_demand=True) if x.whole_tiles)
+    variant = render(variants.program, replace(whole, name="persistent", persistent=True), "cuda")
+    variants.by_name["persistent"] = replace(variant, programs=constant(5))
+    a, b, output = (halves(*shape, device=device) for shape in ((272, 32), (32, 48), (272, 48)))
+    assert variants.compare(a, b, output=output, names=["persistent"]) == "persistent"
+
+
 def test_descriptors_are_compiled_only_for_the_gpu_that_has_them():
-    source = library("matmul", 64, 64, 32).by_name["descriptors"].kernel
+    source = library("matmul", 128, 256, 32).by_name["descriptors"].kernel
     assert [(x.position, x.box, x.swizzle) for x in source.tensor_maps] == [
-        (0, (64, 32), 2),
+        (0, (128, 32), 2),
         (5, (32, 64), 3),
-        (10, (64, 64), 3),
+        (10, (128, 64), 3),
     ]
     (image,) = cuda.compile_images(source, cuda.Target(90, cubin=False, ptx=True))
     assert b"cp.async.bulk.tensor" in image.data

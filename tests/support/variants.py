@@ -9,7 +9,6 @@ from ninetoothed._frontend.kernel import make_kernel
 from ninetoothed._runtime import operators
 from ninetoothed._specialize.specialize import settle, specialize
 
-
 MARGIN = 64
 
 

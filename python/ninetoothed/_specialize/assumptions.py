@@ -52,8 +52,8 @@ class Assumptions:
     band: int = 1
     """Programs go through the tiles of a matrix in bands of so many rows, a column at a time."""
 
-    descriptors: Literal["none", "loads", "all"] = "none"
-    """Which tiles the GPU's copy engine moves, through tensor descriptors (TMA)."""
+    descriptors: bool = False
+    """The GPU's copy engine moves the tiles, through tensor descriptors (TMA)."""
 
     persistent: bool = False
     """Only as many programs are launched as run at once, and each loops over many tiles."""

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from ninetoothed._frontend.body import Line
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._frontend.values import round_up_to_power_of_two
 from ninetoothed._specialize.assumptions import Assumptions
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.sizes import Sizes
@@ -13,6 +15,7 @@ from ninetoothed._specialize.space import fits, values_of
 from ninetoothed._symbolic.symbol import Symbol
 
 _STAGES = 3
+_ONE_WARP_GROUP_TILE = 128 * 128
 _WARP_SIZE = 32
 _ELEMENTS_PER_THREAD = 16
 _DIVIDING_ELEMENTS_PER_THREAD = 2
@@ -22,24 +25,40 @@ _PREFERRED_SIDE = 64
 _PREFERRED_CPU_SIDE = 128
 
 
+def largest_block(program: Program) -> int:
+    return max((math.prod(x.access.shape) for x in program.transfers), default=_PREFERRED_ROW)
+
+
 def default_stages(program: Program, assumptions: Assumptions) -> int:
     """At most: a GPU with too little shared memory gets fewer."""
-    return _STAGES
+    # Such a tile has a multiprocessor to itself, so no other program covers for its loads.
+    is_alone = program.has_dot and largest_block(program) > _ONE_WARP_GROUP_TILE
+    return _STAGES + 1 if is_alone and not assumptions.persistent else _STAGES
 
 
 def default_warps(program: Program, assumptions: Assumptions) -> int:
     if assumptions.pieces is not None:
-        widest = assumptions.pieces.widths[0]
-        return min(max(widest // (_WARP_SIZE * _ROW_ELEMENTS_PER_THREAD), 1), 16)
-    elements = max((math.prod(x.access.shape) for x in program.transfers), default=_PREFERRED_ROW)
+        lanes = round_up_to_power_of_two(sum(assumptions.pieces.widths))
+        return max(lanes // (_WARP_SIZE * _ROW_ELEMENTS_PER_THREAD), 1)
+    elements = largest_block(program)
     if program.has_dot:
-        return 8 if elements >= 128 * 128 else 4
+        return (
+            8 if elements * _register_pressure(program, assumptions) > _ONE_WARP_GROUP_TILE else 4
+        )
     if elements < 4 * _WARP_SIZE:
         return max(elements // _WARP_SIZE, 1)
     # Each element's division is code of its own, so few for each thread compile and run faster.
     divides = assumptions.gaps is None and program.flattens
     per_thread = _DIVIDING_ELEMENTS_PER_THREAD if divides else _ELEMENTS_PER_THREAD
     return min(max(elements // (_WARP_SIZE * per_thread), 4), 16)
+
+
+def _register_pressure(program: Program, assumptions: Assumptions) -> int:
+    """2 unless one accumulator is all that registers must hold, beside a few addresses."""
+    lines = (x.text for x in program.body.walk() if isinstance(x, Line))
+    has_one_dot = sum(text.count("tl.dot") for text in lines) == 1
+    is_narrow = all(program.element_type(parameter).size <= 2 for parameter in program.read)
+    return 1 if has_one_dot and is_narrow and assumptions.aligned and not program.flattens else 2
 
 
 def default_meta_values(

@@ -60,7 +60,7 @@ class DescriptorWriter(Writer):
         # The copy engine is not ordered with the threads' own accesses.
         if not tiles or None in tiles.values() or self.barriers or program.read & program.written:
             raise InapplicableError("the loops do not only read plain tiles")
-        if assumptions.descriptors == "all" and len(stores) == 1 and stores[0] in self.statements:
+        if len(stores) == 1 and stores[0] in self.statements:
             tile = self._tile(stores[0].access)
             if tile is not None and all(index.lower >= 0 for index in tile.corner):
                 tiles[stores[0].access] = tile

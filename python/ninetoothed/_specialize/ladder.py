@@ -3,41 +3,23 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ninetoothed._frontend.body import Load, Suite, walk
 from ninetoothed._layout.axes import Affine, Split
 from ninetoothed._specialize.addressing import Addressing
-from ninetoothed._specialize.assumptions import Assumptions, Pieces
+from ninetoothed._specialize.assumptions import Assumptions
+from ninetoothed._specialize.defaults import largest_block
 from ninetoothed._specialize.launch import Device
 from ninetoothed._specialize.program import Program
-from ninetoothed._specialize.rows.geometry import ROW_ASSUMPTIONS, row_of
-from ninetoothed._specialize.variables import is_uniform, lanes_of
+from ninetoothed._specialize.rows.geometry import row_of
+from ninetoothed._specialize.rows.variants import row_variants
+from ninetoothed._specialize.variables import lanes_of
 
 _MOST_TRANSPOSED_PARAMETERS = 3
-_BAND = 8
-
-_SHORTEST_ROW = 128
-_ROW_WIDTHS = (
-    (256,),
-    (512,),
-    (1024,),
-    (2048,),
-    (2048, 1024),
-    (4096,),
-    (4096, 2048),
-    (8192,),
-    (8192, 4096),
-    (16384,),
-    (32768,),
-)
-_BUILT_WIDTHS = {
-    False: ((512,), (2048,), (4096,), (8192,), (16384,)),
-    True: ((1024,), (4096,), (8192,)),
-}
-"""Ahead of time, by whether rows are peeled."""
+_BAND = 16
+_LEAST_DESCRIBED_TILE = 128 * 256
 
 
 def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Assumptions]:
@@ -49,23 +31,18 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     best = replace(contiguous, shared_grid=True)
     if on_gpu:
         best = replace(best, name="aligned", aligned=True)
+    is_product = on_gpu and program.has_dot and _shares_rows_and_columns(program)
+    if is_product:
+        best = replace(best, band=_BAND)
+    transposed = [_transposed(program, best, x) for x in _transpositions(program, on_demand)]
+
     if on_gpu:
-        yield from _rows(program, on_demand)
-    if on_gpu and program.has_dot:
-        best = replace(best, band=_BAND if _shares_rows_and_columns(program) else 1)
-    transpositions = [
-        best,
-        *(_transposed(program, best, x) for x in _transpositions(program, on_demand)),
-    ]
-    if narrow and program.has_dot:
-        for each in transpositions:
-            yield replace(
-                each, name=_renamed(each, "descriptors"), in_range=True, descriptors="all"
-            )
-    row = row_of(program) if on_gpu else None
-    if on_gpu and (program.has_dot or program.has_loop) and not (row and row.analysis.merges_turns):
-        for each in transpositions if on_demand else [best]:
-            yield replace(each, name=_renamed(each, "whole tiles"), in_range=True, whole_tiles=True)
+        yield from row_variants(program, on_demand=on_demand)
+    if is_product and narrow and largest_block(program) >= _LEAST_DESCRIBED_TILE:
+        yield from (_with_descriptors(program, x) for x in (best, *transposed))
+    # A matrix product gains too little from this to be worth building ahead of time.
+    if on_gpu and _loops_over_tiles(program) and (on_demand or not is_product):
+        yield from map(_with_whole_tiles, (best, *transposed) if on_demand else (best,))
 
     if _is_linear(program, best):
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.
@@ -75,7 +52,7 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
 
     if program.flattens:
         yield replace(best, name=f"{best.name} rows", gaps=1)
-    yield from transpositions[1:]
+    yield from transposed
     if on_demand:
         yield replace(best, name=f"{best.name}, own grids", shared_grid=False)
     if on_gpu:
@@ -88,37 +65,26 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
         yield Assumptions("huge", visible_bits=64, any_count=True)
 
 
-def _rows(program: Program, on_demand: bool) -> Iterator[Assumptions]:
-    """Short rows first, since a row takes the first variant that has room for it."""
-    row = row_of(program)
-    if row is None or row.length.upper < _SHORTEST_ROW:
-        return
-    families = [("row", Pieces(())), ("peeled row", Pieces((), peeled=True))]
-    own_rows = {x.parameter for x, span in row.spans.items() if not is_uniform(span.start)}
-    if on_demand and len(own_rows - program.written) > 1:
-        families.append(("peeled row, inputs out of step", Pieces((), True, inputs_in_step=False)))
-    for name, pieces in families:
-        slack = row.vector - 1 if pieces.peeled else 0
-        for widths in _ROW_WIDTHS:
-            width = sum(widths)
-            is_last = width + slack >= row.length.upper
-            # A block that holds the whole row was chosen for rows of about its size.
-            is_likely = row.length.upper == math.inf or width * 4 > row.length.upper
-            is_built = on_demand or widths in _BUILT_WIDTHS[pieces.peeled] or is_last
-            if is_likely and is_built:
-                chosen = replace(pieces, widths=widths)
-                yield replace(ROW_ASSUMPTIONS, name=f"{name} of {width}", pieces=chosen)
-            if is_last:
-                break
-
-
 def _transposed(program: Program, base: Assumptions, parameters: tuple[int, ...]) -> Assumptions:
     names = " and ".join(program.kernel.parameters[parameter] for parameter in parameters)
     return replace(base, name=f"{base.name}, {names} transposed", transposed=frozenset(parameters))
 
 
-def _renamed(assumptions: Assumptions, name: str) -> str:
-    return assumptions.name.replace("aligned", name, 1)
+def _with_descriptors(program: Program, base: Assumptions) -> Assumptions:
+    """A persistent grid only pays if the copy engine stores a tile while the next one starts."""
+    is_small = all(program.element_type(parameter).size <= 2 for parameter in program.written)
+    name = base.name.replace("aligned", "descriptors", 1)
+    return replace(base, name=name, in_range=True, descriptors=True, persistent=is_small)
+
+
+def _with_whole_tiles(base: Assumptions) -> Assumptions:
+    name = base.name.replace("aligned", "whole tiles", 1)
+    return replace(base, name=name, in_range=True, whole_tiles=True)
+
+
+def _loops_over_tiles(program: Program) -> bool:
+    row = row_of(program)
+    return (program.has_dot or program.has_loop) and not (row and row.analysis.merges_turns)
 
 
 def _streamed(program: Program) -> set[int]:

@@ -63,7 +63,7 @@ def render(
 def _writer_type(assumptions: Assumptions) -> type[Writer]:
     if assumptions.pieces is not None:
         return RowWriter
-    return Writer if assumptions.descriptors == "none" else DescriptorWriter
+    return DescriptorWriter if assumptions.descriptors else Writer
 
 
 def _functions(writer: Writer, name: str) -> tuple[Lines, Arguments]:

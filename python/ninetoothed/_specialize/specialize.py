@@ -95,7 +95,8 @@ def specialize(
 def _hides(earlier: Variant, later: Variant) -> bool:
     """Whether every call that could take the later variant takes the earlier one."""
     needed = {guard.condition for guard in later.guards}
-    return earlier.device == later.device and all(x.condition in needed for x in earlier.guards)
+    is_there = earlier.device == later.device and (later.optional or not earlier.optional)
+    return is_there and all(x.condition in needed for x in earlier.guards)
 
 
 def _parameters(program: Program) -> Iterator[Parameter]:

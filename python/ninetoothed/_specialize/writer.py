@@ -187,8 +187,18 @@ class Writer:
 
     def load(self, access: Access, printer: Printer, masked: bool) -> str:
         mask = self._mask(access, printer, masked)
-        options = f", mask={mask}, other={self.fill(access)}" if mask else ""
-        return f"tl.load({self._address(access, printer)}{options})"
+        address = self._address(access, printer)
+        return self.masked_load(access, address, mask) if mask else f"tl.load({address})"
+
+    def masked_load(self, access: Access, address: str, mask: str) -> str:
+        data_type, fill = self.program.element_type(access.parameter), self.fill(access)
+        is_packed = not data_type.is_float and data_type.size < 4
+        if is_packed and self.program.layouts[access.parameter].other:
+            # Triton packs these into words with their signs extended, which spoils the neighbours.
+            zero = typed_literal(0, data_type)
+            loaded = f"tl.load({address}, mask={mask}, other={zero})"
+            return f"({loaded} | tl.where({mask}, {zero}, {fill}))"
+        return f"tl.load({address}, mask={mask}, other={fill})"
 
     def store(self, access: Access, value: str, printer: Printer, masked: bool) -> Iterator[str]:
         address, mask = self.builder.names.fresh("address"), self._mask(access, printer, masked)

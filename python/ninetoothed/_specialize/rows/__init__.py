@@ -8,6 +8,6 @@ tell which lane holds which element. So we are free to choose:
 - the padding, whose lanes all hold one value, is one lane that counts as many;
 - loops over the blocks of the row, if they only accumulate and store, become a single turn.
 
-`analysis` proves that the body is such, `geometry` finds the row in each array, and `writer` writes
-each statement once for each piece.
+`analysis` proves that the body is such, `geometry` finds the row in each array, `variants` chooses
+the pieces, and `writer` writes each statement once for each piece.
 """

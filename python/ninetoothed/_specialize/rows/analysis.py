@@ -128,9 +128,9 @@ class Analysis:
         match statement:
             case Load(target=target, access=access):
                 return self._assign(target, _Variable(self._access(access)))
-            case Store(value=value, access=access):
+            case Store(value=stored, access=access):
                 kind = self._access(access)
-                _require(self._kind(ast.Name(value)) in (Kind.SCALAR, kind))
+                _require(self._kind(ast.Name(stored)) in (Kind.SCALAR, kind))
                 return kind is Kind.ROW
             case Offsets(target=target, access=access):
                 _require(self._access(access) is Kind.ROW)
@@ -177,6 +177,7 @@ class Analysis:
         """Recognises `total = total + x` and `largest = maximum(largest, x)` in a loop."""
         if name not in self._carried or name not in self._variables:
             return None
+        starts: tuple[str, ...]
         match node:
             case ast.BinOp(left, ast.Add(), right):
                 reduction, starts = "sum", ("zeros",)

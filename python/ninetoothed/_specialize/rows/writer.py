@@ -154,8 +154,7 @@ class RowWriter(Writer):
                     if piece.kind == "padding":
                         value = f"tl.broadcast_to({self.fill(access)}, {(1,) * len(access.shape)})"
                     else:
-                        address, mask = self._place(access, piece)
-                        value = f"tl.load({address}, mask={mask}, other={self.fill(access)})"
+                        value = self.masked_load(access, *self._place(access, piece))
                     yield f"{self._name(target, piece)} = {value}"
                 case Store(value=value, access=access) if piece.kind != "padding":
                     value = self._name(value, piece) if value in step.rows else value

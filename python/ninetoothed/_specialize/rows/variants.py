@@ -1,0 +1,56 @@
+"""Which lengths of row get a variant."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ninetoothed._specialize.assumptions import Assumptions, Pieces
+from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.rows.geometry import ROW_ASSUMPTIONS, row_of
+from ninetoothed._specialize.variables import is_uniform
+
+_SHORTEST_ROW = 129
+_ROW_WIDTHS = (
+    (256,),
+    (512,),
+    (1024,),
+    (2048,),
+    (2048, 1024),
+    (4096,),
+    (4096, 2048),
+    (8192,),
+    (8192, 4096),
+    (16384,),
+    (32768,),
+)
+_BUILT_WIDTHS = {
+    False: ((512,), (2048,), (4096,), (8192,), (16384,)),
+    True: ((1024,), (4096,), (8192,)),
+}
+"""Ahead of time, by whether rows are peeled."""
+
+
+def row_variants(program: Program, *, on_demand: bool) -> Iterator[Assumptions]:
+    """Short rows first, since a row takes the first variant that has room for it."""
+    row = row_of(program)
+    if row is None or row.length.upper < _SHORTEST_ROW:
+        return
+    families = [("row", Pieces(())), ("peeled row", Pieces((), peeled=True))]
+    own_rows = {x.parameter for x, span in row.spans.items() if not is_uniform(span.start)}
+    if on_demand and len(own_rows - program.written) > 1:
+        families.append(("peeled row, inputs out of step", Pieces((), True, inputs_in_step=False)))
+    for name, pieces in families:
+        slack = row.vector - 1 if pieces.peeled else 0
+        for widths in _ROW_WIDTHS:
+            width = sum(widths)
+            is_last = width + slack >= row.length.upper
+            # A block that holds the whole row was chosen for rows of about its size.
+            is_likely = row.length.upper == math.inf or width * 4 > row.length.upper
+            is_built = on_demand or widths in _BUILT_WIDTHS[pieces.peeled] or is_last
+            if is_likely and is_built:
+                chosen = replace(pieces, widths=widths)
+                yield replace(ROW_ASSUMPTIONS, name=f"{name} of {width}", pieces=chosen)
+            if is_last:
+                break
