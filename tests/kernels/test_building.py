@@ -1,6 +1,7 @@
 """The library ahead of time: its default grids, its checks and a project that links it."""
 
 import inspect
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,10 @@ import torch
 
 import ninetoothed
 from ninetoothed import kernels
+from ninetoothed._backends.cuda import Target
+from ninetoothed._emit.compiled import compile_operator
 from ninetoothed._emit.grid import make_grid
+from ninetoothed._emit.manifest import Manifest
 from ninetoothed._emit.signature import open_keys
 from ninetoothed._emit.sweep import sweep
 from ninetoothed._specialize.launch import Size
@@ -73,6 +77,18 @@ def test_attention_refuses_unequal_groups():
     operator = sweep("attention", kernels.attention.premake, make_grid({"dtype": "fp16"}), ("cpu",))
     query, key = (2, 7, 5, 64), (2, 3, 9, 64)
     assert not accepts(operator.points[0].specialization, [query, key, key, (), query])
+
+
+def test_a_variant_for_one_gpu_is_left_out_for_another_without_a_word():
+    grid = make_grid({"dtype": "fp16", "block_size_n": 256})
+    manifest = Manifest.of(
+        sweep("matmul", kernels.matmul.premake, grid, ("cuda",)), [Target(80)], ()
+    )
+    compiled = compile_operator(replace(manifest, kernels=manifest.kernels[:1]))
+    assert manifest.kernels[0].variant == "descriptors"
+    assert list(compiled.images.values()) == [[]]
+    assert not compiled.notes
+    assert "matmul_run" in compiled.source_text()
 
 
 def test_a_project_links_two_kernels(device, tmp_path):

@@ -199,8 +199,8 @@ def counts_turns(x, y):
     [online, largest_of_lane_sums, running_sums, last_block, starts_at_one, counts_turns],
 )
 def test_loops_that_can_tell_their_turns_apart_may_have_only_one(device, application):
-    variants = rows_kernel(application, row_blocks, 128)
-    for length, expected in (127, "peeled row of 256"), (132, "aligned"):
+    variants = rows_kernel(application, row_blocks, 256)
+    for length, expected in (255, "peeled row of 256"), (260, "aligned"):
         x = matrix(length, device, torch.float32)
         assert variants.compare(x, output=x, tolerance=1e-5) == expected
 

@@ -146,7 +146,7 @@ def _as_entry(outcome: Entry | Exception, job: Job[Any], position: int) -> Entry
 
 
 def _failure_in(entry: Entry | None) -> KernelError | None:
-    if entry is None or entry.parts:
+    if entry is None or entry.parts or "failure" not in entry.metadata:
         return None
     return KernelError(entry.metadata["failure"])
 

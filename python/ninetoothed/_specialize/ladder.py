@@ -40,9 +40,9 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
         yield from row_variants(program, on_demand=on_demand)
     if is_product and narrow and largest_block(program) >= _LEAST_DESCRIBED_TILE:
         yield from (_with_descriptors(program, x) for x in (best, *transposed))
-    # A matrix product gains too little from this to be worth building ahead of time.
-    if on_gpu and _loops_over_tiles(program) and (on_demand or not is_product):
-        yield from map(_with_whole_tiles, (best, *transposed) if on_demand else (best,))
+    if on_gpu and _loops_over_tiles(program):
+        # Ahead of time, only the transposition that a linear layer's weight has.
+        yield from map(_with_whole_tiles, (best, *(transposed if on_demand else transposed[-1:])))
 
     if _is_linear(program, best):
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.

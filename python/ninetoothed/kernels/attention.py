@@ -54,22 +54,24 @@ def attend(query, key, value, scale, output, causal):
     weight = ntl.zeros(output.shape[:1], ntl.float32)
     largest = ntl.full(output.shape[:1], -3e38, ntl.float32)
 
-    # Most blocks of keys are seen whole by every query, and need no mask.
-    for i in range(fewest // block_size):
-        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * factor
-        absorb(scores, value[i], total, weight, largest)
-    for i in range(fewest // block_size, ntl.cdiv(most, block_size)):
+    # Most blocks of keys are seen whole by every query, and need no mask. A positive factor can
+    # also wait until after the maximum, where it is fused with a subtraction.
+    easy_blocks = ntl.where(factor > 0, fewest // block_size, 0)
+    for i in range(easy_blocks):
+        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee")
+        absorb(scores, factor, value[i], total, weight, largest)
+    for i in range(easy_blocks, ntl.cdiv(most, block_size)):
         scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * factor
         is_seen = key[i].offsets(2)[None, :] < (min(seen, length)[:, None] if causal else length)
-        absorb(ntl.where(is_seen, scores, float("-inf")), value[i], total, weight, largest)
+        absorb(ntl.where(is_seen, scores, float("-inf")), 1, value[i], total, weight, largest)
 
     output = total / ntl.where(weight == 0, 1, weight)[:, None]
 
 
-def absorb(scores, values, total, weight, largest):
+def absorb(scores, factor, values, total, weight, largest):
     """One step of an online softmax, which updates the last three arguments."""
-    new_largest = ntl.maximum(largest, ntl.max(scores, 1))
-    powers = ntl.exp2(scores - new_largest[:, None])
+    new_largest = ntl.maximum(largest, ntl.max(scores, 1) * factor)
+    powers = ntl.exp2(scores * factor - new_largest[:, None])
     decay = ntl.exp2(largest - new_largest)
     weight = weight * decay + ntl.sum(powers, 1)
     total = ntl.dot(powers.to(values.dtype), values, total * decay[:, None], input_precision="ieee")
