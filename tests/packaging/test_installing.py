@@ -1,4 +1,4 @@
-"""The package, built from a git URL and installed in an environment outside the checkout."""
+"""The package, built from an sdist by way of a git URL, and installed outside the checkout."""
 
 import shutil
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.projects import ROOT, Project, activated, run, unwrapped
+from support.shipping import write_project
 
 CURE = "pip uninstall -y ninetoothed ninetoothed-cmake"
 PIP = ("-m", "pip", "--isolated", "--disable-pip-version-check")
@@ -34,11 +35,11 @@ class Environment:
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    repository = folder / "repository"
-    for name in ("cmake", "csrc", "python"):
-        shutil.copytree(ROOT / name, repository / name)
-    for name in (".gitignore", "CMakeLists.txt", "README.md", "pyproject.toml"):
-        shutil.copy(ROOT / name, repository)
+    # One build covers both ways in: what the sdist holds becomes the repository.
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "-x", "-o", folder, ROOT)
+    (sdist,) = folder.glob("*.tar.gz")
+    run("tar", "--extract", "--file", sdist, "--directory", folder)
+    repository = folder / sdist.name.removesuffix(".tar.gz")
     author = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
     for command in (["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Copy"]):
         run("git", *command, cwd=repository)
@@ -101,6 +102,34 @@ def test_a_scikit_build_core_project_finds_the_package(installed, tmp_path):
     command = (*PIP, "wheel", "--verbose", *OFFLINE, "--wheel-dir", tmp_path, project.source)
     assert f"with {installed.python}" in run(installed.python, *command, env=activated())
     assert "libscale.so" in zipfile.ZipFile(next(tmp_path.glob("scale-*.whl"))).namelist()
+
+
+def test_a_second_isolated_wheel_build_compiles_no_kernel(installed, disposable, tmp_path):
+    """Each build has an environment and a copy of the project at a path of its own, as in pip's."""
+    outputs = []
+    for name, environment in (("first", installed), ("second", disposable)):
+        project = Project(ROOT / "examples" / "wheel", tmp_path / name)
+        project.edit("CMakeLists.txt", "GRID ndim=1..3", "CUDA_ARCHITECTURES 90-real GRID ndim=1")
+        command = (*PIP, "wheel", "--verbose", *OFFLINE, "-w", tmp_path / name, project.source)
+        outputs.append(environment.run(*command, NINETOOTHED_CACHE_DIR=tmp_path / "cache"))
+    assert "leaky_relu: compiled" in outputs[0]
+    assert "leaky_relu: every kernel was in the cache" in outputs[1]
+
+
+def test_a_library_written_for_the_original_is_swept_unchanged(disposable, tmp_path):
+    shutil.copytree(Path(__file__).parent / "their_operators", disposable.site / "their_operators")
+    grid = "GRID ndim=2 dtype=float32 block_size=256 BACKENDS cpu DTYPE_KEYS infini"
+    body = f"ninetoothed_add_operator(add MODULE their_operators.kernels.add {grid})"
+    project = write_project(tmp_path, body, python=disposable.python)
+    project.configure()
+    project.build()
+    script = f"""if True:
+        import ninetoothed, numpy
+        x = numpy.arange(4, dtype="float32").reshape(2, 2)
+        out = numpy.empty_like(x)
+        ninetoothed.load({str(project.binary / "libadd.so")!r}).add(x, x.T, 10, out)
+        print(out.tolist())"""
+    assert disposable.run("-c", script) == "[[0.0, 21.0], [12.0, 33.0]]\n"
 
 
 def test_the_original_installed_over_us(disposable, tmp_path):

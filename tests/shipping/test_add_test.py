@@ -116,15 +116,10 @@ def test_any_write_but_to_an_outputs_elements_is_seen(layout, is_output):
     assert array.stray_writes().tolist() == [-array.offset // 2, *[0] * (not is_output)]
 
 
-# One point of each. The first two have their shapes guessed, and the others declare them.
+# The decoder block's test covers five more.
 LIBRARY = {
     "gelu": "ndim=2 dtype=float16 approximate=true",
-    "addmm": "dtype=float32",
-    "layer_norm": "ndim=3 dtype=bfloat16",
-    "rotary_embedding": "ndim=4 dtype=float32 interleaved=true",
     "max_pool2d": "dtype=float32 kernel_size=3 padding=1",
-    "conv2d": "dtype=float32 stride=2 padding=1",
-    "attention": "dtype=float32 head_size=16 causal=true",
 }
 
 

@@ -1,0 +1,3 @@
+from their_operators.kernels import add
+
+__all__ = ["add"]
