@@ -2,6 +2,7 @@ import functools
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -56,6 +57,19 @@ def test_a_hung_task_is_ended_with_the_tool_that_it_runs():
     # The pipe ends only when the last process that holds it does.
     assert os.read(reader, 1) == b""
     os.close(reader)
+
+
+def test_killing_a_build_ends_its_hung_workers_and_their_tools():
+    script = (
+        "import os\n"
+        "from ninetoothed._emit.pool import run_in_workers\n"
+        "list(run_in_workers([lambda: os.system('echo started; sleep 60')] * 2, 2, 600))"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as build:
+        assert [build.stdout.readline() for _ in range(2)] == [b"started\n"] * 2
+        build.kill()
+        # This waits for all that hold the pipe.
+        build.communicate(timeout=30)
 
 
 def test_closing_early_leaves_no_worker():

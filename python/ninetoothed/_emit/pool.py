@@ -6,6 +6,7 @@ The standard library's pools cannot say which task killed a worker, nor stop one
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import signal
 import sys
@@ -33,12 +34,15 @@ class WorkerError(UserError):
 class _Worker:
     process: int
     connection: Connection[Any, Any]
+    lifeline: Connection[Any, Any]
+    """Nothing is sent on it. When it closes, however we end, the system kills the worker."""
     task: int = -1
     deadline: float = 0.0
 
     def stop(self) -> str:
         """End the worker and the tools that it started, and say how it ended."""
         self.connection.close()
+        self.lifeline.close()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process, signal.SIGKILL)
         try:
@@ -107,6 +111,7 @@ def run_in_workers(
 
 def _start(tasks: Sequence[Callable[[], object]], others: Sequence[_Worker]) -> _Worker:
     ours, theirs = Pipe()
+    watched, lifeline = Pipe(duplex=False)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
     with warnings.catch_warnings():
@@ -114,23 +119,31 @@ def _start(tasks: Sequence[Callable[[], object]], others: Sequence[_Worker]) -> 
         warnings.simplefilter("ignore", DeprecationWarning)
         process = os.fork()
     if process == 0:
-        _serve(tasks, theirs, [ours, *(other.connection for other in others)])
+        inherited = (end for other in others for end in (other.connection, other.lifeline))
+        _serve(tasks, theirs, watched, [ours, lifeline, *inherited])
     # A group of its own lets us end a worker together with the tools that it runs.
     with contextlib.suppress(OSError):
         os.setpgid(process, process)
     theirs.close()
-    return _Worker(process, ours)
+    watched.close()
+    return _Worker(process, ours, lifeline)
 
 
 def _serve(
     tasks: Sequence[Callable[[], object]],
     connection: Connection[Any, Any],
+    watched: Connection[Any, Any],
     inherited: Sequence[Connection[Any, Any]],
 ) -> NoReturn:
     try:
-        # With these closed, a parent that is killed leaves no worker waiting.
         for other in inherited:
             other.close()
+        # A signal reaches a worker that is deep in a compiler, and the tools in its group too.
+        with contextlib.suppress(OSError):
+            os.setpgid(0, 0)
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -os.getpid())
+            fcntl.fcntl(watched, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
         while True:
             task = tasks[connection.recv()]
             try:
