@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ninetoothed._backends.triton.diagnostics import lines_in
+from ninetoothed._errors import UserError
 
 SORT_MARKER = "sort"
 """The first word of the symbol of a `tt.extern_elementwise` that stands for a sort."""
@@ -61,11 +62,17 @@ _PUNCTUATION = re.compile(r'"(?:\\.|[^"\\])*"|->|[<>()\[\]{},]')
 
 
 def parse_functions(text: str) -> dict[str, Node]:
-    if '"builtin.module"()' not in text:
-        raise RuntimeError("Triton did not print its IR in the generic form.")
-    parser = _Parser(text)
-    module = parser.node(next(parser.rows))
-    return {function.text("sym_name"): function for function in module.regions[0][0].nodes}
+    try:
+        if '"builtin.module"()' not in text:
+            raise ValueError("it is not in the generic form")
+        parser = _Parser(text)
+        module = parser.node(next(parser.rows))
+        return {function.text("sym_name"): function for function in module.regions[0][0].nodes}
+    except (ValueError, LookupError, StopIteration, RecursionError) as error:
+        raise UserError(
+            f"Triton's IR cannot be read: {error!r}. "
+            "Install a version of Triton that this release supports."
+        ) from None
 
 
 class _Parser:
@@ -113,7 +120,7 @@ class _Parser:
 
 def _match(match: re.Match[str] | None, row: str) -> re.Match[str]:
     if match is None:
-        raise RuntimeError(f"Cannot read this line of Triton's IR: {row}")
+        raise ValueError(row)
     return match
 
 
