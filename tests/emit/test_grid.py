@@ -78,6 +78,11 @@ def test_python_values_reach_premake_unchanged():
     assert [value.spelling for value in parameter.values[3:]] == ["64x32", "abs", "u4e2d"]
 
 
+def test_values_that_c_cannot_tell_apart_are_refused_by_name():
+    with pytest.raises(UserError, match=re.escape("'*/' and ';\\n' of sign are both spelt")):
+        make_parameter("sign", ["*/", ";\n"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -34,5 +34,10 @@ def test_each_value_of_a_grid_finds_its_key(values, kind):
     assert (parameter["name"], parameter["type"]) == ("lambda_", kind)
 
     binding = Binding.__new__(Binding)
+    binding.__name__ = "scale"
     binding._parameters = {"lambda_": parameter}
     assert [binding._encode_key("lambda_", each) for each in values] == [x.key for x in made]
+    if kind not in ("int", "bool"):
+        # Its key is 0, which here stands for another value.
+        with pytest.raises(NotImplementedError, match="not built for lambda_=None"):
+            binding._encode_key("lambda_", None)

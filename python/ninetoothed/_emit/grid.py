@@ -88,6 +88,7 @@ def make_parameter(name: object, values: object, dtype_keys: str = "ninetoothed"
         raise UserError(f"The grid parameter {name} has no values.")
 
     by_key: dict[int, GridValue] = {}
+    by_spelling: dict[str, GridValue] = {}
     for position, value in enumerate(distinct.values()):
         key = own_key(value, dtype_keys)
         made = GridValue(value, position if key is None else key, spell(value), key is None)
@@ -98,6 +99,11 @@ def make_parameter(name: object, values: object, dtype_keys: str = "ninetoothed"
                 f"{name}={show(other.value)} and {name}={show(value)} would share the key "
                 f"{made.key}. Leave one out, or, as the key of a float or a string is its "
                 "position, list them in another order."
+            )
+        if (other := by_spelling.setdefault(made.spelling, made)) is not made:
+            raise UserError(
+                f"The values {other.value!r} and {value!r} of {name} are both spelt "
+                f"{made.spelling} in C, which keeps only letters and digits. Rename one."
             )
     return GridParameter(name, tuple(by_key.values()))
 

@@ -85,7 +85,7 @@ class Binding:
         keys, dtypes = self._parameters[name]["keys"], self._parameters[name]["dtypes"]
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value.value, int) else value.name
-        if value is None:
+        if value is None and self._parameters[name]["type"] in ("int", "bool"):
             return 0
         if hasattr(value, "__index__") and not isinstance(value, type):
             return int(value.__index__())
