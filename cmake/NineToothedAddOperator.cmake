@@ -68,7 +68,10 @@ function(ninetoothed_add_operator target)
         _ninetoothed_tune_rule(${target})
     endif()
 
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs})
+    # With the sweep's outputs among them, one that is deleted or overwritten is written again.
+    set(outputs "include/${arg_NAME}.h" manifest.json inputs.json)
+    list(TRANSFORM outputs PREPEND "${folder}/")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs} ${outputs})
     set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_OPERATORS ${arg_NAME})
     set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_FOLDERS "${folder}")
     message(STATUS "NineToothed operator ${arg_NAME}: ${sweep_summary}")

@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     folder = BuildFolder(arguments.folder)
-    manifest = Manifest.read(folder.manifest)
     folder.check_inputs()
+    manifest = Manifest.read(folder.manifest)
     progress = ProgressLine(manifest.name)
     try:
         compiled = compile_operator(manifest, Cache.default(arguments.fallback_cache), progress)

@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> None:
         tools += [cpu.backend_fingerprint(), cpu.Toolchain(tuple(arguments.compiler)).fingerprint]
     request = make_key(sys.argv[1:], sys.executable, sys.path, repr(targets), tools)
     folder = BuildFolder(arguments.folder)
-    if folder.is_swept(name, request):
+    if folder.is_swept(request):
         return
 
     inputs = SweepInputs(request, {str(file): digest_of(file) for file in arguments.depends})

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from ninetoothed._backends.cpu import Toolchain
 from ninetoothed._emit.compiled import CompiledOperator
 from ninetoothed._emit.jobs import label_of
 from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.sweep_inputs import SweepInputs
+from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_atomically, write_if_changed
+
+# What no escape gets through CMake's lists and build files. The range is bytes that are not UTF-8.
+_UNTRACKABLE = re.compile(r"[;|\\\r\n\udc80-\udcff]|\$<")
 
 
 @dataclass(frozen=True)
@@ -26,11 +31,10 @@ class BuildFolder:
     def manifest(self) -> Path:
         return self.path / "manifest.json"
 
-    def is_swept(self, name: str, request: str) -> bool:
+    def is_swept(self, request: str) -> bool:
         """Whether the last sweep was of the same request, and would come out the same now."""
         inputs = SweepInputs.read(self._inputs)
-        outputs = (self._header(name), self.manifest, self._variables)
-        return inputs is not None and inputs.still_hold(request) and all(map(Path.exists, outputs))
+        return inputs is not None and inputs.still_hold(request)
 
     def write_sweep(
         self,
@@ -49,15 +53,17 @@ class BuildFolder:
         write_if_changed(self.manifest, manifest.to_json())
         lines = (f"set({name} {' '.join(map(_quote, words))})" for name, words in variables.items())
         write_if_changed(self._variables, "\n".join(lines) + "\n")
+        outputs = (self._header(manifest.name), self.manifest, self._variables)
+        inputs.outputs = {str(file): digest_of(file) for file in outputs}
         inputs.write(self._inputs)
 
     def check_inputs(self) -> None:
         """Catch an edit made during configuring, which is older than the build files it spoils."""
         inputs = SweepInputs.read(self._inputs)
-        for file in inputs.edited_sources() if inputs else [self._inputs]:
-            # CMake includes this file, and so configures again when it is newer.
-            self._variables.touch()
-            raise UserError(f"{file} changed while CMake was configuring. Build again.")
+        for file in inputs.damaged_outputs() if inputs else [self._inputs]:
+            self._configure_again(f"{file} is missing or damaged.")
+        for file in inputs.edited_sources() if inputs else ():
+            self._configure_again(f"{file} changed while CMake was configuring.")
 
     def write_code(self, compiled: CompiledOperator) -> None:
         manifest = compiled.manifest
@@ -88,6 +94,11 @@ class BuildFolder:
     def _header(self, name: str) -> Path:
         return self.path / "include" / f"{name}.h"
 
+    def _configure_again(self, reason: str) -> NoReturn:
+        # CMake includes this file, and so configures again when it is newer.
+        self._variables.touch()
+        raise UserError(f"{reason} Build again.")
+
     def _replace_kernels(self, suffix: str, texts: Mapping[str, str]) -> None:
         folder = self.path / "kernels"
         for path in folder.glob(f"*{suffix}"):
@@ -98,12 +109,11 @@ class BuildFolder:
 
 
 def _quote(text: str) -> str:
-    if ";" in text or "\n" in text or text.count("[") != text.count("]"):
-        raise UserError(
-            f"CMake cannot keep track of {text!r}, as it has a semicolon, a line break or an "
-            "unpaired bracket in it. Rename it."
-        )
-    return '"' + text.translate({ord(letter): f"\\{letter}" for letter in '\\"$'}) + '"'
+    if found := _UNTRACKABLE.search(text):
+        raise UserError(f"CMake cannot keep track of {text!r}, as it has {found[0]!r}. Rename it.")
+    if text.count("[") != text.count("]"):
+        raise UserError(f"CMake cannot keep track of {text!r}, with its lone bracket. Rename it.")
+    return '"' + text.translate({ord(letter): f"\\{letter}" for letter in '"$'}) + '"'
 
 
 def _merge(objects: Sequence[bytes], toolchain: Toolchain) -> bytes:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,13 +28,15 @@ class SweepInputs:
     """The environment variables that were read."""
     ran_programs: bool = False
     """If so, there is no telling what they read."""
+    outputs: dict[str, str | None] = field(default_factory=dict)
+    """The digest of each file that the sweep wrote for the build."""
 
     @classmethod
     def read(cls, path: Path) -> SweepInputs | None:
         try:
             fields = json.loads(path.read_bytes())
             return cls(**fields) if fields.pop("version") == VERSION else None
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
     def write(self, path: Path) -> None:
@@ -67,13 +69,17 @@ class SweepInputs:
             self.files.setdefault(str(file), _state_of(file))
 
     def edited_sources(self) -> list[str]:
-        return [file for file, digest in self.sources.items() if digest_of(Path(file)) != digest]
+        return _changed(self.sources)
+
+    def damaged_outputs(self) -> list[str]:
+        return _changed(self.outputs)
 
     def still_hold(self, request: str) -> bool:
         return (
             self.request == request
             and not self.ran_programs
             and not self.edited_sources()
+            and not self.damaged_outputs()
             and all(_state_of(Path(file)) == state for file, state in self.files.items())
             and all(os.environ.get(name) == value for name, value in self.variables.items())
         )
@@ -81,6 +87,10 @@ class SweepInputs:
 
 def digest_of(file: Path) -> str | None:
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
+
+
+def _changed(digests: Mapping[str, str | None]) -> list[str]:
+    return [file for file, digest in digests.items() if digest_of(Path(file)) != digest]
 
 
 def _state_of(file: Path) -> list[int] | None:
