@@ -152,6 +152,20 @@ def test_a_run_time_block_size():
     check(error, application)
 
 
+def test_a_result_that_is_assigned_to_a_scalar():
+    def application(x, total):
+        total = ntl.sum(x)  # | would be lost
+
+    with pytest.raises(ValueError, match="unsqueeze") as error:
+        elementwise(application, 1, 0)(random(5), poisoned())
+    check(error, application)
+
+    tensors, total = (Tensor(1), Tensor(0)), poisoned()
+    kernel = ninetoothed.make(lambda x, t: (x.tile((8,)), t.unsqueeze(0)), application, tensors)
+    kernel(torch.ones(5), total)
+    assert total == 5
+
+
 def test_a_level_that_is_not_a_block():
     def application(x):
         x = 1  # | as in `x[i]`

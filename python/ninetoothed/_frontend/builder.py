@@ -11,6 +11,9 @@ from ninetoothed._errors import KernelError, Origin
 from ninetoothed._frontend.body import Body, Line, Statement, Suite
 from ninetoothed._frontend.values import Code
 
+MAX_STEPS = 20_000
+"""How many statements, and items of comprehensions, a kernel may unroll and inline into."""
+
 # What generated code refers to by name, besides its own variables.
 _RESERVED = frozenset(
     ("tl", "triton", "libdevice", "float", "int", "len", "max", "min", "print", "range")
@@ -20,13 +23,14 @@ _RESERVED = frozenset(
 class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.taken = {*_RESERVED, *taken}
+        self._counts: dict[str, int] = {}
 
     def fresh(self, wish: str) -> str:
         """A new ASCII identifier, as close to `wish` as can be."""
         stem = re.sub(r"\W+", "_", wish, flags=re.ASCII).lstrip("_0123456789") or "value"
-        name, count = stem, 0
+        name = stem
         while name in self.taken:
-            count += 1
+            self._counts[stem] = count = self._counts.get(stem, 0) + 1
             name = f"{stem}_{count}"
         self.taken.add(name)
         return name
@@ -41,9 +45,21 @@ class Builder:
         self.functions: list[Statement] = []
         self.triton_calls: set[str] = set()
         self._helpers: dict[str, str] = {}
+        self._steps = 0
 
     def error(self, message: str) -> KernelError:
         return KernelError(message, self.origin)
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise self.too_long()
+
+    def too_long(self) -> KernelError:
+        return self.error(
+            f"unrolled and inlined, the kernel goes past the limit of {MAX_STEPS:,} statements "
+            "here: loop with `range`, and keep `return` out of nested run-time branches"
+        )
 
     def line(self, text: str) -> None:
         self.statements.append(Line(self.origin, text))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import ast
 import difflib
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from ninetoothed._dtypes import DataType, find_data_type
 from ninetoothed._errors import Origin
 from ninetoothed._frontend import library
 from ninetoothed._frontend.body import Index, SizeQuery
-from ninetoothed._frontend.builder import Builder
+from ninetoothed._frontend.builder import MAX_STEPS, Builder
 from ninetoothed._frontend.function import MISSING
 from ninetoothed._frontend.parameters import Parameters
 from ninetoothed._frontend.scope import Scope
@@ -131,10 +132,12 @@ class ExpressionTranslator(abc.ABC):
         """Run Python on compile-time values. Whatever it raises is the user's mistake."""
         try:
             result = function(*arguments, **keywords)
-            if isinstance(result, zip | enumerate | reversed | range):
-                result = tuple(result)
+            if is_lazy := isinstance(result, zip | enumerate | reversed | range):
+                result = tuple(itertools.islice(result, MAX_STEPS + 1))
         except Exception as error:
             raise self.builder.error(f"{type(error).__name__}: {error}") from None
+        if is_lazy and len(result) > MAX_STEPS:
+            raise self.builder.too_long()
         return self.wrap(result)
 
     def wrap(self, value: Any, path: str | None = None) -> Value:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ninetoothed import naming
 from ninetoothed._dtypes import DataType
+from ninetoothed._errors import KernelError
 from ninetoothed._frontend.body import Access, Index, Lanes, Load, Offsets, SourceQuery, Store
 from ninetoothed._frontend.builder import Builder
 from ninetoothed._frontend.kernel import Kernel
@@ -160,6 +162,8 @@ class Parameters:
             subscripts.append(Lanes(len(shape)) if given is None else given)
             if given is None:
                 shape.append(self._lane_count(view, axis))
+        if math.prod(shape) > MAX_BLOCK_SIZE:
+            raise self._too_large(view, math.prod(shape))
         return Access(view.parameter, tuple(subscripts), tuple(shape), view.in_source)
 
     def _lane_count(self, view: View, axis: Axis) -> int:
@@ -168,15 +172,18 @@ class Parameters:
             return round_up_to_power_of_two(int(size.upper))
         name = self._describe(view)
         if size.is_constant:
-            raise self._builder.error(
-                f"the block of `{name}` has a size of {size.value}, and the limit is "
-                f"{MAX_BLOCK_SIZE}: tile it again, and loop over the smaller blocks"
-            )
+            raise self._too_large(view, size.value)
         names = ", ".join(map(self._describe_symbol, names_in_order(axis.size)))
         raise self._builder.error(
             f"the block of `{name}` has a size that is only known at run time (it depends on "
             f"{names}). Tile by an integer or a constexpr Symbol, give the tensor a fixed size, "
             'or, just in time, declare it with `shape_options={"constexpr": True}`'
+        )
+
+    def _too_large(self, view: View, size: int) -> KernelError:
+        return self._builder.error(
+            f"the block of `{self._describe(view)}` has a size of {size}, and the limit is "
+            f"{MAX_BLOCK_SIZE}: tile it again, and loop over the smaller blocks"
         )
 
     def _axes(self, view: View) -> tuple[Axis, ...]:

@@ -24,6 +24,8 @@ class Variable:
     """Whether generated code holds the value under `name`."""
     is_parameter: bool = False
     """Whether assigning to it stores to memory."""
+    is_unread_scalar: bool = False
+    """Whether it is a scalar parameter that nothing reads, so that a result put there is lost."""
 
 
 State = Mapping[str, tuple[Value | None, bool]]

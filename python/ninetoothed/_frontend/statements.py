@@ -41,6 +41,7 @@ class StatementTranslator(ExpressionTranslator):
         """Translate statements, up to the first `return` that is sure to be reached."""
         for position, node in enumerate(statements):
             self.builder.origin = Origin(self.scope.function.file, node.lineno)
+            self.builder.count_step()
             if isinstance(node, ast.Return):
                 return self._return(node)
             if isinstance(node, ast.If) and self.scope.is_inlined and contains_return([node]):
@@ -69,6 +70,7 @@ class StatementTranslator(ExpressionTranslator):
         outer = self.scope.variables
         results = []
         for item in items:
+            self.builder.count_step()
             self.scope.variables = dict(outer)
             self._bind(loop.target, item)
             if all(self._static_key(test) for test in loop.ifs):
@@ -118,6 +120,11 @@ class StatementTranslator(ExpressionTranslator):
         match target:
             case ast.Name(name):
                 variable = self.scope.variables.get(name) or self.declare(name)
+                if variable.is_unread_scalar:
+                    raise self.builder.error(
+                        f"`{name}` is a scalar that is passed by value, so this result would be "
+                        "lost: to write to a 0-dim array, `unsqueeze(0)` it in the arrangement"
+                    )
                 if variable.is_parameter and isinstance(variable.value, View):
                     self._store(variable.value, value)
                 else:

@@ -40,9 +40,12 @@ _Argument = Value | Variable
 
 def translate(kernel: Kernel, binding: Binding) -> Body:
     translator = Translator(kernel, binding)
+    names = (x for x in ast.walk(kernel.application.definition) if isinstance(x, ast.Name))
+    read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
     for position, name in enumerate(kernel.parameters):
         variable = translator.declare(name, translator.parameters.initial_value(position))
         variable.is_parameter = isinstance(variable.value, View)
+        variable.is_unread_scalar = not variable.is_parameter and name not in read
     try:
         translator.run(kernel.application.definition.body)
     except KernelError as error:

@@ -15,6 +15,8 @@ from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order
 if TYPE_CHECKING:
     import numpy
 
+MAX_RANK = 16
+
 _tensors = itertools.count()
 
 
@@ -53,7 +55,7 @@ class Tensor:
                 )
             if ndim < 0:
                 raise ValueError(f"`ndim` cannot be negative, and {ndim} is")
-            shape = (None,) * ndim
+            shape = (None,) * _checked_rank(int(ndim))
         if not isinstance(shape, Iterable):
             raise TypeError(f"a shape must be a tuple, as in `Tensor((3, 4))`, not `{shape}`")
         shape = tuple(shape)
@@ -94,6 +96,8 @@ class Tensor:
     def shape(self, shape: Iterable[Any]) -> None:
         if self.source is not self:
             raise AttributeError("`shape` can only be assigned before the tensor is arranged")
+        shape = tuple(shape)
+        _checked_rank(len(shape))
         self._axes = self._source_axes = tuple(
             Axis(self._size_symbol(position) if size is None else operations.as_size(size))
             for position, size in enumerate(shape)
@@ -249,3 +253,9 @@ class Tensor:
             level._axes = tuple(map(rebuild, level._axes))
             level._definitions = tuple(x.rebuild(rebuild, convert) for x in level._definitions)
         return result
+
+
+def _checked_rank(rank: int) -> int:
+    if rank > MAX_RANK:
+        raise ValueError(f"this tensor has {rank} dimensions, and the limit is {MAX_RANK}")
+    return rank

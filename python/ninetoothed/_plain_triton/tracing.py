@@ -17,7 +17,6 @@ from ninetoothed._layout.tensor import Tensor
 from ninetoothed._plain_triton import values
 from ninetoothed._plain_triton.values import Array, Integer, Scalar, expression_of
 from ninetoothed._specialize.launch import Check, Guard
-from ninetoothed._specialize.specialize import MAX_RANK
 from ninetoothed._specialize.variables import size_of
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, equal
@@ -135,8 +134,6 @@ def _stand_in(name: str, position: int, tensor: object) -> Any:
             f"`{name}` needs `Tensor(dtype=...)`, and {tensor.dtype!r} is not one of "
             f"{', '.join(each.name for each in DATA_TYPES)}"
         )
-    if tensor.ndim > MAX_RANK:
-        raise KernelError(f"`{name}` has {tensor.ndim} dimensions, and the limit is {MAX_RANK}")
     if tensor.ndim == 0:
         return Scalar(name, position, dtype)
     return Array(name, position, dtype, tuple(x if type(x) is int else None for x in tensor.shape))

@@ -61,7 +61,7 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
         yield Assumptions("strided", gaps=1, bits=contiguous.bits)
 
     yield Assumptions("general", any_count=True)
-    if program.sees_source:
+    if program.sees_source or program.sees_long_level:
         yield Assumptions("huge", visible_bits=64, any_count=True)
 
 

@@ -56,6 +56,10 @@ class Program:
             for x in statements
         )
         """Whether the application holds sizes, strides or offsets that may need 64 bits."""
+        self.sees_long_level = any(
+            isinstance(x, SizeQuery) and not _counts_blocks(x.size) for x in statements
+        )
+        """Whether it holds the size of a level that may be about as long as its array."""
 
     def element_type(self, parameter: int) -> DataType:
         data_type = self.dtypes[parameter]
@@ -105,3 +109,8 @@ class Program:
             for split in layout.definitions
             if isinstance(split, Split) and set(split.defined) <= set(layout.source)
         }
+
+
+def _counts_blocks(size: Expression) -> bool:
+    """Whether it takes 2^34 elements in one program's share to bring this size to 2^30."""
+    return size.operation == "floor_divide" and size.operands[1].lower >= 16

@@ -11,6 +11,7 @@ from typing import Any
 from ninetoothed import naming
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._frontend.parameters import MAX_BLOCK_SIZE
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, constant, multiply, variable
 from ninetoothed._symbolic.symbol import Symbol, names_in_order
@@ -26,6 +27,11 @@ def values_of(symbol: Symbol) -> list[int]:
     lower, upper = max(symbol.lower_bound, 1), symbol.upper_bound
     if symbol.power_of_two:
         values = [1 << i for i in range(max(upper, 1).bit_length()) if lower <= 1 << i <= upper]
+    elif upper > MAX_BLOCK_SIZE:
+        raise KernelError(
+            f"a meta symbol may be any integer up to {upper}, and the limit is {MAX_BLOCK_SIZE}: "
+            "lower its `upper_bound`, or use `power_of_two=True`"
+        )
     else:
         values = list(range(lower, upper + 1))
     if not values:

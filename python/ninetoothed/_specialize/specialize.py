@@ -15,8 +15,7 @@ from ninetoothed._specialize.ladder import ladder
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.render import render
-
-MAX_RANK = 16
+from ninetoothed._symbolic.expression import TOO_INTRICATE
 
 
 def specialize_ahead_of_time(
@@ -59,11 +58,6 @@ def settle(
 ) -> Program:
     """`constants` holds the constexpr scalars, and `values` the compile-time symbols."""
     with _blamed_on(kernel):
-        for name, layout in zip(kernel.parameters, kernel.layouts, strict=True):
-            if len(layout.source) > MAX_RANK:
-                raise KernelError(
-                    f"`{name}` has {len(layout.source)} dimensions, and the limit is {MAX_RANK}"
-                )
         return Program(kernel, dtypes, constants, values)
 
 
@@ -125,3 +119,5 @@ def _blamed_on(kernel: Kernel) -> Iterator[None]:
         yield
     except KernelError as error:
         raise KernelError(error.message, error.origin or kernel.application.origin) from None
+    except RecursionError:
+        raise KernelError(TOO_INTRICATE, kernel.application.origin) from None

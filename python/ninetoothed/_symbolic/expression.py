@@ -12,6 +12,16 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
+from ninetoothed._errors import KernelError
+
+MAX_NODES = 100_000
+"""Each slice of a slice repeats the size before it, so that a chain grows exponentially."""
+
+TOO_INTRICATE = (
+    f"the arrangement's indices are nested too deeply, or pass the limit of {MAX_NODES:,} terms: "
+    "merge its repeated slices and paddings"
+)
+
 Operation = Literal[
     "constant",
     "variable",
@@ -36,6 +46,7 @@ class Expression:
     """The integer of a constant, or the key of a variable."""
     lower: float = field(default=-math.inf, kw_only=True)
     upper: float = field(default=math.inf, kw_only=True)
+    nodes: int = field(default=1, kw_only=True)
 
     @cached_property
     def text(self) -> str:
@@ -249,7 +260,10 @@ def _node(
 ) -> Expression:
     if lower == upper:
         return constant(int(lower))
-    return Expression(operation, tuple(operands), value, lower=lower, upper=upper)
+    operands = tuple(operands)
+    if (nodes := 1 + sum(operand.nodes for operand in operands)) > MAX_NODES:
+        raise KernelError(TOO_INTRICATE)
+    return Expression(operation, operands, value, lower=lower, upper=upper, nodes=nodes)
 
 
 def _bounds(expression: Expression) -> tuple[float, float]:
