@@ -1,4 +1,4 @@
-"""The binary operators on the CPU, beside torch and NumPy."""
+"""The binary operators on the CPU and the GPU, beside torch and NumPy."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import binary_gpu
 import numpy as np
 import torch
+from binary_gpu import TORCH_NAMES
 from harness import Report, Target, compare
 
 from ninetoothed import _native, binary
@@ -23,13 +25,6 @@ from ninetoothed._dtypes import find_data_type
 SIDE = 4096
 PACKAGE = Path(_native.__file__).parent
 RUNTIME = next((PACKAGE / "lib").glob("libninetoothed.so.*"))
-TORCH_NAMES = {
-    "floor_div": "floor_divide",
-    "mod": "remainder",
-    "max": "maximum",
-    "and_": "bitwise_and",
-    "shl": "bitwise_left_shift",
-}
 
 Case = tuple[str, torch.Tensor, torch.Tensor]
 
@@ -229,7 +224,8 @@ def main() -> None:
     most = torch.get_num_threads()
     doublings = sorted({most, *(1 << power for power in range(most.bit_length()))})
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parts = PARTS | binary_gpu.PARTS if torch.cuda.is_available() else PARTS
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--threads", nargs="+", type=int, default=doublings)
     arguments = parser.parse_args()
 
@@ -238,7 +234,7 @@ def main() -> None:
     print(f"{level().decode()}, torch {torch.__version__}, NumPy {np.__version__}\n")
     torch.manual_seed(0)
     for part in arguments.parts:
-        for report in PARTS[part](arguments.threads):
+        for report in parts[part](arguments.threads):
             report.show()
 
 

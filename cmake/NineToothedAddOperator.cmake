@@ -8,7 +8,7 @@ cmake_policy(VERSION 3.24...4.5)
 
 function(ninetoothed_add_operator target)
     set(caller "ninetoothed_add_operator(${target})")
-    set(flags STATIC UNCHECKED_SHAPES)
+    set(flags BROADCAST STATIC UNCHECKED_SHAPES)
     set(single
         SOURCE
         MODULE

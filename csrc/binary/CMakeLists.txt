@@ -30,3 +30,5 @@ set_source_files_properties(
     TARGET_DIRECTORY ninetoothed_objects
     PROPERTIES COMPILE_OPTIONS "${options}"
 )
+
+add_subdirectory(cuda)

@@ -1,6 +1,7 @@
 // Running a plan. An input that overlaps the output is copied first, on any device.
 #include "binary/plan.hpp"
 #include "core/error.hpp"
+#include "core/input_copy.hpp"
 
 #include <algorithm>
 #include <cinttypes>
@@ -8,60 +9,32 @@
 namespace ninetoothed::binary {
 namespace {
 
-// A private, dense copy of an input, in the order of the walk. Stretched axes stay stretched.
-class InputCopy {
-public:
-    InputCopy(Plan &plan, NineToothedStream stream) : plan_(plan), stream_(stream) {}
-    InputCopy(const InputCopy &) = delete;
-    InputCopy &operator=(const InputCopy &) = delete;
-
-    ~InputCopy() {
-        if (memory_ != nullptr) {
-            plan_.device->release(plan_, memory_, stream_);
-        }
-    }
-
-    // Makes the copy, and turns the plan and `data` to it.
-    NineToothedResult replace(int input, const char *&data) noexcept {
-        Plan copy = plan_;
-        copy.element_count = 1;
-        for (int axis = plan_.walk.ndim - 1; axis >= 0; --axis) {
-            int64_t &stride = plan_.walk.strides[input][axis];
-            copy.walk.strides[a_operand][axis] = copy.walk.strides[b_operand][axis] = stride;
-            copy.walk.strides[c_operand][axis] = copy.element_count;
-            if (stride == 0) {
-                copy.walk.shape[axis] = 1;
-            } else {
-                stride = copy.element_count;
-                copy.element_count *= copy.walk.shape[axis];
-            }
-        }
-
-        // `x | x` keeps every bit, so a device needs no code of its own for copying.
-        const int size = plan_.element_size(input);
-        std::fill_n(copy.dtypes, operand_count, NINETOOTHED_UINT8 + __builtin_ctz(size));
-        copy.custom = nullptr;
-        NINETOOTHED_TRY(choose_operator(copy, NINETOOTHED_OP_OR));
-        NINETOOTHED_TRY(plan_.device->allocate(plan_, copy.element_count * size, stream_, memory_));
-        const Pointers pointers = {static_cast<char *>(memory_), data, data};
-        data = pointers.c;
-        return plan_.device->run(copy, pointers, stream_);
-    }
-
-private:
-    Plan &plan_;
-    NineToothedStream stream_;
-    void *memory_ = nullptr;
-};
-
 [[gnu::noinline]] NineToothedResult run_on_copies(Plan plan, Pointers pointers, bool copy_a,
                                                   bool copy_b, NineToothedStream stream) noexcept {
-    InputCopy a_copy(plan, stream), b_copy(plan, stream);
+    const int device_type = plan.device == &cpu_device ? NINETOOTHED_CPU : NINETOOTHED_CUDA;
+    const core::Queue queue{stream, plan.device_index};
+    core::InputCopy a_copy(device_type, queue), b_copy(device_type, queue);
+    const auto replace = [&](core::InputCopy &copy, int input, const char *&data) {
+        const int ndim = plan.walk.ndim, size = plan.element_size(input);
+        int64_t *const strides = plan.walk.strides[input];
+        NINETOOTHED_TRY(copy.allocate(ndim, plan.walk.shape, strides, size));
+        // `x | x` keeps every bit, so a device needs no code of its own for copying.
+        const int dtype = NINETOOTHED_UINT8 + __builtin_ctz(size);
+        const NineToothedArray to = {copy.data(),  device_type,      dtype, ndim, copy.shape,
+                                     copy.strides, plan.device_index};
+        NineToothedArray from = to;
+        from.data = const_cast<char *>(data);
+        from.strides = strides;
+        NINETOOTHED_TRY(ninetoothed_binary(NINETOOTHED_OP_OR, &to, &from, &from, stream));
+        data = copy.data();
+        std::copy_n(copy.strides, ndim, strides);
+        return NineToothedResult{NINETOOTHED_SUCCESS};
+    };
     if (copy_a) {
-        NINETOOTHED_TRY(a_copy.replace(a_operand, pointers.a));
+        NINETOOTHED_TRY(replace(a_copy, a_operand, pointers.a));
     }
     if (copy_b) {
-        NINETOOTHED_TRY(b_copy.replace(b_operand, pointers.b));
+        NINETOOTHED_TRY(replace(b_copy, b_operand, pointers.b));
     }
     NINETOOTHED_TRY(plan.device->prepare(plan));
     return plan.device->run(plan, pointers, stream);

@@ -4,19 +4,6 @@
 #include "core/error.hpp"
 
 namespace ninetoothed::binary {
-namespace {
-
-NineToothedResult find_device(const NineToothedArray &array, const Device *&device) noexcept {
-    if (array.device == NINETOOTHED_CPU) {
-        device = &cpu_device;
-        return NINETOOTHED_SUCCESS;
-    }
-    return core::fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED,
-                      "the arrays are on cuda:%d, but the binary operators run only on the CPU",
-                      array.device_index);
-}
-
-} // namespace
 
 NineToothedResult broadcast(Plan &plan, const Arrays &arrays) noexcept {
     core::ArrayLayout layouts[operand_count];
@@ -36,11 +23,12 @@ NineToothedResult broadcast(Plan &plan, const Arrays &arrays) noexcept {
                                                 plan.walk.strides[input]));
     }
     NINETOOTHED_TRY(core::check_output("c", c, layouts[c_operand]));
-    NINETOOTHED_TRY(find_device(c, plan.device));
 
+    plan.device = c.device == NINETOOTHED_CPU ? &cpu_device : &cuda_device;
     plan.device_index = c.device_index;
     plan.element_count = layouts[c_operand].element_count;
     plan.custom = nullptr;
+    plan.number = {c_operand, 0};
     plan.walk.operand_count = operand_count;
     plan.walk.ndim = c.ndim;
     for (int axis = 0; axis < c.ndim; ++axis) {

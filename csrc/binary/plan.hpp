@@ -31,13 +31,9 @@ struct Device {
     // Each input is either apart from the output, or is the very same elements.
     NineToothedResult (*run)(const Plan &plan, const Pointers &pointers,
                              NineToothedStream stream) noexcept;
-    // Memory for a copy of an input that overlaps the output, in the order of the stream.
-    NineToothedResult (*allocate)(const Plan &plan, int64_t bytes, NineToothedStream stream,
-                                  void *&memory) noexcept;
-    void (*release)(const Plan &plan, void *memory, NineToothedStream stream) noexcept;
 };
 
-extern const Device cpu_device;
+extern const Device cpu_device, cuda_device;
 
 // A plan owns nothing, so it may live on the stack and be copied.
 struct Plan {
@@ -56,6 +52,13 @@ struct Plan {
     const detail::CustomOperator *custom;
     NineToothedBinaryOp op;
     int work_type;
+
+    // On the GPU one input may be a number in the work type, which the launch carries. Its walk
+    // then repeats the other input's. `operand` is `c_operand` if there is none.
+    struct {
+        int operand;
+        uint64_t bits;
+    } number;
 
     int element_size(int operand) const { return core::data_type_size(dtypes[operand]); }
 

@@ -5,9 +5,11 @@ target_sources(
     ninetoothed_objects
     PRIVATE
         arguments.cpp
+        broadcast.cpp
         call.cpp
         call_messages.cpp
         entry_points.cpp
+        input_copy.cpp
         json.cpp
         operator.cpp
         points.cpp
@@ -15,4 +17,5 @@ target_sources(
         program_compiler.cpp
         record.cpp
         scalar.cpp
+        walk.cpp
 )

@@ -35,7 +35,7 @@ NineToothedResult Call::run(RunArguments arguments) {
     }
     const int device_type = placed ? placed->device : int{NINETOOTHED_CPU};
     queue_.index = device_type == NINETOOTHED_CPU ? 0 : placed->device_index;
-    return dispatch(device_type, true);
+    return specialization_.broadcasts ? broadcast(device_type) : dispatch(device_type, true);
 }
 
 NineToothedResult Call::launch(LaunchArguments arguments) {
@@ -45,7 +45,8 @@ NineToothedResult Call::launch(LaunchArguments arguments) {
                             ? bind_array(slot, arguments.array(slot, parameter))
                             : arguments.scalar(op_.record, slot, parameter, *input(slot)));
     }
-    return dispatch(arguments.device_type, false);
+    const int device_type = arguments.device_type;
+    return specialization_.broadcasts ? broadcast(device_type) : dispatch(device_type, false);
 }
 
 inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &array) noexcept {
@@ -65,6 +66,9 @@ inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &a
     int64_t *const values = input(slot);
     const int rank = array.ndim;
     values[0] = address;
+    if (specialization_.broadcasts) {
+        values[ArrayRegisters::rank] = rank;
+    }
     for (int axis = 0; axis < rank; ++axis) {
         values[1 + axis] = array.shape[axis];
         values[1 + rank + axis] = layout.strides[axis];
@@ -137,7 +141,8 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
     const auto is_one_launch = [&](Register axis) {
         return value_of(axis) > 0 && value_of(axis) <= max_programs;
     };
-    if (choice.arguments.size() > RecentCall::max_arguments ||
+    // A walk depends on how the arrays overlap, which no key holds.
+    if (specialization_.broadcasts || choice.arguments.size() > RecentCall::max_arguments ||
         !std::all_of(choice.grid, choice.grid + grid_rank, is_one_launch)) {
         return;
     }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "core/arguments.hpp"
+#include "core/input_copy.hpp"
 #include "core/operator.hpp"
 #include "core/recent_calls.hpp"
+#include "core/walk.hpp"
 
 namespace ninetoothed::core {
 
@@ -23,6 +25,10 @@ public:
     NineToothedResult run(RunArguments arguments);
     NineToothedResult launch(LaunchArguments arguments);
 
+    // For a caller with a plan of its own, who has dealt with overlap: the scalars, then the walk.
+    void set_scalar(int slot, int64_t bits) noexcept { *input(slot) = bits; }
+    NineToothedResult run_planned(int device_type, int device_index, Walk &walk);
+
 private:
     const char *name_of(size_t slot) const noexcept { return op_.record.slots[slot].name.c_str(); }
     int64_t *input(size_t slot) const noexcept { return registers_ + program_.inputs[slot]; }
@@ -32,6 +38,14 @@ private:
     void remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,
                   int given_index) const noexcept;
     NineToothedResult launch_parts(const Program::Choice &choice, const Kernel &kernel);
+
+    // In broadcast.cpp and walk.cpp.
+    NineToothedResult broadcast(int device_type);
+    NineToothedResult run_apart(int device_type, Walk &walk, int output_count, int next);
+    NineToothedResult replace_input(int device_type, Walk &walk, int output_count, int index,
+                                    InputCopy &copy);
+    NineToothedResult run_in_parts(int device_type, Walk &walk);
+    void bind_walk(const Walk &walk) noexcept;
 
     // In call_messages.cpp.
     [[gnu::cold]] NineToothedResult refuse_check(int stopped) const;

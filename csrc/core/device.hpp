@@ -75,6 +75,11 @@ public:
     virtual NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,
                                      const Queue &queue) const = 0;
 
+    // Memory for an entered queue, had and given back in the order of its stream.
+    virtual NineToothedResult allocate(const Queue &queue, int64_t bytes,
+                                       void *&memory) const noexcept = 0;
+    virtual void release(const Queue &queue, void *memory) const noexcept = 0;
+
     // Whether an element must lie at a multiple of its size.
     virtual bool needs_aligned_elements() const noexcept = 0;
 

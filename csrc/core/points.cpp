@@ -100,7 +100,10 @@ std::vector<const Point *> all_points(const Record &record) {
 
 } // namespace
 
-PointIndex::PointIndex(const Record &record) : record_(record) {
+PointIndex::PointIndex(const Record &record)
+    : record_(record),
+      any_rank_(std::all_of(record.specializations.begin(), record.specializations.end(),
+                            [](const Specialization &each) { return each.broadcasts; })) {
     for (size_t slot = 0; slot < record.slots.size(); ++slot) {
         if (record.slots[slot].type == Slot::Type::array) {
             arrays_.push_back(static_cast<int>(slot));
@@ -118,7 +121,8 @@ PointIndex::PointIndex(const Record &record) : record_(record) {
         }
         for (const int slot : arrays_) {
             const Parameter &array = record.specializations[point.specialization].parameters[slot];
-            hash = mix(mix(hash, array.dtype), static_cast<int>(array.shape.size()));
+            hash =
+                mix(mix(hash, array.dtype), any_rank_ ? 0 : static_cast<int>(array.shape.size()));
         }
         by_arguments_.emplace_back(hash, &point);
         by_keys_.emplace_back(hash_keys(point.keys.data(), point.keys.size()), &point);
@@ -147,11 +151,32 @@ NineToothedResult PointIndex::find(const void *const *arguments, const int *open
         if (!array) {
             return refuse(arguments, open_keys);
         }
-        hash = mix(mix(hash, array->dtype), array->ndim);
+        hash = mix(mix(hash, array->dtype), any_rank_ ? 0 : array->ndim);
     }
-    point = look_up(by_arguments_, hash,
-                    [&](const Point &each) { return suits(each, arguments, open_keys); });
+    point = any_rank_ ? find_by_output_rank(hash, arguments, open_keys)
+                      : look_up(by_arguments_, hash, [&](const Point &each) {
+                            return suits(each, arguments, open_keys);
+                        });
     return point ? NINETOOTHED_SUCCESS : refuse(arguments, open_keys);
+}
+
+// The points with these dtypes and keys nearly always hold the same kernel. In case `premake` made
+// them differ, the one that was declared with the outputs' rank comes first.
+const Point *PointIndex::find_by_output_rank(uint64_t hash, const void *const *arguments,
+                                             const int *open_keys) const {
+    const Point *first = nullptr;
+    const Point *best = look_up(by_arguments_, hash, [&](const Point &point) {
+        if (!suits(point, arguments, open_keys)) {
+            return false;
+        }
+        first = first ? first : &point;
+        return std::all_of(arrays_.begin(), arrays_.end(), [&](int slot) {
+            const Parameter &array = record_.specializations[point.specialization].parameters[slot];
+            const int rank = static_cast<const NineToothedArray *>(arguments[slot])->ndim;
+            return !array.written || array.shape.size() == size_t(rank);
+        });
+    });
+    return best ? best : first;
 }
 
 bool PointIndex::suits(const Point &point, const void *const *arguments,
@@ -161,8 +186,8 @@ bool PointIndex::suits(const Point &point, const void *const *arguments,
     for (const int slot : arrays_) {
         const auto &array = *static_cast<const NineToothedArray *>(arguments[slot]);
         const Parameter &parameter = parameters[slot];
-        if (parameter.dtype != array.dtype || parameter.shape.size() != size_t(array.ndim) ||
-            !has_fixed_sizes(parameter, array)) {
+        const bool has_rank = any_rank_ || parameter.shape.size() == size_t(array.ndim);
+        if (parameter.dtype != array.dtype || !has_rank || !has_fixed_sizes(parameter, array)) {
             return false;
         }
     }
@@ -206,6 +231,9 @@ bool PointIndex::suits(const Point &point, const void *const *arguments,
 
     std::vector<const Point *> points = all_points(record_);
     for (const auto &step : steps) {
+        if (any_rank_ && step.result == NINETOOTHED_BAD_TENSOR_SHAPE) {
+            continue;
+        }
         const auto parameter = [&](const Point &point, int slot) -> const Parameter & {
             return record_.specializations[point.specialization].parameters[slot];
         };

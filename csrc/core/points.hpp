@@ -28,9 +28,13 @@ private:
     using Table = std::vector<std::pair<uint64_t, const Point *>>;
 
     bool suits(const Point &point, const void *const *arguments, const int *open_keys) const;
+    const Point *find_by_output_rank(uint64_t hash, const void *const *arguments,
+                                     const int *open_keys) const;
     NineToothedResult refuse(const void *const *arguments, const int *open_keys) const;
 
     const Record &record_;
+    // Whether every point broadcasts, and so takes any ranks.
+    const bool any_rank_;
     // The slots that hold an array, and the grid parameters that are open.
     std::vector<int> arrays_, open_;
     Table by_arguments_, by_keys_;

@@ -86,6 +86,8 @@ public:
     // For each parameter: its address or its bits, then its sizes, then its strides.
     std::vector<Register> inputs;
     Register first_program;
+    // Where the `WalkRegisters` lie, if the specialization broadcasts.
+    Register walk = 0;
     Values programs;
     Section checks;
     // For each check, the values in its message.

@@ -1,5 +1,6 @@
 #include "core/json.hpp"
 #include "core/program.hpp"
+#include "core/walk.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -16,7 +17,13 @@ public:
 
     void compile() {
         for (const Parameter &parameter : specialization_.parameters) {
-            program_.inputs.push_back(allocate(1 + 2 * parameter.shape.size()));
+            const bool any_rank =
+                specialization_.broadcasts && parameter.kind == Parameter::Kind::array;
+            program_.inputs.push_back(
+                allocate(any_rank ? ArrayRegisters::count : 1 + 2 * parameter.shape.size()));
+        }
+        if (specialization_.broadcasts) {
+            program_.walk = allocate(WalkRegisters::count);
         }
         program_.first_program = reserve({0});
         unused_ = constant(0);
@@ -140,7 +147,31 @@ private:
             return collapsed(node.first) + 2 * node.second + (is_size ? 1 : 2);
         }
         default:
-            return arithmetic(node, depth);
+            return node.operation < Operation::add ? walked(node) : arithmetic(node, depth);
+        }
+    }
+
+    Register walked(const Node &node) const {
+        const bool of_array = node.operation == Operation::walk_stride;
+        if (!specialization_.broadcasts ||
+            (of_array && specialization_.parameters[node.first].kind != Parameter::Kind::array)) {
+            throw Malformed("an expression names a walk that there is not");
+        }
+        switch (node.operation) {
+        case Operation::walk_rank:
+            return program_.walk + WalkRegisters::rank;
+        case Operation::walk_count:
+            return program_.walk + WalkRegisters::element_count;
+        case Operation::walk_copies:
+            return program_.walk + WalkRegisters::copied_bytes;
+        case Operation::walk_size:
+            return program_.walk + WalkRegisters::sizes + node.first;
+        case Operation::walk_multiplier:
+            return program_.walk + WalkRegisters::multipliers + node.first;
+        case Operation::walk_shift:
+            return program_.walk + WalkRegisters::shifts + node.first;
+        default:
+            return program_.inputs[node.first] + ArrayRegisters::walk_strides + node.second;
         }
     }
 

@@ -58,18 +58,29 @@ GridParameter read_grid_parameter(const Json &json) {
 Node read_node(const Json &json, const Record &record) {
     using Operation = Node::Operation;
     const auto operation = read_word<Operation>(
-        json.item(0), {"constant", "first_program", "address", "scalar", "size", "stride",
-                       "group_rank", "group_size", "group_stride", "add", "multiply",
-                       "floor_divide", "modulo", "minimum", "maximum", "less", "equal"});
+        json.item(0), {"constant",     "first_program",   "address",      "scalar",
+                       "size",         "stride",          "group_rank",   "group_size",
+                       "group_stride", "walk_rank",       "walk_count",   "walk_copies",
+                       "walk_size",    "walk_multiplier", "walk_shift",   "walk_stride",
+                       "add",          "multiply",        "floor_divide", "modulo",
+                       "minimum",      "maximum",         "less",         "equal"});
     const auto position = [&](int index, size_t size) { return json.item(index).position(size); };
     switch (operation) {
     case Operation::constant:
         return {operation, json.item(1).integer(), 0};
     case Operation::first_program:
+    case Operation::walk_rank:
+    case Operation::walk_count:
+    case Operation::walk_copies:
         return {operation, 0, 0};
     case Operation::address:
     case Operation::scalar:
         return {operation, position(1, record.slots.size()), 0};
+    case Operation::walk_size:
+    case Operation::walk_multiplier:
+    case Operation::walk_shift:
+        return {operation, position(1, max_ndim), 0};
+    case Operation::walk_stride:
     case Operation::size:
     case Operation::stride:
         return {operation, position(1, record.slots.size()), position(2, max_ndim)};
@@ -90,7 +101,7 @@ Parameter read_parameter(const Json &json) {
                       [](const Json &size) {
                           return size.is_null() ? Parameter::any_size : size.integer(0);
                       }),
-            json["read"].boolean() || json["written"].boolean()};
+            json["read"].boolean() || json["written"].boolean(), json["written"].boolean()};
 }
 
 bool suits(const Slot &slot, const Parameter &parameter) {
@@ -158,11 +169,13 @@ TunedEntry read_tuned_entry(const Json &json, const std::vector<Parameter> &para
 }
 
 Specialization read_specialization(const Json &json, const Record &record) {
+    const auto broadcasts = json.find("broadcasts");
     Specialization specialization{
         read_each(json["parameters"], read_parameter),
         read_positions(json["checks"], record.checks.size()),
         json["programs"].position(record.nodes.size()),
-        read_each(json["variants"], [&](const Json &item) { return read_variant(item, record); })};
+        read_each(json["variants"], [&](const Json &item) { return read_variant(item, record); }),
+        broadcasts && broadcasts->boolean()};
     bool suited = specialization.parameters.size() == record.slots.size();
     for (size_t index = 0; suited && index < record.slots.size(); ++index) {
         suited = suits(record.slots[index], specialization.parameters[index]);

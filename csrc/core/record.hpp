@@ -33,15 +33,22 @@ struct GridParameter {
 // An expression. Its operands come before it in the table.
 struct Node {
     enum class Operation {
-        constant,      // value
-        first_program, //
-        address,       // parameter
-        scalar,        // parameter
-        size,          // parameter, dimension
-        stride,        // parameter, dimension
-        group_rank,    // group
-        group_size,    // group, position
-        group_stride,  // group, position
+        constant,        // value
+        first_program,   //
+        address,         // parameter
+        scalar,          // parameter
+        size,            // parameter, dimension
+        stride,          // parameter, dimension
+        group_rank,      // group
+        group_size,      // group, position
+        group_stride,    // group, position
+        walk_rank,       //
+        walk_count,      //
+        walk_copies,     //
+        walk_size,       // position
+        walk_multiplier, // position
+        walk_shift,      // position
+        walk_stride,     // parameter, position
         // The rest have two nodes.
         add,
         multiply,
@@ -87,6 +94,7 @@ struct Parameter {
     std::vector<int64_t> shape;
     // Read or written, rather than only measured.
     bool touched;
+    bool written;
 };
 
 struct Variant {
@@ -112,6 +120,8 @@ struct Specialization {
     std::vector<int> checks;
     int programs;
     std::vector<Variant> variants;
+    // Whether its kernels run on the planner's walk, and so take arrays of any rank.
+    bool broadcasts;
     std::vector<TunedEntry> tuned = {};
 };
 

@@ -84,6 +84,14 @@ public:
                     level_name(level()));
     }
 
+    NineToothedResult allocate(const core::Queue &, int64_t bytes,
+                               void *&memory) const noexcept override {
+        memory = std::malloc(bytes);
+        return memory ? NINETOOTHED_SUCCESS : NINETOOTHED_INSUFFICIENT_WORKSPACE;
+    }
+
+    void release(const core::Queue &, void *memory) const noexcept override { std::free(memory); }
+
     bool needs_aligned_elements() const noexcept override { return false; }
 };
 

@@ -230,6 +230,17 @@ public:
                     built.empty() ? "no GPU" : built.c_str(), gpu.architecture);
     }
 
+    // Neither call waits for the GPU, and a graph can capture both.
+    NineToothedResult allocate(const Queue &queue, int64_t bytes,
+                               void *&memory) const noexcept override {
+        const Driver &driver = Driver::opened();
+        return driver.check(driver.MemAllocAsync(&memory, bytes, queue.stream), "allocate memory");
+    }
+
+    void release(const Queue &queue, void *memory) const noexcept override {
+        Driver::opened().MemFreeAsync(memory, queue.stream);
+    }
+
     bool needs_aligned_elements() const noexcept override { return true; }
 };
 

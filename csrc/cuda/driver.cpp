@@ -89,6 +89,8 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(CtxPopCurrent_v2);
     FIND(StreamGetCtx);
     FIND(ThreadExchangeStreamCaptureMode);
+    FIND(MemAllocAsync);
+    FIND(MemFreeAsync);
     FIND(LibraryLoadData);
     FIND(LibraryUnload);
     FIND(LibraryGetKernel);

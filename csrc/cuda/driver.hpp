@@ -38,6 +38,8 @@ struct Driver {
     Status (*CtxPopCurrent_v2)(Context *context);
     Status (*StreamGetCtx)(NineToothedStream stream, Context *context);
     Status (*ThreadExchangeStreamCaptureMode)(int *mode);
+    Status (*MemAllocAsync)(void **memory, uint64_t bytes, NineToothedStream stream);
+    Status (*MemFreeAsync)(void *memory, NineToothedStream stream);
     Status (*LibraryLoadData)(Library *library, const void *image, void *jit_options,
                               void **jit_values, unsigned jit_count, void *options, void **values,
                               unsigned count);

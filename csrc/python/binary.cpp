@@ -184,8 +184,9 @@ bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noe
     }
     PyThreadState *state =
         c.element_count() >= elements_without_gil ? PyEval_SaveThread() : nullptr;
-    const NineToothedResult result =
-        ninetoothed_binary(op, &c.array, &a.array(), &b.array(), stream);
+    const bool carries_number = c.array.device != NINETOOTHED_CPU && !(a.is_array && b.is_array);
+    const auto run = carries_number ? ninetoothed_internal_binary_with_number : ninetoothed_binary;
+    const NineToothedResult result = run(op, &c.array, &a.array(), &b.array(), stream);
     if (state != nullptr) {
         PyEval_RestoreThread(state);
     }

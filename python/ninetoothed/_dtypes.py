@@ -48,6 +48,11 @@ _BY_SPELLING = {
 } | {"float8_e4m3": DATA_TYPES[14]}
 
 
+def unsigned(size: int) -> DataType:
+    """The unsigned integer of so many bytes."""
+    return _BY_SPELLING[f"uint{8 * size}"]
+
+
 def find_data_type(value: object) -> DataType | None:
     """Recognise a dtype of ours, NumPy, torch or Triton, or its name in any case."""
     if isinstance(value, DataType):

@@ -9,10 +9,6 @@ from support.binary_runtime import Runtime
 LEVELS = ["baseline", "avx2", "avx512"]
 
 
-# The binary operators run only on the CPU. Without this, the tests here run on every device.
-device = pytest.fixture(name="device")(lambda: "cpu")
-
-
 @pytest.fixture(scope="session", params=LEVELS)
 def level_library(request, tmp_path_factory):
     """A copy of the runtime for each level, since a loaded one keeps the level that it chose."""

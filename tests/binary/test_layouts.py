@@ -83,7 +83,7 @@ def check(runtime, generator, op, placed):
     a_values, b_values = np.array(a_values), np.array(b_values)
     context = f"{c}, {a}, {b}"
     reference.assert_result(
-        op, c.view(after), c.dtype, a_values, a.dtype, b_values, b.dtype, context
+        op, c.view(after), c.dtype, a_values, a.dtype, b_values, b.dtype, context, runtime.ulps
     )
     c.view(after)[...] = c.view(memory)
     assert np.array_equal(after, memory), context

@@ -141,7 +141,8 @@ def assert_same(actual, wanted, dtype, context="", ulps=0):
 
 
 @quietly
-def assert_result(op, actual, c_dtype, a, a_dtype, b, b_dtype, context=""):
+def assert_result(op, actual, c_dtype, a, a_dtype, b, b_dtype, context="", ulps=1):
+    """`ulps` is for a float64 power or angle. A narrower one is always held to 1."""
     wanted = np.broadcast_to(expected(op, c_dtype, a, a_dtype, b, b_dtype), actual.shape)
     context = f"{c_dtype} = {op}({a_dtype}, {b_dtype}) {context}"
     common = promote(a_dtype, b_dtype)
@@ -150,7 +151,7 @@ def assert_result(op, actual, c_dtype, a, a_dtype, b, b_dtype, context=""):
             # The last places that may differ are those of the type that the work was done in.
             assert_same(actual.astype("float32").astype("float64"), actual, c_dtype, context)
             actual, wanted, c_dtype = actual.astype("float32"), wanted.astype("float32"), "float32"
-        assert_same(actual, wanted, c_dtype, context, ulps=1)
+        assert_same(actual, wanted, c_dtype, context, ulps if c_dtype == "float64" else 1)
     else:
         assert_same(actual, wanted, c_dtype, context)
 

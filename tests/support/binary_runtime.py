@@ -43,6 +43,8 @@ class RefusalError(Exception):
 class Runtime:
     def __init__(self, path, device):
         self.device = device
+        # The operators promise 2 ulp for powers and angles. In float64 the GPU needs them both.
+        self.ulps = 1 if device == "cpu" else 2
         self.library = ctypes.CDLL(str(path))
         for name in ("last_error", "result_name", "cpu_level"):
             getattr(self.library, f"ninetoothed_{name}").restype = ctypes.c_char_p

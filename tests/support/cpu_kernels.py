@@ -19,7 +19,7 @@ _POINTER = ctypes.c_void_p
 _GUARD = 256
 
 
-class _Record(ctypes.Structure):
+class KernelRecord(ctypes.Structure):
     _fields_ = (
         ("run", ctypes.CFUNCTYPE(None, _POINTER, _POINTER, *[ctypes.c_int64] * 2, _POINTER)),
         ("scratch_size", ctypes.c_uint64),
@@ -36,7 +36,7 @@ class CpuKernel:
         with tempfile.NamedTemporaryFile(suffix=".so") as file:
             file.write(code)
             file.flush()
-            self.record = _Record.in_dll(ctypes.CDLL(file.name), "entry")
+            self.record = KernelRecord.in_dll(ctypes.CDLL(file.name), "entry")
 
     def __call__(self, *arguments, grid=(1,), programs=None):
         slots = np.zeros(len(arguments), np.uint64)

@@ -1,9 +1,6 @@
 #include "binary/cpu/float_mode.hpp"
 #include "binary/cpu/schedule.hpp"
-#include "core/error.hpp"
 
-#include <cinttypes>
-#include <cstdlib>
 #include <utility>
 
 namespace ninetoothed::binary {
@@ -30,23 +27,8 @@ NineToothedResult run(const Plan &plan, const Pointers &operands, NineToothedStr
     return NINETOOTHED_SUCCESS;
 }
 
-NineToothedResult allocate(const Plan &, int64_t bytes, NineToothedStream, void *&memory) noexcept {
-    memory = std::malloc(bytes);
-    if (memory == nullptr) {
-        return core::fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
-                          "an input overlaps the output, and the %" PRId64
-                          " bytes for a copy of it could not be allocated",
-                          bytes);
-    }
-    return NINETOOTHED_SUCCESS;
-}
-
-void release(const Plan &, void *memory, NineToothedStream) noexcept {
-    std::free(memory);
-}
-
 } // namespace
 
-const Device cpu_device = {prepare, run, allocate, release};
+const Device cpu_device = {prepare, run};
 
 } // namespace ninetoothed::binary

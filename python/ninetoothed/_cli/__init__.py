@@ -27,6 +27,7 @@ _COMMANDS = {
     "_compile": None,
     "_module": None,
     "_test": None,
+    "_binary-kernels": None,
 }
 
 

@@ -35,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--kernel")
     parser.add_argument("--grid")
     parser.add_argument("--dtype-keys", default="ninetoothed")
+    parser.add_argument("--broadcast", action="store_true")
     parser.add_argument("--unchecked-shapes", action="store_true")
     for option in ("--backends", "--cuda-architectures", "--compiler"):
         parser.add_argument(option, action="append", default=[])
@@ -69,7 +70,9 @@ def run(arguments: Namespace) -> None:
         )
         tuning_options.warn(name, tuning)
     else:
-        operator = sweep(name, premake, grid, devices, arguments.unchecked_shapes)
+        operator = sweep(
+            name, premake, grid, devices, arguments.unchecked_shapes, arguments.broadcast
+        )
         tuning = Findings()
     inputs.sources |= {str(file): digest for file, digest in tuning.files.items()}
 

@@ -21,6 +21,8 @@ from ninetoothed._symbolic.expression import Expression, constant
 Record = dict[str, Any]
 
 FORMAT = 1
+RUNTIME_OPERATOR = "ninetoothed_binary_gpu"
+"""The runtime's own operator, which is private to every file that the runtime is linked into."""
 _FORMAT_KEY = "ninetoothed_launch_record"
 _EMBEDDED_RECORD = re.compile(rb'\{"%s":\d+,"[ -~]*\}(?=\0)' % _FORMAT_KEY.encode())
 _INT64 = range(-(2**63), 2**63)
@@ -76,6 +78,7 @@ def find_records(binary: bytes) -> list[Record]:
                 f"{record[_FORMAT_KEY]}, and this one reads format {FORMAT}. "
                 "Upgrade ninetoothed-cmake."
             )
+    records = [record for record in records if record["name"] != RUNTIME_OPERATOR]
     return sorted(records, key=lambda record: record["name"])
 
 
@@ -110,6 +113,7 @@ class _Tables:
                 if not (check.compares_shapes and self._unchecked_shapes)
             ],
             "programs": programs,
+            **({"broadcasts": True} if specialization.broadcasts else {}),
             "variants": [
                 {
                     "name": variant.name,
@@ -198,6 +202,16 @@ class _Tables:
                 return ["group_stride", self._group(group), position]
             case launch.FirstProgram():
                 return ["first_program"]
+            case launch.WalkRank():
+                return ["walk_rank"]
+            case launch.WalkCount():
+                return ["walk_count"]
+            case launch.WalkCopies():
+                return ["walk_copies"]
+            case launch.WalkAxis(quantity, position):
+                return [f"walk_{quantity}", position]
+            case launch.WalkStride(parameter, position):
+                return ["walk_stride", parameter, position]
         raise TypeError(f"the launcher cannot read {key!r} from a call")
 
     def _enter(self, table: str, row: object) -> int:

@@ -14,8 +14,9 @@ from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
 from ninetoothed._plain_triton import Launch, specialize_launch
+from ninetoothed._specialize.elementwise import specialize_with_broadcasting
 from ninetoothed._specialize.launch import Device, Specialization
-from ninetoothed._specialize.specialize import specialize_ahead_of_time
+from ninetoothed._specialize.specialize import settle_ahead_of_time, specialize_ahead_of_time
 
 Premake = Callable[..., Any]
 
@@ -36,6 +37,7 @@ def sweep(
     grid: Sequence[GridParameter],
     devices: Sequence[Device],
     unchecked_shapes: bool = False,
+    broadcast: bool = False,
 ) -> Operator:
     """An operator with every point of the grid."""
     taken = parameters_taken(premake, [parameter.name for parameter in grid])
@@ -46,6 +48,8 @@ def sweep(
         options = {key: given[key] for key in COMPILER_OPTIONS if key in given}
         with at_point(premake, show_point(grid, values)):
             premade = premake(**keywords)
+            if broadcast:
+                return Point(values, _specialize_with_broadcasting(name, premade, devices))
             if isinstance(premade, Launch):
                 options = premade.call.options | {k: v for k, v in options.items() if v is not None}
                 return Point(values, specialize_launch(premade, devices, _checked(options)))
@@ -53,6 +57,14 @@ def sweep(
             return Point(values, specialize(kernel, devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
+
+
+def _specialize_with_broadcasting(
+    name: str, premade: object, devices: Sequence[Device]
+) -> Specialization:
+    if isinstance(premade, Launch):
+        raise UserError("A plain Triton KERNEL finds its own elements, so it cannot BROADCAST.")
+    return specialize_with_broadcasting(settle_ahead_of_time(kernel_of(name, premade)), devices)
 
 
 def kernel_of(name: str | None, premade: object) -> Kernel:

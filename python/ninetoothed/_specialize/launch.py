@@ -37,7 +37,7 @@ class Address:
 
 @dataclass(frozen=True)
 class ScalarValue:
-    """The bits of a scalar parameter, in its dtype. It is only ever a whole kernel argument."""
+    """The bits of a scalar parameter, in its dtype. Only a positive integer may be an operand."""
 
     parameter: int
 
@@ -84,6 +84,50 @@ class FirstProgram:
     A variant that takes it may have more than `MAX_PROGRAMS` programs, and is then launched in
     several parts. Every other variant has a guard against that.
     """
+
+
+@dataclass(frozen=True)
+class WalkRank:
+    """How many axes the walk has: at least 1.
+
+    The walk is the planner's order for the elements of a specialization that `broadcasts`. There,
+    an `Address` is where an array's walk starts, and `Size` and `Stride` are not used. A large walk
+    is launched in parts, so that no count or offset exceeds 2^30.
+    """
+
+
+@dataclass(frozen=True)
+class WalkCount:
+    """How many elements the walk has."""
+
+
+@dataclass(frozen=True)
+class WalkCopies:
+    """0, unless the walk is to copy an input that overlaps an output; then, its element's bytes.
+
+    The first array that is only read then stands for that input, and the first output for the copy.
+    """
+
+
+@dataclass(frozen=True)
+class WalkAxis:
+    """Position 0 is the fastest, and past the rank the size is 1.
+
+    For an index below 2^31, `index * multiplier >> 32 >> shift` is `index // size`, except that it
+    is 0 if the size is 1.
+    """
+
+    quantity: str
+    """One of size, multiplier and shift."""
+    position: int
+
+
+@dataclass(frozen=True)
+class WalkStride:
+    """It is 0 where the array is stretched, and past the rank."""
+
+    parameter: int
+    position: int
 
 
 @dataclass(frozen=True)
@@ -167,3 +211,5 @@ class Specialization:
     variants: tuple[Variant, ...]
     """Fastest first: a call takes the first one for its device whose guards all hold."""
     tuned: tuple[TunedEntry, ...] = ()
+    broadcasts: bool = False
+    """Whether the kernels are element-wise, and run on the planner's walk at any rank."""

@@ -25,6 +25,10 @@ def specialize_ahead_of_time(
     num_warps: int | None = None,
     num_stages: int | None = None,
 ) -> Specialization:
+    return specialize(settle_ahead_of_time(kernel), devices, num_warps, num_stages)
+
+
+def settle_ahead_of_time(kernel: Kernel) -> Program:
     """Take the dtypes and constants that the tensors declare."""
     dtypes: list[DataType | None] = []
     constants: dict[int, Any] = {}
@@ -47,7 +51,7 @@ def specialize_ahead_of_time(
                     f"not one of {', '.join(data_type.name for data_type in DATA_TYPES)}"
                 )
         values = default_meta_values(kernel, {})
-    return specialize(settle(kernel, dtypes, constants, values), devices, num_warps, num_stages)
+    return settle(kernel, dtypes, constants, values)
 
 
 def settle(

@@ -5,11 +5,14 @@ add_library(cuda_stand_in SHARED cuda_stand_in.c)
 target_link_libraries(cuda_stand_in PUBLIC Threads::Threads)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-foreach(name IN ITEMS cpu cuda record)
+foreach(name IN ITEMS binary cpu cuda record)
     add_executable(test_launcher_${name} test_${name}.cpp)
     target_link_libraries(test_launcher_${name} PRIVATE NineToothed::runtime cuda_stand_in)
 endforeach()
 
+if(NINETOOTHED_CUDA_ARCHITECTURES)
+    add_test(NAME launcher.binary COMMAND test_launcher_binary)
+endif()
 add_test(NAME launcher.cuda COMMAND test_launcher_cuda)
 add_test(NAME launcher.record COMMAND test_launcher_record)
 

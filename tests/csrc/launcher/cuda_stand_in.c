@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
-enum { INVALID_HANDLE = 400, CONTEXT_IS_DESTROYED = 709 };
+enum { OUT_OF_MEMORY = 2, INVALID_HANDLE = 400, CONTEXT_IS_DESTROYED = 709 };
 
 /* Handles differ from indices, so that mixing them up shows. */
 enum { MAX_GPUS = 8, FIRST_HANDLE = 50, POOL = 4096 };
@@ -16,11 +16,12 @@ typedef struct {
 } Context;
 
 typedef struct {
-    char image[32], entry[32];
+    char image[32], entry[64];
     int shared_memory[MAX_GPUS];
 } Library;
 
 StandIn stand_in;
+void (*stand_in_run)(const char *entry, int64_t programs, int64_t **parameters);
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int gpu_count, architectures[MAX_GPUS];
@@ -166,6 +167,29 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
     return 0;
 }
 
+DRIVER(cuMemAllocAsync, (void **memory, size_t bytes, void *stream), (memory, bytes, stream)) {
+    Context *context;
+    const int status = context_of(stream, &context);
+    if (status || !(*memory = aligned_alloc(256, (bytes + 255) / 256 * 256))) {
+        return status ? status : OUT_OF_MEMORY;
+    }
+    ++stand_in.allocations;
+    ++stand_in.live_allocations;
+    return 0;
+}
+
+/* It puts things back too. */
+int cuMemFreeAsync(void *memory, void *stream) {
+    Context *context;
+    pthread_mutex_lock(&mutex);
+    const int status = context_of(stream, &context);
+    if (!status) {
+        free(memory);
+        --stand_in.live_allocations;
+    }
+    return leave(status);
+}
+
 DRIVER(cuLibraryLoadData, (Library * *library, const char *image), (library, image)) {
     *library = &libraries[library_count++ % POOL];
     memset(*library, 0, sizeof **library);
@@ -241,6 +265,9 @@ DRIVER(cuLaunchKernel,
     memcpy(stand_in.entry, kernel->entry, sizeof stand_in.entry);
     for (int index = 0; index < stand_in.parameter_count; ++index) {
         stand_in.parameters[index] = *parameters[index];
+    }
+    if (stand_in_run) {
+        stand_in_run(kernel->entry, x, parameters);
     }
     return 0;
 }

@@ -20,10 +20,15 @@ typedef struct {
     /* The latest launch. */
     int64_t gpu, grid[3], threads, shared_memory, parameters[16];
     void *context, *stream;
-    char image[32], entry[32];
+    char image[32], entry[64];
+
+    int64_t allocations, live_allocations;
 } StandIn;
 
 extern StandIn stand_in;
+
+/* If set, each launch calls it, under the lock. Device memory is the host's. */
+extern void (*stand_in_run)(const char *entry, int64_t programs, int64_t **parameters);
 
 /* The rest are the driver's own. */
 int cuCtxCreate_v2(void **context, unsigned flags, int device);

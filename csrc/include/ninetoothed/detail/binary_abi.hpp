@@ -49,6 +49,13 @@ NINETOOTHED_API NineToothedResult ninetoothed_internal_binary_calculate(
     const NineToothedBinary *plan, const ninetoothed::detail::CustomOperator *custom, void *c,
     const void *a, const void *b);
 
+// `ninetoothed_binary` on the GPU, where one input is a single element in host memory.
+NINETOOTHED_API NineToothedResult ninetoothed_internal_binary_with_number(NineToothedBinaryOp op,
+                                                                          const NineToothedArray *c,
+                                                                          const NineToothedArray *a,
+                                                                          const NineToothedArray *b,
+                                                                          NineToothedStream stream);
+
 // The dtype and shape of a new array for `a op b`. `c->shape` is set to `shape`, which has room for
 // NINETOOTHED_MAX_NDIM sizes.
 NINETOOTHED_API NineToothedResult ninetoothed_internal_binary_result(NineToothedBinaryOp op,

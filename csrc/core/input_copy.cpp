@@ -1,0 +1,45 @@
+#include "core/input_copy.hpp"
+
+#include "core/error.hpp"
+
+#include <cinttypes>
+
+namespace ninetoothed::core {
+
+InputCopy::~InputCopy() {
+    const Device &device = device_of_type(device_type_);
+    if (memory_) {
+        device.release(queue_, memory_);
+    }
+    if (entered_) {
+        device.leave(queue_);
+    }
+}
+
+NineToothedResult InputCopy::allocate(int ndim, const int64_t *walk_shape,
+                                      const int64_t *input_strides, int element_size) noexcept {
+    int64_t count = 1;
+    for (int axis = ndim - 1; axis >= 0; --axis) {
+        const bool stretched = input_strides[axis] == 0;
+        shape[axis] = stretched ? 1 : walk_shape[axis];
+        strides[axis] = stretched ? 0 : count;
+        count *= shape[axis];
+    }
+
+    const Device &device = device_of_type(device_type_);
+    NINETOOTHED_TRY(device.enter(queue_));
+    entered_ = true;
+    void *memory;
+    const NineToothedResult result = device.allocate(queue_, count * element_size, memory);
+    if (result == NINETOOTHED_INSUFFICIENT_WORKSPACE) {
+        return fail(result,
+                    "an input overlaps the output, and the %" PRId64
+                    " bytes for a copy of it could not be allocated",
+                    count * element_size);
+    }
+    NINETOOTHED_TRY(result);
+    memory_ = memory;
+    return NINETOOTHED_SUCCESS;
+}
+
+} // namespace ninetoothed::core

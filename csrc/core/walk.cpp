@@ -1,0 +1,132 @@
+// Launching an element-wise kernel over a walk.
+#include "core/call.hpp"
+#include "core/error.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace ninetoothed::core {
+namespace {
+
+// The most elements in one launch, and the greatest offset, so that every kernel counts in 32 bits.
+constexpr int64_t part_limit = int64_t{1} << 30;
+// Parts start at a multiple of this where they can, and so are aligned as the whole is.
+constexpr int64_t part_alignment = 256;
+// A smaller matrix gains nothing from square tiles.
+constexpr int64_t fewest_columns = 32, fewest_rows = 8;
+
+// If an input is transposed, moves its fastest axis next to the output's, where tiles span both.
+void pair_fastest_axes(Walk &walk) noexcept {
+    const int columns = walk.ndim - 1;
+    if (walk.ndim <= 2 || walk.shape[columns] < fewest_columns) {
+        return;
+    }
+    for (int rows = columns - 1; rows >= 0; --rows) {
+        const auto runs_down = [&](const Strides &strides) {
+            return strides[rows] == 1 && std::abs(strides[columns]) > 1;
+        };
+        if (walk.shape[rows] >= fewest_rows &&
+            std::any_of(walk.strides, walk.strides + walk.operand_count, runs_down)) {
+            const auto move = [&](int64_t *x) { std::rotate(x + rows, x + rows + 1, x + columns); };
+            move(walk.shape);
+            std::for_each(walk.strides, walk.strides + walk.operand_count, move);
+            return;
+        }
+    }
+}
+
+// The axis to cut in two, or -1 if one launch can take the walk.
+int axis_to_cut(const Walk &walk) noexcept {
+    // The output's elements are distinct, so its reach bounds their count.
+    for (int operand = 0; operand < walk.operand_count; ++operand) {
+        const auto reach = [&](int axis) {
+            return std::abs(walk.strides[operand][axis]) * (walk.shape[axis] - 1);
+        };
+        int64_t total = 0;
+        int longest = 0;
+        for (int axis = 0; axis < walk.ndim; ++axis) {
+            total += reach(axis);
+            longest = reach(axis) > reach(longest) ? axis : longest;
+        }
+        if (total >= part_limit) {
+            return longest;
+        }
+    }
+    return -1;
+}
+
+void advance(Walk &walk, int axis, int64_t steps) noexcept {
+    for (int index = 0; index < walk.operand_count; ++index) {
+        Walk::Operand &operand = walk.operands[index];
+        operand.data += steps * walk.strides[index][axis] * operand.element_size;
+    }
+}
+
+} // namespace
+
+NineToothedResult Call::run_planned(int device_type, int device_index, Walk &walk) {
+    queue_.index = device_index;
+    pair_fastest_axes(walk);
+    return run_in_parts(device_type, walk);
+}
+
+NineToothedResult Call::run_in_parts(int device_type, Walk &walk) {
+    const int axis = axis_to_cut(walk);
+    if (axis < 0) {
+        bind_walk(walk);
+        queue_ = {queue_.stream, queue_.index};
+        return dispatch(device_type, false);
+    }
+    const int64_t whole = walk.shape[axis], half = whole / 2;
+    const int64_t first = half > part_alignment ? half - half % part_alignment : half;
+    walk.shape[axis] = first;
+    NINETOOTHED_TRY(run_in_parts(device_type, walk));
+    walk.shape[axis] = whole - first;
+    advance(walk, axis, first);
+    NINETOOTHED_TRY(run_in_parts(device_type, walk));
+    advance(walk, axis, -first);
+    walk.shape[axis] = whole;
+    return NINETOOTHED_SUCCESS;
+}
+
+void Call::bind_walk(const Walk &walk) noexcept {
+    // Cutting may have left axes of size 1.
+    int axes[max_ndim], rank = 0;
+    for (int axis = walk.ndim - 1; axis >= 0; --axis) {
+        if (walk.shape[axis] > 1) {
+            axes[rank++] = axis;
+        }
+    }
+
+    int64_t *const shared = registers_ + program_.walk;
+    std::fill_n(shared + WalkRegisters::sizes, max_ndim, 1);
+    std::fill_n(shared + WalkRegisters::multipliers, max_ndim, 0);
+    std::fill_n(shared + WalkRegisters::shifts, max_ndim, 0);
+    shared[WalkRegisters::rank] = std::max(rank, 1);
+    shared[WalkRegisters::element_count] = 1;
+    shared[WalkRegisters::copied_bytes] = walk.copies ? walk.operands[0].element_size : 0;
+    for (int position = 0; position < rank; ++position) {
+        const int64_t size = walk.shape[axes[position]];
+        shared[WalkRegisters::element_count] *= size;
+        shared[WalkRegisters::sizes + position] = size;
+        // With 2^shift < size <= 2^(shift + 1), the rounded-up reciprocal fits 32 bits, and errs by
+        // too little to change the quotient of an index below 2^31.
+        const int shift = 63 - __builtin_clzll(size - 1);
+        shared[WalkRegisters::shifts + position] = shift;
+        shared[WalkRegisters::multipliers + position] =
+            ((int64_t{1} << (32 + shift)) + size - 1) / size;
+    }
+
+    for (int index = 0; index < walk.operand_count; ++index) {
+        int64_t *const own = input(walk.operands[index].slot);
+        int64_t *const strides = own + ArrayRegisters::walk_strides;
+        own[0] = reinterpret_cast<intptr_t>(walk.operands[index].data);
+        std::fill_n(strides, max_ndim, 0);
+        strides[0] = 1;
+        for (int position = 0; position < rank; ++position) {
+            strides[position] = walk.strides[index][axes[position]];
+        }
+    }
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,142 @@
+"""The application of a family: convert both inputs, run one operator, and round the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import ninetoothed.language as ntl
+from ninetoothed._binary_kernels import arithmetic, conversions
+from ninetoothed._binary_kernels.families import (
+    AND,
+    BOOL,
+    EQ,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    LE,
+    OR,
+    XOR,
+    Family,
+)
+from ninetoothed._binary_kernels.series import Block
+
+_Cases = tuple[tuple[int, Callable[..., Block]], ...]
+
+
+def application_for(family: Family) -> Callable[..., None]:
+    on_floats, on_integers, comparisons = (
+        tuple(case for case in cases if case[0] in family.operations)
+        for cases in (arithmetic.ON_FLOATS, arithmetic.ON_INTEGERS, arithmetic.COMPARISONS)
+    )
+    on_bools = tuple(case for case in on_integers if case[0] in (AND, OR, XOR))
+    narrow_floats = tuple(code for code in family.floats if code != FLOAT64)
+    rounds_any_way = family.kind == "universal"
+    wide_results = tuple(x for x in family.floats if rounds_any_way or x in (FLOAT32, FLOAT64))
+
+    def application(
+        c: Block,
+        a: Block,
+        b: Block,
+        c_size: Block,
+        a_size: Block,
+        b_size: Block,
+        c_type: Block,
+        a_type: Block,
+        b_type: Block,
+        work: Block,
+        operation: Block,
+        number_side: Block,
+        number: Block,
+    ) -> None:
+        """If `number_side` is 1 or 2, `number` holds that operand, already in the work type."""
+        if family.is_mixed:
+            c = mixed(operation, work, a, a_type, b, b_type, c_type, (number_side, number))
+        else:
+            c = alike(operation, a, b, a_type, (number_side, number), family.floats)  # noqa: F841
+
+    def alike(op: Block, a: Block, b: Block, code: Block, number: Any, floats: Any) -> Block:
+        # Each dtype has a branch of its own, or every element would go through every conversion.
+        if len(floats) > 0:
+            if code == floats[0]:
+                return on_float(op, a, code, b, code, code, number, floats[:1], floats[:1])
+            return alike(op, a, b, code, number, floats[1:])
+        if family.size == 1 and family.kind != "costly" and code == BOOL:
+            i, j = (a != 0).to(ntl.uint8), (b != 0).to(ntl.uint8)
+            return on_integer(op, i, j, code, number, on_bools)
+        return on_integer(op, a, b, code, number, on_integers)
+
+    def mixed(
+        op: Block,
+        work: Block,
+        a: Block,
+        a_type: Block,
+        b: Block,
+        b_type: Block,
+        c_type: Block,
+        number: Any,
+    ) -> Block:
+        if FLOAT64 in family.floats and work == FLOAT64:
+            result = on_float(op, a, a_type, b, b_type, c_type, number, family.floats, wide_results)
+        elif work == FLOAT32:
+            result = on_float(
+                op, a, a_type, b, b_type, c_type, number, narrow_floats, family.floats
+            )
+        else:
+            i = conversions.to_integer(family, a, a_type)
+            j = conversions.to_integer(family, b, b_type)
+            result = on_integer(op, i, j, work, number, on_integers)
+        if rounds_any_way and _is_float(c_type) and (_compares(op) or not _is_float(work)):
+            sign = conversions.sign_of(family, work)
+            result = conversions.from_integer_to_float(family, result, sign, c_type)
+        return result
+
+    def on_float(
+        op: Block,
+        a: Block,
+        a_type: Block,
+        b: Block,
+        b_type: Block,
+        c_type: Block,
+        number: Any,
+        inputs: tuple[int, ...],
+        outputs: tuple[int, ...],
+    ) -> Block:
+        """`inputs` and `outputs` are the float dtypes that those may have."""
+        work, bits = (ntl.float64, ntl.uint64) if FLOAT64 in inputs else (ntl.float32, ntl.uint32)
+        x = conversions.to_float(family, a, a_type, work, inputs)
+        y = conversions.to_float(family, b, b_type, work, inputs)
+        _substitute(x, y, number[0], number[1].to(bits).to(work, bitcast=True))
+        if len(comparisons) > 0 and (not on_floats or _compares(op)):
+            return _switch(op, comparisons, x, y).to(family.output)
+        return conversions.from_float(family, _switch(op, on_floats, x, y), c_type, outputs)
+
+    def on_integer(op: Block, a: Block, b: Block, work: Block, number: Any, cases: _Cases) -> Block:
+        x, y, sign = a, b, conversions.sign_of(family, work)
+        _substitute(x, y, number[0], conversions.wrap(family, number[1].to(x.dtype), work))
+        if len(comparisons) > 0 and (not cases or _compares(op)):
+            return _switch(op, comparisons, x ^ sign, y ^ sign).to(family.output)
+        return conversions.wrap(family, _switch(op, cases, x, y, sign), work)
+
+    return application
+
+
+def _switch(operation: Block, cases: _Cases, *operands: Block) -> Block:
+    if len(cases) == 1 or operation == cases[0][0]:
+        return cases[0][1](*operands)
+    return _switch(operation, cases[1:], *operands)
+
+
+def _substitute(x: Block, y: Block, side: Block, number: Block) -> None:
+    """Assigns to the caller's variables, as an inlined function may."""
+    if side != 0:
+        x = ntl.where(side == 1, number, x)
+        y = ntl.where(side == 2, number, y)
+
+
+def _compares(operation: Block) -> Block:
+    return (operation >= EQ) & (operation <= LE)
+
+
+def _is_float(code: Block) -> Block:
+    return (code >= FLOAT16) & (code < BOOL)

@@ -1,0 +1,181 @@
+"""Each operator, in the kernel language. The results are those of csrc/binary/cpu, bit for bit.
+
+Integers are held unsigned. `sign` is their top bit if the type is signed, and otherwise 0.
+"""
+
+from __future__ import annotations
+
+import ninetoothed.language as ntl
+from ninetoothed._binary_kernels import families, series
+from ninetoothed._binary_kernels.series import Block
+
+
+def add(a: Block, b: Block, *_: Block) -> Block:
+    return a + b
+
+
+def subtract(a: Block, b: Block, *_: Block) -> Block:
+    return a - b
+
+
+def multiply(a: Block, b: Block, *_: Block) -> Block:
+    return a * b
+
+
+def divide(a: Block, b: Block) -> Block:
+    # Triton's own division of float32 is approximate.
+    if a.dtype == ntl.float32:
+        return ntl.div_rn(a, b)
+    return a / b
+
+
+# A NaN on either side wins. Of two zeros, `b` does.
+def maximum(a: Block, b: Block) -> Block:
+    return ntl.where((a > b) | (a != a), a, b)
+
+
+def minimum(a: Block, b: Block) -> Block:
+    return ntl.where((a < b) | (a != a), a, b)
+
+
+def remainder(a: Block, b: Block) -> Block:
+    left = ntl.libdevice.fmod(a, b)
+    return ntl.libdevice.copysign(ntl.where(_has_wrong_sign(left, b), left + b, left), b)
+
+
+def floor_divide(a: Block, b: Block) -> Block:
+    left = ntl.libdevice.fmod(a, b)
+    # An integer but for rounding, so it is taken to the nearest one.
+    quotient = divide(a - left, b) - _has_wrong_sign(left, b).to(a.dtype)
+    below = ntl.libdevice.floor(quotient)
+    nearest = below + (quotient - below > 0.5).to(a.dtype)
+    sign = ntl.libdevice.copysign(ntl.full((), 1, a.dtype), b)
+    return ntl.where(b == 0, a * sign * float("inf"), ntl.libdevice.copysign(nearest, a * sign))
+
+
+def _has_wrong_sign(left: Block, b: Block) -> Block:
+    return (left != 0) & ((b < 0) != (left < 0))
+
+
+# The float32 forms of these two in libdevice are off by up to 4 and 3 ulp.
+def power(a: Block, b: Block) -> Block:
+    if a.dtype == ntl.float64:
+        return ntl.where((b == 0) | (a == 1), 1, ntl.libdevice.pow(a, b))
+    return series.power(a, b)
+
+
+def arc_tangent(a: Block, b: Block) -> Block:
+    if a.dtype == ntl.float64:
+        return ntl.libdevice.atan2(a, b)
+    return series.arc_tangent(a, b)
+
+
+def integer_maximum(a: Block, b: Block, sign: Block) -> Block:
+    return ntl.maximum(a ^ sign, b ^ sign) ^ sign
+
+
+def integer_minimum(a: Block, b: Block, sign: Block) -> Block:
+    return ntl.minimum(a ^ sign, b ^ sign) ^ sign
+
+
+def bitwise_and(a: Block, b: Block, _: Block) -> Block:
+    return a & b
+
+
+def bitwise_or(a: Block, b: Block, _: Block) -> Block:
+    return a | b
+
+
+def bitwise_xor(a: Block, b: Block, _: Block) -> Block:
+    return a ^ b
+
+
+# A count that is negative or too great shifts every bit out.
+def shift_left(a: Block, b: Block, _: Block) -> Block:
+    return ntl.where(b < a.dtype.primitive_bitwidth, a << (b % a.dtype.primitive_bitwidth), 0)
+
+
+def shift_right(a: Block, b: Block, sign: Block) -> Block:
+    fill = 0 - ((a & sign) >> (a.dtype.primitive_bitwidth - 1))
+    shifted = (a ^ fill) >> (b % a.dtype.primitive_bitwidth)
+    return ntl.where(b < a.dtype.primitive_bitwidth, shifted, 0) ^ fill
+
+
+def integer_floor_divide(a: Block, b: Block, sign: Block) -> Block:
+    dividend, divisor = magnitude(a, sign), ntl.where(b == 0, 1, magnitude(b, sign))
+    # Below zero, rounding down is rounding the magnitude up.
+    is_negative = (((a ^ b) & sign) != 0) & (a != 0)
+    quotient = (dividend - is_negative.to(a.dtype)) // divisor
+    return ntl.where(b == 0, 0, ntl.where(is_negative, 0 - quotient - 1, quotient))
+
+
+def integer_remainder(a: Block, b: Block, sign: Block) -> Block:
+    return ntl.where(b == 0, 0, a - integer_floor_divide(a, b, sign) * b)
+
+
+def integer_power(a: Block, b: Block, sign: Block) -> Block:
+    # Of the negative powers, only those of 1 and -1 do not truncate to 0.
+    is_negative = (b & sign) != 0
+    result = (~is_negative | (a == 1) | (a + 1 == 0)).to(a.dtype)
+    base, exponent = a, ntl.where(is_negative, b & 1, b)
+    # The block's greatest exponent only decides when to stop, so no element depends on another.
+    greatest = ntl.max(exponent)
+    while greatest != 0:
+        result = ntl.where((exponent & 1) != 0, result * base, result)
+        base, exponent, greatest = base * base, exponent >> 1, greatest >> 1
+    return result
+
+
+def magnitude(value: Block, sign: Block) -> Block:
+    return ntl.where((value & sign) != 0, 0 - value, value)
+
+
+def equal(a: Block, b: Block) -> Block:
+    return a == b
+
+
+def not_equal(a: Block, b: Block) -> Block:
+    return a != b
+
+
+def less(a: Block, b: Block) -> Block:
+    return a < b
+
+
+def less_or_equal(a: Block, b: Block) -> Block:
+    return a <= b
+
+
+ON_FLOATS = (
+    (families.ADD, add),
+    (families.MUL, multiply),
+    (families.SUB, subtract),
+    (families.DIV, divide),
+    (families.MAX, maximum),
+    (families.MIN, minimum),
+    (families.FLOOR_DIV, floor_divide),
+    (families.MOD, remainder),
+    (families.POW, power),
+    (families.ATAN2, arc_tangent),
+)
+ON_INTEGERS = (
+    (families.ADD, add),
+    (families.MUL, multiply),
+    (families.SUB, subtract),
+    (families.AND, bitwise_and),
+    (families.OR, bitwise_or),
+    (families.XOR, bitwise_xor),
+    (families.MAX, integer_maximum),
+    (families.MIN, integer_minimum),
+    (families.SHL, shift_left),
+    (families.SHR, shift_right),
+    (families.FLOOR_DIV, integer_floor_divide),
+    (families.MOD, integer_remainder),
+    (families.POW, integer_power),
+)
+COMPARISONS = (
+    (families.EQ, equal),
+    (families.NE, not_equal),
+    (families.LT, less),
+    (families.LE, less_or_equal),
+)

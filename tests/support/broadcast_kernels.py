@@ -1,0 +1,31 @@
+"""Element-wise operators for tests, compiled as they are first needed."""
+
+import dataclasses
+
+from ninetoothed import Tensor
+from ninetoothed._frontend.kernel import make_kernel
+from ninetoothed._runtime.operators import just_in_time
+from ninetoothed._specialize.elementwise import specialize_with_broadcasting
+from ninetoothed._specialize.specialize import settle_ahead_of_time
+
+
+def flatten_and_tile(*tensors):
+    return tuple(x.flatten().tile((64,)) if x.ndim else x for x in tensors)
+
+
+def specialization(application, *dtypes, arrangement=flatten_and_tile, devices=("cpu", "cuda")):
+    """A dtype in a list is that of a scalar."""
+    tensors = [Tensor(0, dtype=x[0]) if isinstance(x, list) else Tensor(2, dtype=x) for x in dtypes]
+    program = settle_ahead_of_time(make_kernel(arrangement, application, tensors))
+    return specialize_with_broadcasting(program, devices)
+
+
+def operator(application, *dtypes):
+    return just_in_time(application.__name__, specialization(application, *dtypes))
+
+
+def gpu_tilings_on_the_cpu(application, *dtypes):
+    """The CPU's back end compiles the very source that the GPU runs."""
+    made = specialization(application, *dtypes, devices=("cuda",))
+    variants = tuple(dataclasses.replace(variant, device="cpu") for variant in made.variants)
+    return just_in_time(application.__name__, dataclasses.replace(made, variants=variants))
