@@ -104,7 +104,16 @@ NINETOOTHED_INLINE Like<u32, V> carry_to_bf16(V x) {
 
 template <class V>
 NINETOOTHED_INLINE Like<i16, V> narrow_bf16(V x) {
-    return convert<i16>(carry_to_bf16(x) >> 16);
+    auto whole = carry_to_bf16(x) >> 16;
+    if constexpr (has_avx2 && sizeof(V) == 32) {
+        // GCC would clear the upper halves again, and pack each half of the vector by itself.
+        __asm__("vpackusdw %0, %0, %0\n\tvpermq $8, %0, %0" : "+x"(whole));
+        Like<i16, V> code;
+        __builtin_memcpy(&code, &whole, sizeof code);
+        return code;
+    } else {
+        return convert<i16>(whole);
+    }
 }
 
 template <class V>

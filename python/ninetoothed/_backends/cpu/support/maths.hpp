@@ -43,6 +43,12 @@ NINETOOTHED_INLINE V scale(V x, V n) {
     }
 }
 
+// factor * 2^(n + 64), for a whole n from -190 to 63. It takes half the work of `scale`.
+template <class V>
+NINETOOTHED_INLINE V small_power(V n, V factor) {
+    return bitcast<f32>(bitcast<u32>(n + (rounder + 127 + 64)) << 23) * factor;
+}
+
 // exp(Sign * x) is 2^(Sign * n) * (1 + rest).
 template <class V, int Sign = 1>
 struct Power {
@@ -118,7 +124,7 @@ NINETOOTHED_INLINE V sigmoid(V x) {
         // With s = 2^n, it is s / (s + 1 + rest). That cannot overflow, and with the error of
         // s + 1 put back, the denominator is rounded only once.
         const Power<V, -1> power(at_least(at_most(x, 20), -104));
-        const V s = scale(x < -104 ? V{} : all_of<V>(1), power.n), sum = s + 1;
+        const V s = small_power(power.n, x < -104 ? V{} : all_of<V>(0x1p-64f)), sum = s + 1;
         return s / (sum + (power.rest + (s - (sum - 1))));
     }
 }
