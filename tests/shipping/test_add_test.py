@@ -119,6 +119,7 @@ def test_any_write_but_to_an_outputs_elements_is_seen(layout, is_output):
 # The decoder block's test covers five more.
 LIBRARY = {
     "gelu": "ndim=2 dtype=float16 approximate=true",
+    "swiglu": "ndim=1 dtype=float32 BROADCAST",
     "max_pool2d": "dtype=float32 kernel_size=3 padding=1",
 }
 

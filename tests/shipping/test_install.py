@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from support.projects import ROOT, Project, run, unwrapped
-from support.shipping import EXAMPLES, QUICK, example, tools, write_project
+from support.shipping import EXAMPLES, QUICK, THOROUGH, example, tools, write_project
 
 PACKAGE = EXAMPLES / "installed_package" / "package"
 
@@ -115,8 +115,9 @@ def test_the_repository_as_a_subdirectory(tmp_path):
     module = "ninetoothed_add_python_module(blend OPERATORS lerp)\n"
     module += "install(TARGETS blend DESTINATION python)\nninetoothed_install("
     project.edit("CMakeLists.txt", "ninetoothed_install(", module)
-    # Unoptimised, which takes a fraction of the time.
-    prefix = install(project, tmp_path / "prefix", "-DCMAKE_BUILD_TYPE=None")
+    # Unoptimised, and with no binary operators for the GPU, which takes a fraction of the time.
+    quick = () if THOROUGH else ("-DCMAKE_BUILD_TYPE=None", "-DNINETOOTHED_CUDA_ARCHITECTURES=OFF")
+    prefix = install(project, tmp_path / "prefix", *quick)
     assert [path.name for path in prefix.glob("lib*/cmake/*")] == ["Blend"]
 
     consumer = Project(PACKAGE.parent / "consumer", tmp_path)

@@ -38,7 +38,7 @@ PROJECT = f"""
 ninetoothed_add_operator(operators NAME shift SOURCE shift.py {BACKENDS}
     GRID ndim=1..2 mode=up,down inner=float32,float16)
 ninetoothed_add_python_module(shifts OPERATORS operators)
-ninetoothed_add_operator(operators NAME int SOURCE shift.py BACKENDS cpu
+ninetoothed_add_operator(operators NAME int SOURCE shift.py BACKENDS cpu BROADCAST
     GRID ndim=1 mode=up inner=int32)
 """
 
@@ -89,8 +89,9 @@ def test_an_operator_takes_the_arguments_of_run(shift, device):
 def test_a_module_holds_operators_that_were_added_later(shifts):
     assert shifts.__all__ == ["shift", "int"]
     x = np.array([0.25, 1.5], np.float32)
-    shifts.int(x, 3, 1, x)
-    assert x.tolist() == [3, 7]
+    out = np.empty((2, 2), np.float32)
+    shifts.int(x, 3, 1, out)
+    assert out.tolist() == [[3, 7], [3, 7]]
 
 
 def test_a_module_exports_one_symbol_and_needs_no_library_of_ours(built):

@@ -104,7 +104,7 @@ class Problem:
         assert parameter.dtype is not None
         is_shape = isinstance(given, tuple) and all(isinstance(x, numbers.Integral) for x in given)
         rank = len(given) if is_shape else np.ndim(given)
-        if rank != len(parameter.shape) or (is_shape and min(given, default=0) < 0):
+        if not self._takes_rank(parameter, rank) or (is_shape and min(given, default=0) < 0):
             raise UserError(
                 f"`cases` gives {given!r:.100} for {parameter.name}, which needs a shape, as a "
                 f"tuple, or a NumPy array, of rank {len(parameter.shape)}.",
@@ -116,7 +116,7 @@ class Problem:
         return elements.encode(values, parameter.dtype)
 
     def _prepare(self, output: Parameter, expected: Array) -> None:
-        if output.name not in self._stored and expected.ndim == len(output.shape):
+        if output.name not in self._stored and self._takes_rank(output, expected.ndim):
             self._stored[output.name] = _poisoned(expected.shape, output)
         stored = self._stored.get(output.name)
         if stored is None or stored.shape != expected.shape:
@@ -126,6 +126,9 @@ class Problem:
                 f"{output.name}, which has {wanted}.",
                 self._reference.origin,
             )
+
+    def _takes_rank(self, parameter: Parameter, rank: int) -> bool:
+        return self._subject.broadcasts or rank == len(parameter.shape)
 
     def _shapes(self) -> str:
         arrays = (name for name in self._stored if name not in self._scalars)

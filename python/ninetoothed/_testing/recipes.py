@@ -81,6 +81,8 @@ def guessed_recipes(subject: Subject, reference: Reference) -> Iterator[Recipe]:
         for each in subject.parameters
         if each.kind == "array" and (each.name in reference.taken or not each.written)
     }
+    if subject.broadcasts:
+        yield _stretched(list(shapes), [each.name for each in reference.outputs])
     arrays = [[(name, axis) for axis in range(len(shape))] for name, shape in shapes.items()]
     neighbours = list(itertools.pairwise(array for array in arrays if array))
     pairs = list(itertools.combinations(arrays, 2))
@@ -94,6 +96,18 @@ def guessed_recipes(subject: Subject, reference: Reference) -> Iterator[Recipe]:
     )
     for guess in guesses:
         yield _tied(shapes, [*subject.equal_dimensions, *guess])
+
+
+def _stretched(names: Sequence[str], outputs: Sequence[str]) -> Recipe:
+    def make(sizes: Sizes, rng: np.random.Generator) -> Mapping[str, Any]:
+        # The first array stays whole, so that the reference's results have the outputs' shape.
+        made = dict.fromkeys(names, sizes)
+        for name in names[1:]:
+            if name not in outputs and rng.integers(3):
+                made[name] = tuple(x if rng.integers(2) else 1 for x in sizes)[rng.integers(3) :]
+        return made
+
+    return Recipe(3, make, is_guess=True)
 
 
 def _product_pairs(a: list[Dimension], b: list[Dimension]) -> list[tuple[Dimension, Dimension]]:

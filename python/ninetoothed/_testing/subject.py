@@ -29,6 +29,8 @@ class Subject:
     parameters: tuple[Parameter, ...]
     equal_dimensions: tuple[tuple[Dimension, Dimension], ...]
     """Those that a call is checked for."""
+    broadcasts: bool
+    """If so, its arrays may have any rank."""
 
 
 def subjects(record: Record, grid: Sequence[GridParameter]) -> Iterator[Subject]:
@@ -47,6 +49,7 @@ def subjects(record: Record, grid: Sequence[GridParameter]) -> Iterator[Subject]
             tuple(x.key for x, each in zip(values, record["grid"], strict=True) if each["open"]),
             tuple(map(_parameter, names, row["parameters"])),
             tuple(_equal_dimensions(record, row["checks"], names)),
+            row.get("broadcasts", False),
         )
 
 
