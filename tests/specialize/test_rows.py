@@ -77,6 +77,21 @@ def test_shared_vectors_and_masks_of_the_application(device, length, expected):
     assert library("layer_norm").compare(input, weight, bias, 1e-5, output=input) == expected
 
 
+def test_more_short_rows_than_run_at_once(device):
+    for length, expected in (128, "row of 256"), (301, "peeled row of 512"):
+        input = random(20011, length, device=device, dtype=torch.float16)
+        assert library("softmax").compare(input, output=input, tolerance=1e-6) == expected
+
+
+@pytest.mark.parametrize(
+    ("length", "expected"), [(1, "row of 256"), (256, "row of 256"), (16385, "contiguous")]
+)
+def test_the_cpu_has_its_own_variants_for_any_alignment(length, expected):
+    variants = Variants(*kernels.layer_norm.premake(2, "fp16"), written_for="cpu")
+    input = matrix(length, "cpu", padding=3, offset=1) + 3
+    assert variants.compare(input, input[0], input[1], 1e-5, output=input) == expected
+
+
 def test_in_place(device):
     input, weight = matrix(259, device), random(259, device=device, dtype=torch.float16)
     expected = torch.nn.functional.rms_norm(input.float(), (259,), weight.float(), 1e-5)

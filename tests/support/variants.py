@@ -13,11 +13,11 @@ MARGIN = 64
 
 
 class Variants:
-    def __init__(self, arrangement, application, tensors):
+    def __init__(self, arrangement, application, tensors, written_for="cuda"):
         kernel = make_kernel(arrangement, application, tensors)
         dtypes = [find_data_type(layout.dtype) for layout in kernel.layouts]
         self.program = settle(kernel, dtypes, {}, {})
-        self.specialization = specialize(self.program, ("cuda",), on_demand=True)
+        self.specialization = specialize(self.program, (written_for,), on_demand=True)
         self.by_name = {variant.name: variant for variant in self.specialization.variants}
 
     def run(self, device, *arguments, names=None):

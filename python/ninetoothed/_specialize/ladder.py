@@ -36,11 +36,10 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
         best = replace(best, band=_BAND)
     transposed = [_transposed(program, best, x) for x in _transpositions(program, on_demand)]
 
-    if on_gpu:
-        yield from row_variants(program, on_demand=on_demand)
+    yield from row_variants(program, device, on_demand=on_demand)
     if is_product and narrow and largest_block(program) >= _LEAST_DESCRIBED_TILE:
         yield from (_with_descriptors(program, x) for x in (best, *transposed))
-    if on_gpu and _loops_over_tiles(program):
+    if on_gpu and _loops_over_tiles(program) and (on_demand or not program.flattens):
         # Ahead of time, only the transposition that a linear layer's weight has.
         yield from map(_with_whole_tiles, (best, *(transposed if on_demand else transposed[-1:])))
 

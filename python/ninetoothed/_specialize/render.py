@@ -98,13 +98,14 @@ def _interior_and_edge(
 
 
 def _persistent_functions(writer: Writer, name: str, tile_id: str) -> tuple[Lines, Arguments]:
-    """Flattening the loops lets the first loads of a tile overlap the stores of the one before."""
+    """The first loads of a tile overlap the stores of the one before."""
+    overlap = "flatten=True" if writer.program.has_dot else "num_stages=3"
     lines = writer.function_body(masked=True)
     count = writer.printer().value(writer.program.count)
     arguments = writer.arguments(writer.divisors(is_masked=True))
     signature, tile = _signature(arguments), writer.builder.names.fresh("tile")
     loop = (
-        f"for {tile_id} in tl.range(tl.program_id(0), {count}, tl.num_programs(0), flatten=True):",
+        f"for {tile_id} in tl.range(tl.program_id(0), {count}, tl.num_programs(0), {overlap}):",
         f"    {tile}({tile_id}, {signature})",
     )
     return [

@@ -17,7 +17,7 @@ from ninetoothed.kernels._common import (
 )
 from ninetoothed.testing import cases
 
-constexpr_param_grid = {"ndim": (1, 2, 3, 4), "dtype": FLOATS}
+constexpr_param_grid = {"ndim": (2, 3, 4), "dtype": FLOATS}
 
 
 def application(input, weight, epsilon, output):

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ninetoothed._specialize.assumptions import Assumptions, Pieces
+from ninetoothed._specialize.launch import Device
 from ninetoothed._specialize.program import Program
-from ninetoothed._specialize.rows.geometry import ROW_ASSUMPTIONS, row_of
+from ninetoothed._specialize.rows.geometry import ROW_ASSUMPTIONS, Row, row_of
 from ninetoothed._specialize.variables import is_uniform
 
 _SHORTEST_ROW = 129
@@ -32,11 +33,27 @@ _BUILT_WIDTHS = {
 """Ahead of time, by whether rows are peeled."""
 
 
-def row_variants(program: Program, *, on_demand: bool) -> Iterator[Assumptions]:
+_CPU_WIDTHS = (256, 2048, 16384)
+# For rows as short as this, starting a program takes longer than its work.
+_LONGEST_PERSISTENT_ROW = 512
+
+
+def row_variants(program: Program, device: Device, *, on_demand: bool) -> Iterator[Assumptions]:
     """Short rows first, since a row takes the first variant that has room for it."""
     row = row_of(program)
     if row is None or row.length.upper < _SHORTEST_ROW:
         return
+    if device == "cuda":
+        yield from _for_gpu(program, row, on_demand)
+    elif row.analysis.turns and row.analysis.merges_turns:
+        # The CPU already skips padding. What it gains is to be rid of the loops.
+        for width in _CPU_WIDTHS:
+            yield replace(ROW_ASSUMPTIONS, name=f"row of {width}", pieces=Pieces((width,)))
+            if width >= row.length.upper:
+                break
+
+
+def _for_gpu(program: Program, row: Row, on_demand: bool) -> Iterator[Assumptions]:
     families = [("row", Pieces(())), ("peeled row", Pieces((), peeled=True))]
     own_rows = {x.parameter for x, span in row.spans.items() if not is_uniform(span.start)}
     if on_demand and len(own_rows - program.written) > 1:
@@ -50,7 +67,11 @@ def row_variants(program: Program, *, on_demand: bool) -> Iterator[Assumptions]:
             is_likely = row.length.upper == math.inf or width * 4 > row.length.upper
             is_built = on_demand or widths in _BUILT_WIDTHS[pieces.peeled] or is_last
             if is_likely and is_built:
-                chosen = replace(pieces, widths=widths)
-                yield replace(ROW_ASSUMPTIONS, name=f"{name} of {width}", pieces=chosen)
+                yield replace(
+                    ROW_ASSUMPTIONS,
+                    name=f"{name} of {width}",
+                    pieces=replace(pieces, widths=widths),
+                    persistent=width <= _LONGEST_PERSISTENT_ROW and not program.sees_grid,
+                )
             if is_last:
                 break

@@ -49,6 +49,8 @@ class RowWriter(Writer):
         self._printer = self.printer()
         self._pieces: list[_Piece] = []
         self._renamed: dict[tuple[str, _Piece], str] = {}
+        # The CPU's wide accesses need no alignment.
+        self._vector = row.vector if device == "cuda" else 1
         self._head, self._padding = "0", ""
         self._in_step = self._require_layout(pieces.inputs_in_step)
         # If the body has at least our lanes, those that we mask are some of its own padding.
@@ -70,12 +72,13 @@ class RowWriter(Writer):
         return [*((text, None) for text in self._printer.prologue), *lines]
 
     def divisors(self, is_masked: bool) -> dict[Expression, int]:
-        return {variable(Address(access.parameter)): VECTOR_BYTES for access in self._in_step}
+        addresses = (variable(Address(access.parameter)) for access in self._in_step)
+        return dict.fromkeys(addresses, VECTOR_BYTES) if self._vector > 1 else {}
 
     def _require_layout(self, inputs_in_step: bool) -> list[Access]:
         """The accesses whose middles are aligned. The first decides where the middle starts."""
         row, require, written = self._row, self.addressing.require, self.program.written
-        vector, width = row.vector, sum(self._widths)
+        vector, width = self._vector, sum(self._widths)
         longest = width + vector - 1 if self._is_peeled else width
         require(at_most(row.length, longest), f"rows have at most {longest} elements")
         in_step = sorted(row.spans, key=lambda access: access.parameter not in written)
@@ -103,7 +106,7 @@ class RowWriter(Writer):
         return in_step
 
     def _define_pieces(self) -> Iterator[str]:
-        row, fresh, vector = self._row, self.builder.names.fresh, self._row.vector
+        row, fresh, vector = self._row, self.builder.names.fresh, self._vector
         length, middle = fresh("length"), fresh("middle")
         yield f"{length} = {self._narrow(row.length)}"
         if self._is_peeled:
@@ -165,7 +168,7 @@ class RowWriter(Writer):
                     yield f"{self._name(target, piece)} = {piece.lanes}{shift}"
 
     def _place(self, access: Access, piece: _Piece) -> tuple[str, str]:
-        span, printer, vector = self._row.spans[access], self._printer, self._row.vector
+        span, printer, vector = self._row.spans[access], self._printer, self._vector
         start = printer.value(span.start)
         if piece.kind == "middle":
             start = f"({start} + {self._head})"
