@@ -98,14 +98,15 @@ def _interior_and_edge(
 
 
 def _persistent_functions(writer: Writer, name: str, tile_id: str) -> tuple[Lines, Arguments]:
-    """The first loads of a tile overlap the stores of the one before."""
-    overlap = "flatten=True" if writer.program.has_dot else "num_stages=3"
+    """Each program takes many tiles, one after another."""
+    # A product's first loads overlap the last tile's stores. Rows are slower if prefetched.
+    option = "flatten=True" if writer.program.has_dot else "num_stages=1"
     lines = writer.function_body(masked=True)
     count = writer.printer().value(writer.program.count)
     arguments = writer.arguments(writer.divisors(is_masked=True))
     signature, tile = _signature(arguments), writer.builder.names.fresh("tile")
     loop = (
-        f"for {tile_id} in tl.range(tl.program_id(0), {count}, tl.num_programs(0), {overlap}):",
+        f"for {tile_id} in tl.range(tl.program_id(0), {count}, tl.num_programs(0), {option}):",
         f"    {tile}({tile_id}, {signature})",
     )
     return [
