@@ -180,7 +180,7 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
     sections = {name: [x for x in results if x.section == name] for name in SECTIONS}
     figure = Figure(figsize=(8.5, 0.48 * len(results) + 2), layout="constrained")
     panels = figure.subplots(len(sections), height_ratios=[len(x) for x in sections.values()])
-    bars = {}
+    bars, backing = {}, {"facecolor": "white", "edgecolor": "none", "pad": 0}
     for panel, (section, rows) in zip(panels, sections.items(), strict=True):
         names = [name for name in colors if name in rows[0].rates]
         height = 0.84 / len(names)
@@ -188,7 +188,7 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
             centers = [row + (place + 0.5) * height - 0.42 for row in range(len(rows))]
             widths = [row.rates[name] for row in rows]
             bars[name] = panel.barh(centers, widths, height, color=colors[name])
-            panel.bar_label(bars[name], fmt="%.0f", padding=2, fontsize=6.5)
+            panel.bar_label(bars[name], fmt="%.0f", padding=2, fontsize=6.5, bbox=backing)
         if COPY in rows[0].rates:
             copy = max(row.rates[COPY] for row in rows)
             bars["device copy"] = panel.axvline(copy, color="black", linestyle=":", linewidth=1)
