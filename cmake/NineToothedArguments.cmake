@@ -20,7 +20,9 @@ function(_ninetoothed_check_arguments caller)
     set(unknown ${arg_UNPARSED_ARGUMENTS})
     foreach(keyword IN LISTS multiple)
         set(previous "")
-        foreach(word IN LISTS arg_${keyword})
+        # In `BLOCK = 64` the first word is a name.
+        string(REPLACE ";=" "=" words "${arg_${keyword}}")
+        foreach(word IN LISTS words)
             string(TOLOWER "${word}" lower)
             if(
                 word MATCHES "^[A-Z][A-Z_][A-Z_]+$"

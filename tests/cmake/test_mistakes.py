@@ -47,6 +47,7 @@ def assert_says(output, *expected):
         ("SOURCE scale.py CUDA_ARCHITECTURES 35", ["'35'", "70, 75, 80, 86"]),
         ("SOURCE scale.py DTYPE_KEYS torch", ["'torch'", "ninetoothed, infini"]),
         ("SOURCE scale.py GRID dtype=fp32 rank=1", ["has rank", "dtype, num_warps, num_stages"]),
+        ("SOURCE scale.py GRID dtype = fp32 RANK = 1", ["The grid has RANK, which"]),
         ("SOURCE scale.py GRID num_warps=4", ["`premake` needs dtype", 'scale.py", line 20']),
         ("SOURCE scale.py GRID dtype=float17", ["dtype=float17", "float16"]),
         ("SOURCE scale.py GRID dtype=fp32 num_warps=3", ["num_warps=3", "1, 2, 4, 8, 16"]),

@@ -104,7 +104,8 @@ def test_configuring_again_sweeps_only_if_something_that_was_read_has_changed(tm
     project = Project("scale", tmp_path, EXTRA=0)
     unlisted = tmp_path / "unlisted.txt"
     unlisted.write_text("0")
-    reads = f"int(os.environ['EXTRA']) + int(open({str(unlisted)!r}).read()) + "
+    found = "len(list(Path(__file__).parent.glob('*.extra'))) + "
+    reads = found + f"int(os.environ['EXTRA']) + int(open({str(unlisted)!r}).read()) + "
     project.edit("scale.py", "SHIFT = ", f"import os\nprint('Sweeping')\nSHIFT = {reads}")
     assert "Sweeping" in project.configure()
     assert "Sweeping" not in project.configure()
@@ -112,8 +113,10 @@ def test_configuring_again_sweeps_only_if_something_that_was_read_has_changed(tm
     assert "Sweeping" in project.configure()
     unlisted.write_text("20")
     assert "Sweeping" in project.configure()
+    (project.source / "new.extra").touch()
+    assert "Sweeping" in project.configure()
     project.generated("scale", "include/scale.h").unlink()
     assert "Sweeping" in project.configure()
     assert "Sweeping" in project.configure("-DOPTIONS=BACKENDS;cpu;UNCHECKED_SHAPES")
     project.build()
-    assert project.run() == "81"
+    assert project.run() == "82"

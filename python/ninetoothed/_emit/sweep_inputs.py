@@ -23,7 +23,7 @@ class SweepInputs:
     sources: dict[str, str | None] = field(default_factory=dict)
     """The digest of each of the user's modules and `DEPENDS` files, as the sweep read it."""
     files: dict[str, list[int] | None] = field(default_factory=dict)
-    """The size and time of each other file that was imported or opened."""
+    """The size and time of each other file that was imported or opened, and each folder listed."""
     variables: dict[str, str | None] = field(default_factory=dict)
     """The environment variables that were read."""
     ran_programs: bool = False
@@ -57,6 +57,9 @@ class SweepInputs:
                 # Python rewrites bytecode when it likes, and a module's source is noted anyway.
                 if "__pycache__" not in path.parts and ".pyc" not in path.suffixes:
                     self.add_files([path])
+            elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+                # Importing lists folders too, so a new module that hides another is noticed.
+                self.add_files([Path(os.fsdecode(arguments[0] or ".")).absolute()])
             elif event in ("subprocess.Popen", "os.system", "os.posix_spawn"):
                 self.ran_programs = True
 
