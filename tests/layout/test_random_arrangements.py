@@ -1,6 +1,7 @@
 """Random chains of meta-operations against the NumPy model."""
 
 import math
+import os
 import random
 
 import numpy
@@ -10,6 +11,9 @@ import torch
 import ninetoothed
 from ninetoothed import Tensor
 from support.arrangement_model import apply_step, random_chain
+from support.variants import Variants
+
+SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:3").split(":")))
 
 
 def arrange(tensor, steps):
@@ -60,8 +64,8 @@ def compilable_chain(seed):
             return shape, steps, model
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_a_compiled_copy_agrees_with_the_model(device, seed):
+def gathering(seed):
+    """The arrangement and the tensors that copy a random chain out, and what they should give."""
     shape, steps, model = compilable_chain(seed)
     outer, turns, block = (model.shape(depth) for depth in range(3))
 
@@ -74,18 +78,23 @@ def test_a_compiled_copy_agrees_with_the_model(device, seed):
     # Run-time sizes wherever the block does not depend on them, so that the launcher works too.
     last = arrange(Tensor(len(shape)), steps).innermost()
     is_fixed = not all(isinstance(size, int) for size in last.shape)
-    tensors = (Tensor(shape=shape if is_fixed else [None] * len(shape), other=-1),)
-    gathered_shape = (math.prod(outer), *turns, *block)
-    tensors += (Tensor(shape=gathered_shape),)
+    source = Tensor(shape=shape if is_fixed else [None] * len(shape), dtype="fp32", other=-1)
+    expected = model.array.reshape(math.prod(outer), *turns, *block)
+    return arrangement, (source, Tensor(shape=expected.shape, dtype="fp32")), shape, expected
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_compiled_copy_agrees_with_the_model(device, seed):
+    arrangement, tensors, shape, expected = gathering(seed)
     numbers = torch.arange(math.prod(shape), device=device, dtype=torch.float32).reshape(shape)
     spread = torch.full([2 * size + 1 for size in reversed(shape)], -7.0, device=device)
     strided = spread[(slice(1, None, 2),) * len(shape)].permute(*reversed(range(len(shape))))
 
     gather = ninetoothed.make(arrangement, copy, tensors)
     for x in (numbers, strided.copy_(numbers)):
-        y = torch.full(gathered_shape, float("nan"), device=device)
+        y = torch.full(expected.shape, float("nan"), device=device)
         gather(x, y)
-        numpy.testing.assert_array_equal(y.cpu().numpy().reshape(model.array.shape), model.array)
+        numpy.testing.assert_array_equal(y.cpu().numpy(), expected)
 
     # And back: exactly the elements that the arrangement reaches are written.
     strided.fill_(-7)
@@ -93,3 +102,18 @@ def test_a_compiled_copy_agrees_with_the_model(device, seed):
     reached = torch.isin(numbers, y)
     assert torch.equal(strided, torch.where(reached, numbers, -7))
     assert (spread != -7).sum() == reached.sum()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_gpu_variant_agrees_with_the_model_if_its_guards_hold(device, seed):
+    arrangement, tensors, shape, expected = gathering(seed)
+    variants = Variants(arrangement, copy, tensors)
+    numbers = torch.arange(math.prod(shape), device=device, dtype=torch.float32).reshape(shape)
+    padded = torch.full([size + 1 for size in shape], -7.0, device=device)
+    layouts = [numbers, padded[(slice(1, None),) * len(shape)].copy_(numbers)]
+    layouts += [numbers.mT.contiguous().mT] if len(shape) > 1 else []
+    for name in variants.by_name:
+        for x in layouts:
+            y = torch.full(expected.shape, float("nan"), device=device)
+            taken = variants.run(device, x, y, names=[name])
+            numpy.testing.assert_array_equal(y.cpu().numpy(), expected, taken)

@@ -151,6 +151,8 @@ class _Object(dict[str, Any]):
 def _listed(path: Path, content: bytes) -> list[Any]:
     try:
         document = json.loads(content, object_pairs_hook=_Object)
+        # An escape may stand for half of a character, which could not be written back.
+        json.dumps(document, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         raise UserError(f"{path}{_describe_syntax_error(error)}. {_CURE}") from None
     except (ValueError, RecursionError) as error:
@@ -220,7 +222,10 @@ _TIME = (lambda value: type(value) in (int, float) and 0 <= value < math.inf, "a
 _VALUES = (lambda value: _is_object(value, _is_value), "an object with one value for each name")
 _FIELDS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "kernel": _TEXT,
-    "device": (lambda value: re.fullmatch(r"cpu|sm_[1-9]\d\d?", str(value)), "cpu or like sm_90"),
+    "device": (
+        lambda value: re.fullmatch(r"(?a)cpu|sm_[1-9]\d\d?", str(value)),
+        "cpu or like sm_90",
+    ),
     "point": _VALUES,
     "shapes": (lambda value: _is_object(value, _is_shape), "an object of lists of sizes above 0"),
     "winner": _VALUES,
