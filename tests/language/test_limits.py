@@ -130,3 +130,14 @@ def test_a_level_may_be_longer_than_32_bits_count(device):
     for length in (5, 2**30 + 1, 2**33 + 1):
         kernel(torch.zeros(1, device=device).expand(length), size)
         assert size == length
+
+
+def test_more_programs_than_their_ids_can_count_are_refused(device):
+    def application(x):
+        x = ntl.program_id(0)
+
+    kernel = ninetoothed.make(lambda x: x.tile((1,)), application, (Tensor(1),))
+    x = torch.full((1,), -1.0, device=device)
+    with pytest.raises(NotImplementedError, match=r"fewer than 2\^31 programs"):
+        kernel(x.expand(2**31))
+    assert x == -1
