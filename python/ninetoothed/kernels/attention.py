@@ -12,6 +12,7 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, bfloat16, float16, float32
+from ninetoothed.kernels import _tuning
 from ninetoothed.kernels._common import Array, Premade, wide
 from ninetoothed.testing import cases
 
@@ -20,6 +21,10 @@ constexpr_param_grid = {
     "head_size": (64, 128),
     "causal": (False, True),
 }
+
+tuning_candidates = _tuning.attention_candidates
+tuning_shapes = _tuning.attention_shapes
+tuning_file = "tuning.json"
 
 
 def arrangement(query, key, value, scale, output, block_sizes):

@@ -3,10 +3,14 @@
 from functools import partial
 
 from ninetoothed import Symbol, Tensor
-from ninetoothed.kernels import matmul
+from ninetoothed.kernels import _tuning, matmul
 from ninetoothed.kernels._common import FLOATS, Premade
 
 constexpr_param_grid = {"dtype": FLOATS}
+
+tuning_candidates = _tuning.product_candidates
+tuning_shapes = _tuning.batch_shapes
+tuning_file = "tuning.json"
 
 reference = matmul.reference
 

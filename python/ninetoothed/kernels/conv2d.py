@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ninetoothed import Symbol, Tensor, float16, float32
-from ninetoothed.kernels import matmul
+from ninetoothed.kernels import _tuning, matmul
 from ninetoothed.kernels._common import (
     Array,
     Premade,
@@ -18,6 +18,10 @@ from ninetoothed.kernels._common import (
 from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": (float16, float32), "stride": (1, 2), "padding": (0, 1)}
+
+tuning_candidates = _tuning.convolution_candidates
+tuning_shapes = _tuning.convolution_shapes
+tuning_file = "tuning.json"
 
 
 def arrangement(input, weight, bias, output, settings, block_sizes):

@@ -4,9 +4,14 @@ from functools import partial
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
+from ninetoothed.kernels import _tuning
 from ninetoothed.kernels._common import FLOATS, Array, Premade, wide
 
 constexpr_param_grid = {"dtype": FLOATS}
+
+tuning_candidates = _tuning.product_candidates
+tuning_shapes = _tuning.product_shapes
+tuning_file = "tuning.json"
 
 
 def arrangement(a, b, output, block_sizes):
