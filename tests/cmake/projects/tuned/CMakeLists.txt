@@ -14,3 +14,11 @@ ninetoothed_add_operator(
 
 add_executable(main main.c)
 target_link_libraries(main PRIVATE accumulate)
+
+if(STAND_IN)
+    add_library(cuda_stand_in SHARED "${STAND_IN}/cuda_stand_in.c")
+    target_include_directories(cuda_stand_in PUBLIC "${STAND_IN}")
+    set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+    add_executable(on_gpus on_gpus.c)
+    target_link_libraries(on_gpus PRIVATE accumulate cuda_stand_in)
+endif()
