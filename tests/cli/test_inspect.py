@@ -49,7 +49,7 @@ def test_json_has_signatures_variants_guards_and_code(library):
         ("total", "array", [None], True),
     ]
     fastest, *_, general = (each for each in point["variants"] if each["device"] == "cuda")
-    assert any("aligned" in guard for guard in fastest["guards"])
+    assert "the address of x is a multiple of 16" in fastest["guards"]
     assert (general["name"], general["guards"]) == ("general", [])
 
     kernel = operator["kernels"][fastest["kernel"]]

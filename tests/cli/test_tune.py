@@ -26,7 +26,8 @@ OPTIONS = ("accumulate.py", "--grid", "dtype=float32 block_size=1,1024", "--tune
 
 def tune(folder, device, *shapes, text=ACCUMULATE, blocks=(1, 1024), dtype="fp32", force=False):
     grid = make_grid({"dtype": dtype, "block_size": blocks})
-    space = Space.find(write_module(folder, text), "premake", grid, ["block_size"])
+    module = write_module(folder, text)
+    space = Space.find(module, module.premake, grid, ["block_size"])
     path = folder / "winners.json"
     TuningRun(space, path, device, False, True).run(list(map(parse_request, shapes)), force)
     return read_entries(path)

@@ -2,10 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
-from support.projects import ROOT, Project, run, unwrapped
+from support.projects import PROJECTS, ROOT, Project, run, unwrapped
 from support.tuning import command, entry, write_entries
 
 FILE = "tuning [1].json"
@@ -104,3 +105,22 @@ def test_a_gpu_with_no_code_is_told_what_was_built(gpu_project):
     environment = gpu_project.environment | {"STAND_IN_GPUS": "75"}
     output = run(gpu_project.binary / "on_gpus", 1024, env=environment, fails=True)
     assert "which is sm_75. It has code for sm_80" in output
+
+
+def test_a_plain_triton_kernel_and_a_second_operator_are_tuned_by_one_target(tmp_path):
+    project = Project(ROOT / "examples/triton_kernel", tmp_path)
+    shutil.copy(PROJECTS / "tuned/accumulate.py", project.source)
+    shared = "TUNING_FILE both.json BACKENDS cpu"
+    project.edit(
+        "CMakeLists.txt",
+        "float16,float32 BLOCK=512",
+        f"float32 BLOCK=2,512 TUNE BLOCK TUNING_SHAPES 64x500 {shared})\n"
+        "ninetoothed_add_operator(scale_rows NAME accumulate SOURCE accumulate.py "
+        f"GRID dtype=float32 block_size=1,1024 TUNE block_size {shared}",
+    )
+    project.edit("CMakeLists.txt", "ninetoothed_add_test(scale_rows REFERENCE reference)", "")
+    project.configure()
+    project.build("--target", "scale_rows_tune")
+    entries = json.loads((project.source / "both.json").read_text())["entries"]
+    assert [each["kernel"] for each in entries] == ["accumulate", "scale_rows:scale_rows_kernel"]
+    assert project.configure().count("1 tuned size") == 2

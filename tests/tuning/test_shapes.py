@@ -3,14 +3,13 @@
 import pytest
 
 from ninetoothed import kernels
-from ninetoothed._emit.sweep import kernel_of
-from ninetoothed._emit.tuning.shapes import default_case, parse_request, resolve
+from ninetoothed._emit.tuning.shapes import declared_by, default_case, parse_request, resolve
 from ninetoothed._errors import UserError
 
-MATMUL = kernel_of("op", kernels.matmul.premake("fp16"))
-NORM = kernel_of("op", kernels.rms_norm.premake(2, "fp16"))
-RELU = kernel_of("op", kernels.relu.premake(2, "fp16"))
-ATTENTION = kernel_of("op", kernels.attention.premake("fp16", 64))
+MATMUL = declared_by(kernels.matmul.premake("fp16"))
+NORM = declared_by(kernels.rms_norm.premake(2, "fp16"))
+RELU = declared_by(kernels.relu.premake(2, "fp16"))
+ATTENTION = declared_by(kernels.attention.premake("fp16", 64))
 PRODUCT = {"a": (2, 5), "b": (5, 3), "output": (2, 3)}
 
 

@@ -24,7 +24,7 @@ TUNED_KERNELS = [x for x in kernels.__all__ if hasattr(getattr(kernels, x), "tun
 
 def swept(module, file=None, grid=GRID, tune=("block_size",), architectures="80 90"):
     grid = make_grid(parse_grid(grid) if grid else module.constexpr_param_grid)
-    space = Space.find(module, "premake", grid, tune)
+    space = Space.find(module, module.premake, grid, tune)
     targets = parse_architectures([architectures])
     operator, findings = sweep_tuned("op", space, ("cpu", "cuda"), targets, False, file)
     return operator, findings, Manifest.of(operator, targets, ["c++"])
@@ -75,6 +75,7 @@ def test_a_winner_is_compiled_only_where_it_won(tmp_path, devices, architectures
         ({"winner": {"block_size": 7}}, "its winner, block_size=7, is not a candidate"),
         ({"winner": {"width": 256}}, "its winner, width=256, is not a candidate"),
         ({"point": {"dtype": "float32", "ndim": 1}}, "ndim is not a parameter of the grid"),
+        ({"kernel": "accumulate "}, "the kernel's name is accumulate"),
         ({"point": {}}, "its point lacks dtype"),
         ({"shapes": {"x": [8], "y": [8]}}, "the kernel's arrays are x, total"),
         ({"shapes": {"x": [8, 8], "total": [8]}}, "x cannot have that shape"),
@@ -92,7 +93,7 @@ def test_an_outdated_entry_is_named_and_the_others_are_used(tmp_path, changes, m
 def test_entries_for_other_points_and_kernels_are_passed_over(tmp_path):
     others = entry(point={"dtype": "float16"}), entry(kernel="scale")
     _, findings, _ = swept(write_module(tmp_path), write_entries(tmp_path / "t.json", *others))
-    assert (findings.used, findings.problems) == (0, [])
+    assert (findings.used, findings.unused, findings.problems) == (0, 1, [])
     _, findings, _ = swept(write_module(tmp_path), write_entries(tmp_path / "t.json", others[1]))
     assert "no entry for the kernel accumulate, only for scale" in findings.problems[0]
 
@@ -131,7 +132,8 @@ def test_a_module_ships_its_winners_and_a_project_adds_to_them(tmp_path):
 
 def test_a_grid_that_sets_a_tuned_parameter_turns_the_modules_tuning_off(tmp_path):
     grid = make_grid(parse_grid("dtype=float32 block_size=32"))
-    assert Space.find(write_module(tmp_path, DECLARED), "premake", grid, ()) is None
+    module = write_module(tmp_path, DECLARED)
+    assert Space.find(module, module.premake, grid, ()) is None
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,7 @@ def run(arguments: Namespace) -> None:
     module = import_kernel(arguments)
     premake = find_premake(module, arguments.premake, arguments.kernel)
     grid = grid_of(module, arguments)
-    if arguments.kernel and (arguments.tune or arguments.tuning_file):
-        raise UserError("A KERNEL cannot be tuned. List its constexprs in GRID, and pass the key.")
-    space = None if arguments.kernel else tuning_options.find_space(arguments, module, grid)
-    if space:
+    if space := tuning_options.find_space(arguments, module, premake, grid):
         operator, tuning = sweep_tuned(
             name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
         )

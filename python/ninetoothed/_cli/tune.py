@@ -10,9 +10,8 @@ from pathlib import Path
 
 from ninetoothed._backends.cuda.driver import installed_architectures
 from ninetoothed._cli import tuning_options
-from ninetoothed._cli.sweep import find_premake
+from ninetoothed._cli.sweep import find_premake, grid_of, import_kernel
 from ninetoothed._emit import user_code
-from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.sweep import DEVICES, parse_devices
 from ninetoothed._emit.tuning.shapes import parse_request
 from ninetoothed._errors import UserError
@@ -21,13 +20,14 @@ from ninetoothed._runtime.tuning_run import TuningRun
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("kernel", help="a Python file, or the dotted name of a module")
+    add("module", help="a Python file, or the dotted name of a module")
     add("--grid", help="such as 'dtype=float16 block_size=256,1024'; else the module's")
     tuning_options.add_arguments(parser)
     add("--device", action="append", default=[], choices=DEVICES, help="else a GPU if there is one")
     add("--force", action="store_true", help="time again what the file already has")
     add("--verbose", action="store_true", help="show each candidate's time, or why it has none")
     add("--premake", default="premake", metavar="FUNCTION", help="as PREMAKE")
+    add("--kernel", metavar="FUNCTION", help="as KERNEL")
     add("--backends", action="append", default=[], metavar="BACKEND", help="as BACKENDS")
     add("--unchecked-shapes", action="store_true", help="as UNCHECKED_SHAPES")
     add(
@@ -38,22 +38,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="as PYTHON_PATH",
     )
+    # A tuning file holds values, not keys.
+    parser.set_defaults(dtype_keys="ninetoothed")
 
 
 def run(arguments: Namespace) -> None:
     requests = list(map(parse_request, arguments.shape))
-    listed = None if arguments.grid is None else parse_grid(arguments.grid)
-    if arguments.kernel.endswith(".py") or "/" in arguments.kernel:
-        source = Path(arguments.kernel).absolute()
-        if not source.is_file():
-            raise UserError(f"{arguments.kernel} is not a file. Name the kernel's Python file.")
-        module = user_code.import_source(source, arguments.python_path)
-    else:
-        module = user_code.import_module(arguments.kernel, arguments.python_path)
-    find_premake(module, arguments.premake)
-    with user_code.blamed_on_user():
-        grid = make_grid(getattr(module, "constexpr_param_grid", {}) if listed is None else listed)
-    space = tuning_options.find_space(arguments, module, grid, required=True)
+    is_file = arguments.module.endswith(".py") or "/" in arguments.module
+    arguments.source = Path(arguments.module).absolute() if is_file else None
+    if is_file and not arguments.source.is_file():
+        raise UserError(f"{arguments.module} is not a file. Name the kernel's Python file.")
+    module = import_kernel(arguments)
+    premake = find_premake(module, arguments.premake, arguments.kernel)
+    grid = grid_of(module, arguments)
+    space = tuning_options.find_space(arguments, module, premake, grid, required=True)
     assert space is not None
 
     path, own = arguments.tuning_file, space.own_file

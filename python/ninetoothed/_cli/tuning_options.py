@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._emit.operator import GridParameter
+from ninetoothed._emit.sweep import Premake
 from ninetoothed._emit.tuning.shapes import parse_request
 from ninetoothed._emit.tuning.space import Space
 from ninetoothed._emit.tuning.winners import Findings
@@ -32,7 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def find_space(
-    arguments: Namespace, module: ModuleType, grid: Sequence[GridParameter], required: bool = False
+    arguments: Namespace,
+    module: ModuleType,
+    premake: Premake,
+    grid: Sequence[GridParameter],
+    required: bool = False,
 ) -> Space | None:
     for text in arguments.shape:
         parse_request(text)
@@ -42,7 +47,7 @@ def find_space(
         if asked:
             raise UserError("A BROADCAST operator chooses its own tiles, so it cannot be tuned.")
         return None
-    space = Space.find(module, arguments.premake, grid, tuned)
+    space = Space.find(module, premake, grid, tuned, arguments.premake, arguments.kernel)
     if space is None and asked:
         raise UserError(
             "There is nothing to tune. Name grid parameters in TUNE (or --tune), or give the "

@@ -51,6 +51,8 @@ class Launch:
     checks: tuple[Check, ...]
     """That sizes which share a Symbol agree."""
     assertions: tuple[Guard, ...]
+    tensors: Mapping[str, Tensor]
+    """As `premake` declared them."""
 
 
 def traced_premake(module: ModuleType, kernel_name: str, name: str) -> Callable[..., Launch]:
@@ -121,7 +123,7 @@ def _trace(kernel: jit.JitKernel, premade: Any, constexprs: Mapping[str, Any]) -
             "times. For several launches, make an operator of each."
         )
     checks = tuple(_size_checks(declared))
-    return Launch(kernel, parameters, recorder.calls[0], checks, tuple(assertions))
+    return Launch(kernel, parameters, recorder.calls[0], checks, tuple(assertions), declared)
 
 
 def _stand_in(name: str, position: int, tensor: object) -> Any:

@@ -94,21 +94,21 @@ class TuningRun:
         suited: dict[str, bool] = {}
         for point in space.points():
             candidates = space.candidates(point, self._device)
-            kernel = space.make_kernel(self._name, {**point, **candidates[0]})
+            declared = space.declared_shapes({**point, **candidates[0]})
             earlier = [x for x in saved if space.point_key(x.point) == space.point_key(point)]
             cases = []
             wanted = requests or space.requests(point, self._device)
             for request in wanted:
-                case = sizes.resolve(kernel, request)
+                case = sizes.resolve(declared, request)
                 text = sizes.show_request(request)
                 suited[text] = suited.get(text, False) or case is not None
                 cases.append(case)
             for entry in earlier:
                 # An entry whose arrays are gone is reported by the build.
                 with contextlib.suppress(UserError):
-                    cases.append(sizes.resolve(kernel, entry.shapes))
+                    cases.append(sizes.resolve(declared, entry.shapes))
             if not wanted and not any(cases):
-                cases.append(sizes.default_case(kernel, self._device))
+                cases.append(sizes.default_case(declared, self._device))
 
             hashes = (space.kernel_hash, hash_candidates(candidates))
             distinct = {str(case.shapes): case for case in reversed(cases) if case}

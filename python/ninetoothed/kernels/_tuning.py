@@ -42,9 +42,9 @@ def product_candidates(dtype: str, device: str) -> _Settings:
 
 def product_shapes(dtype: str, device: str) -> _Settings:
     """A few rows, as in decoding, and then squares."""
-    sides = (1024,) if device == "cpu" else (512, 1024, 2048, 4096)
+    sides = [1024] if device == "cpu" else [512, 1024, 2048, 4096]
     if device == "cuda" and dtype != float32:
-        sides += (8192,)
+        sides.append(8192)
     return _rows(("m", "n", "k"), (16, 4096, 4096), *((side,) * 3 for side in sides))
 
 

@@ -122,9 +122,7 @@ def _entry_text(entry: Entry) -> str:
     for key in ("point", "winner"):
         fields[key] = {name: _plain(value) for name, value in fields[key].items()}
     lines = (
-        f'      "{key}": {json.dumps(value, ensure_ascii=False)}'
-        for key, value in fields.items()
-        if value is not None
+        f'      "{key}": {json.dumps(value)}' for key, value in fields.items() if value is not None
     )
     return "    {\n" + ",\n".join(lines) + "\n    }"
 
@@ -217,7 +215,7 @@ def _is_shape(value: Any) -> bool:
     return all(type(size) is int and 0 < size < 2**63 for size in sizes)
 
 
-_TEXT = (lambda value: isinstance(value, str) and value.isprintable(), "a string")
+_TEXT = (lambda value: isinstance(value, str), "a string")
 _TIME = (lambda value: type(value) in (int, float) and 0 <= value < math.inf, "a number")
 _VALUES = (lambda value: _is_object(value, _is_value), "an object with one value for each name")
 _FIELDS: dict[str, tuple[Callable[[Any], Any], str]] = {

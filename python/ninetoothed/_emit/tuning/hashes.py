@@ -16,12 +16,13 @@ from pathlib import Path
 from ninetoothed._emit.tuning.file import Values, shown
 from ninetoothed._emit.user_code import is_kernel_code
 from ninetoothed._errors import KernelError
-from ninetoothed._frontend.function import Function
+from ninetoothed._frontend.function import Function, is_from_triton
 
 
-def hash_kernel(premake: object) -> str:
-    """Covers `premake`, and the functions and plain constants that it leads to."""
-    return _hash(_facts(premake, set()))
+def hash_kernel(*functions: object) -> str:
+    """Covers these, and the functions and plain constants that they lead to."""
+    seen: set[object] = set()
+    return _hash(fact for function in functions for fact in _facts(function, seen))
 
 
 def hash_candidates(candidates: Iterable[Values]) -> str:
@@ -38,6 +39,8 @@ def _facts(value: object, seen: set[object]) -> Iterator[object]:
     elif isinstance(value, functools.partial):
         for part in (value.func, *value.args, *value.keywords.values()):
             yield from _facts(part, seen)
+    elif is_from_triton(type(value)) and hasattr(value, "fn"):
+        yield from _facts(value.fn, seen)
     elif (code := getattr(value, "__code__", None)) and code not in seen:
         seen.add(code)
         # A function with no source to read goes unnoticed.

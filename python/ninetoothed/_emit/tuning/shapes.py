@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed import naming
+from ninetoothed._emit.sweep import kernel_of
 from ninetoothed._errors import UserError
-from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._plain_triton import Launch
 from ninetoothed._specialize.launch import Device
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, constant
@@ -19,6 +20,9 @@ from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order
 
 Request = Mapping[str, Any]
 """Arrays' shapes, Symbols' sizes and scalars' values, by name."""
+
+Declared = Mapping[str, list[Amount] | None]
+"""The sizes of each parameter, or None for a scalar."""
 
 EVERY_ARRAY = ""
 """The name in a request of the shape for every array of its rank."""
@@ -62,22 +66,33 @@ def show_request(request: Request) -> str:
     return ",".join(show(name, value) for name, value in request.items())
 
 
-def default_case(kernel: Kernel, device: Device) -> Case:
+def declared_by(premade: object) -> Declared:
+    """`premade` is what `premake` returned."""
+    if isinstance(premade, Launch):
+        return {name: list(tensor.shape) or None for name, tensor in premade.tensors.items()}
+    kernel = kernel_of(None, premade)
+    return {
+        name: None if layout.is_scalar else [axis.size for axis in layout.source]
+        for name, layout in zip(kernel.parameters, kernel.layouts, strict=True)
+    }
+
+
+def default_case(parameters: Declared, device: Device) -> Case:
     """All open sizes equal, and the largest array big enough to keep the device busy."""
-    sources = [layout.source for layout in kernel.layouts]
-    side = _DEFAULT_ELEMENTS[device]
-    while side > 1 and _DEFAULT_ELEMENTS[device] < max(
-        math.prod(side if isinstance(axis.size, Symbol) else axis.size for axis in source)
-        for source in sources
+    arrays = _arrays(parameters)
+    side = most = _DEFAULT_ELEMENTS[device]
+    while side > 1 and any(
+        math.prod(side if isinstance(size, Symbol) else size for size in shape) > most
+        for shape in arrays.values()
     ):
         side //= 2
-    sizes = {str(name): side for each in sources for x in each for name in names_in_order(x.size)}
-    return Case(_complete(_declared(kernel), {}, sizes), {})
+    names = (name for shape in arrays.values() for size in shape for name in names_in_order(size))
+    return Case(_complete(arrays, {}, dict.fromkeys(map(str, names), side)), {})
 
 
-def resolve(kernel: Kernel, request: Request) -> Case | None:
+def resolve(parameters: Declared, request: Request) -> Case | None:
     """None if the request is for another point of the grid: other ranks, or other fixed sizes."""
-    declared = _declared(kernel)
+    declared = _arrays(parameters)
     symbols = {
         naming.remove_prefixes(str(name)): str(name)
         for shape in declared.values()
@@ -90,7 +105,7 @@ def resolve(kernel: Kernel, request: Request) -> Case | None:
     for name, value in request.items():
         if name in declared:
             given[name] = _shape(name, value)
-        elif name in kernel.parameters and isinstance(value, int | float):
+        elif name in parameters and isinstance(value, int | float):
             scalars[name] = value
         elif name in symbols and len(_shape(name, value)) == 1:
             sizes[symbols[name]] = _shape(name, value)[0]
@@ -99,7 +114,7 @@ def resolve(kernel: Kernel, request: Request) -> Case | None:
             named = [each for each in symbols if not re.search(r"tensor_\d+_size_\d+$", each)]
             raise UserError(
                 f"{show_request({name: value})} is not an array's shape, a Symbol's size or a "
-                f"scalar's value. The kernel has {', '.join([*kernel.parameters, *named])}."
+                f"scalar's value. The kernel has {', '.join([*parameters, *named])}."
             )
     if EVERY_ARRAY in request:
         shape = _shape("a shape", request[EVERY_ARRAY])
@@ -112,9 +127,8 @@ def resolve(kernel: Kernel, request: Request) -> Case | None:
     return Case(_complete(declared, given, sizes), scalars)
 
 
-def _declared(kernel: Kernel) -> dict[str, list[Amount]]:
-    pairs = zip(kernel.parameters, kernel.layouts, strict=True)
-    return {name: [axis.size for axis in each.source] for name, each in pairs if not each.is_scalar}
+def _arrays(parameters: Declared) -> dict[str, list[Amount]]:
+    return {name: shape for name, shape in parameters.items() if shape is not None}
 
 
 def _shape(name: str, value: Any) -> tuple[int, ...]:

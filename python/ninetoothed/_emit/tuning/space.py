@@ -18,16 +18,14 @@ from ninetoothed._emit.sweep import (
     DEVICES,
     Premake,
     at_point,
-    kernel_of,
     parameters_taken,
-    specialize,
+    sweep,
 )
 from ninetoothed._emit.tuning.file import Entry, Values, show_values, shown
 from ninetoothed._emit.tuning.hashes import hash_kernel
-from ninetoothed._emit.tuning.shapes import Request, as_request
+from ninetoothed._emit.tuning.shapes import Declared, Request, as_request, declared_by
 from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
 from ninetoothed._errors import UserError
-from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.launch import Device, Specialization
 
 
@@ -35,6 +33,8 @@ from ninetoothed._specialize.launch import Device, Specialization
 class Space:
     module: ModuleType
     premake: Premake
+    functions: tuple[str, ...]
+    """The names in the module that lead to all of the kernel's code."""
     kernel: str
     """What a tuning file calls it."""
     grid: tuple[GridParameter, ...]
@@ -44,9 +44,15 @@ class Space:
 
     @classmethod
     def find(
-        cls, module: ModuleType, premake: str, grid: Sequence[GridParameter], tune: Sequence[str]
+        cls,
+        module: ModuleType,
+        premake: Premake,
+        grid: Sequence[GridParameter],
+        tune: Sequence[str],
+        premake_name: str = "premake",
+        triton_kernel: str | None = None,
     ) -> Space | None:
-        """None if there is nothing to tune. `premake` is the function's name."""
+        """None if there is nothing to tune. The last two are `PREMAKE` and `KERNEL`."""
         names = [parameter.name for parameter in grid]
         for name in tune:
             if name not in names:
@@ -56,10 +62,13 @@ class Space:
                     f"{', '.join(names) or 'no parameters'}. List its candidates in the grid"
                     + (", or leave TUNE out to use the module's own." if has_own else ".")
                 )
-        kernel = module.__name__.rpartition(".")[2] + f":{premake}" * (premake != "premake")
+        functions = [name for name in (premake_name, triton_kernel) if name]
+        kernel = ":".join(
+            [module.__name__.rpartition(".")[2], *(name for name in functions if name != "premake")]
+        )
         kept = tuple(parameter for parameter in grid if parameter.name not in tune)
         listed = tuple(parameter for parameter in grid if parameter.name in tune)
-        space = cls(module, getattr(module, premake), kernel, kept, listed)
+        space = cls(module, premake, tuple(functions), kernel, kept, listed)
         parameters_taken(space.premake, names)
         # A grid that sets one of the module's tuned parameters leaves no candidate as it was timed.
         return space if listed or (space.tuned and set(space.tuned).isdisjoint(names)) else None
@@ -76,7 +85,7 @@ class Space:
 
     @functools.cached_property
     def kernel_hash(self) -> str:
-        return hash_kernel(self.premake)
+        return hash_kernel(*(getattr(self.module, name) for name in self.functions))
 
     @property
     def own_file(self) -> Path | None:
@@ -127,16 +136,14 @@ class Space:
         known = {*entry.point, *self._defaults}
         return next((each.name for each in self.grid if each.name not in known), None)
 
-    def make_kernel(self, name: str, values: Values) -> Kernel:
+    def declared_shapes(self, values: Values) -> Declared:
         taken = parameters_taken(self.premake, list(values))
         with at_point(self.premake, show_values(values)):
-            return kernel_of(name, self.premake(**{key: values[key] for key in taken}))
+            return declared_by(self.premake(**{key: values[key] for key in taken}))
 
     def specialize(self, name: str, values: Values, device: Device) -> Specialization:
-        kernel = self.make_kernel(name, values)
-        options = {key: values[key] for key in COMPILER_OPTIONS if key in values}
-        with at_point(self.premake, show_values(values)):
-            return specialize(kernel, [device], options)
+        grid = [make_parameter(key, [value]) for key, value in values.items()]
+        return sweep(name, self.premake, grid, [device]).points[0].specialization
 
     @functools.cached_property
     def _defaults(self) -> dict[str, Any]:

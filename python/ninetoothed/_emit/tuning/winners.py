@@ -8,6 +8,8 @@ adds just the variant that was timed, and other calls run as if untuned.
 from __future__ import annotations
 
 import itertools
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,6 +41,8 @@ _REMOVE = "Remove the entry, and tune again."
 class Findings:
     used: int = 0
     """How many entries the operator holds."""
+    unused: int = 0
+    """How many of the user's are for points that the grid lacks."""
     problems: list[str] = field(default_factory=list)
     """None stops a build, since tuning again needs a project that configures."""
     files: dict[Path, str | None] = field(default_factory=dict)
@@ -46,6 +50,7 @@ class Findings:
 
     def __str__(self) -> str:
         parts = [f"{self.used} tuned {'size' if self.used == 1 else 'sizes'}"]
+        parts += [f"{self.unused} more for points outside the grid"] * bool(self.unused)
         parts += (f"no {path.name} yet" for path, digest in self.files.items() if not digest)
         return ", ".join(parts)
 
@@ -67,7 +72,7 @@ def sweep_tuned(
     points = []
     for values, point in zip(space.points(), untuned.points, strict=True):
         merger = _Merger(name, space, values, point.specialization)
-        for entry, is_users in entries[space.point_key(values)]:
+        for entry, is_users in entries.pop(space.point_key(values), ()):
             if (reason := merger.add(entry)) is not None:
                 findings.problems.append(_outdated(entry, reason))
             elif is_users and entry.kernel_hash not in (None, space.kernel_hash):
@@ -78,6 +83,7 @@ def sweep_tuned(
         specialization = merger.result(targets)
         findings.used += len(specialization.tuned)
         points.append(Point(point.values[: len(space.grid)], specialization))
+    findings.unused = sum(is_users for each in entries.values() for _, is_users in each)
     return replace(untuned, grid=space.grid, points=tuple(points)), findings
 
 
@@ -95,9 +101,11 @@ def _entries_by_point(
                 f"{path} has no entry for the kernel {space.kernel}, only for {', '.join(kernels)}."
             )
         for entry in entries:
-            if entry.kernel != space.kernel or entry.device not in built:
+            if _letters(entry.kernel) != _letters(space.kernel) or entry.device not in built:
                 continue
-            if name := space.foreign_parameter(entry):
+            if entry.kernel != space.kernel:
+                reason = f"the kernel's name is {space.kernel}"
+            elif name := space.foreign_parameter(entry):
                 reason = f"{name} is not a parameter of the grid"
             elif name := space.missing_parameter(entry):
                 reason = f"its point lacks {name}"
@@ -107,6 +115,11 @@ def _entries_by_point(
                 continue
             findings.problems.append(_outdated(entry, f"{reason}. {_REMOVE}"))
     return by_point
+
+
+def _letters(name: str) -> str:
+    """Equal for a name and a slip in typing it, which must not pass for another kernel's."""
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def _outdated(entry: Entry, reason: str) -> str:
