@@ -2,7 +2,6 @@
 
 import pytest
 
-from ninetoothed import kernels
 from ninetoothed._backends.cuda import parse_architectures
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.header import header_text
@@ -19,7 +18,6 @@ DECLARED = (
     ACCUMULATE.replace("premake(dtype, block_size)", "premake(dtype, block_size=64, unused=0)")
     + 'tuning_candidates = {"block_size": (256, 1024)}\ntuning_file = "own.json"\n'
 )
-TUNED_KERNELS = [x for x in kernels.__all__ if hasattr(getattr(kernels, x), "tuning_candidates")]
 
 
 def swept(module, file=None, grid=GRID, tune=("block_size",), architectures="80 90"):

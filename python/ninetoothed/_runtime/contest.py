@@ -78,11 +78,12 @@ class Contest:
                     arguments[position][...] = initial[position]
 
             calls = self._compare(parameters, arguments, restore)
+            seconds = trials.race(list(calls.values()), arguments, restore)
         except (MemoryError, RuntimeError, TypeError, ValueError) as error:
             if isinstance(error, UserError):
                 raise
             raise UserError(f"{type(error).__name__}: {error}") from None
-        times = dict(zip(calls, trials.race(list(calls.values()), arguments, restore), strict=True))
+        times = dict(zip(calls, seconds, strict=True))
         for runner in self.finishers():
             runner.seconds = times[_code_of(runner)]
 

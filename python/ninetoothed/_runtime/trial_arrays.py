@@ -44,7 +44,10 @@ def tolerance_of(dtypes: Iterable[DataType]) -> float:
 
 
 def disagreement(actual: Any, expected: Any, tolerance: float) -> str | None:
-    """Where two arrays differ, in words. Errors count against an element and the array's scale."""
+    """Where two arrays differ, in words.
+
+    An element near 0 may be a sum of large terms, so the magnitude of its row counts too.
+    """
     library = sys.modules[library_of(actual) or "numpy"]
     if "float" not in str(actual.dtype):
         differs = actual != expected
@@ -52,9 +55,11 @@ def disagreement(actual: Any, expected: Any, tolerance: float) -> str | None:
         wide = library.float64 if "float64" in str(actual.dtype) else library.float32
         actual, expected = (library.asarray(each, dtype=wide) for each in (actual, expected))
         with numpy.errstate(all="ignore"):
-            finite = library.nan_to_num(expected, nan=0.0, posinf=0.0, neginf=0.0)
-            scale = float(abs(finite).mean(dtype=library.float64))
-            differs = ~library.isclose(actual, expected, tolerance, tolerance * scale, True)
+            size = abs(library.nan_to_num(expected, nan=0.0, posinf=0.0, neginf=0.0))
+            scale = size.mean(-1, dtype=wide)[..., None]
+            allowed = tolerance * (size + library.maximum(scale, scale.mean()))
+            both_nan = library.isnan(actual) & library.isnan(expected)
+            differs = ~((abs(actual - expected) <= allowed) | (actual == expected) | both_nan)
     if not differs.any():
         return None
     index = tuple(library.argwhere(differs)[0].tolist())

@@ -45,7 +45,7 @@ def product_shapes(dtype: str, device: str) -> _Settings:
     sides = [1024] if device == "cpu" else [512, 1024, 2048, 4096]
     if device == "cuda" and dtype != float32:
         sides.append(8192)
-    return _rows(("m", "n", "k"), (16, 4096, 4096), *((side,) * 3 for side in sides))
+    return _rows(("m", "n", "k"), (8, 4096, 4096), *((side,) * 3 for side in sides))
 
 
 def batch_shapes(device: str) -> _Settings:

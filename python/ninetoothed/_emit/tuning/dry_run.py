@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ninetoothed._emit.tuning.file import Shapes
 from ninetoothed._specialize import launch
+from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE
 from ninetoothed._symbolic.expression import Expression, substitute
 
 _ADDRESS = 2**20
@@ -29,6 +30,8 @@ def variants_tried(
     """Those whose guards hold, in order. A call takes the first that has code."""
     call = _Call(specialization, shapes)
     for variant in specialization.variants:
+        if variant.kernel.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
+            continue
         if all(call(guard.condition) != 0 for guard in variant.guards):
             yield variant
 
