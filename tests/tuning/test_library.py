@@ -6,9 +6,14 @@ import torch
 from ninetoothed import kernels
 from ninetoothed._backends.cuda import parse_architectures
 from ninetoothed._emit.grid import make_grid, parse_grid
+from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.sweep import sweep
+from ninetoothed._emit.tuning.file import read_entries, shown
+from ninetoothed._emit.tuning.shapes import resolve
 from ninetoothed._emit.tuning.space import Space
 from ninetoothed._emit.tuning.winners import sweep_tuned
 from ninetoothed._runtime.ahead_of_time import build_and_load
+from support.tuning import entry, write_entries
 
 TUNED = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "tuning_candidates")]
 TARGETS = parse_architectures(["80 90"])
@@ -20,14 +25,50 @@ def space_of(name, grid=None):
     return Space.find(module, module.premake, grid, ())
 
 
+@pytest.mark.parametrize("name", TUNED)
+def test_each_size_suits_its_point_and_each_shipped_entry_is_current(name):
+    space = space_of(name)
+    sizes, winners = {}, {}
+    for point in space.points():
+        declared, key = space.declared_shapes(point), space.point_key(point)
+        sizes[key] = [resolve(declared, each).shapes for each in space.requests(point, "cuda")]
+        winners[key] = list(map(shown, space.candidates(point, "cuda")))
+        assert len(sizes[key]) > 1 < len(winners[key])
+    for each in read_entries(space.own_file):
+        if each.kernel == name and each.backend == "cuda":
+            assert each.shapes in sizes[space.point_key(each.point)]
+            assert shown(each.winner) in winners[space.point_key(each.point)]
+
+
+def test_a_winner_too_large_for_sm_80_adds_one_kernel_for_sm_90(tmp_path, monkeypatch):
+    # Four stages of this tile take 192 KiB of shared memory.
+    tile = {"block_size_m": 128, "block_size_n": 256, "block_size_k": 64}
+    made_up = entry(
+        kernel="matmul",
+        device="sm_90",
+        point={"dtype": "float16"},
+        shapes=dict.fromkeys(["a", "b", "output"], (2048, 2048)),
+        winner={**tile, "num_warps": 8, "num_stages": 4},
+    )
+    monkeypatch.setattr(kernels.matmul, "tuning_file", write_entries(tmp_path / "t.json", made_up))
+    space = space_of("matmul", "dtype=float16")
+    operator, findings = sweep_tuned("op", space, ["cuda"], TARGETS, False, None)
+    assert (findings.used, findings.problems) == (1, [])
+    tuned = Manifest.of(operator, TARGETS, ())
+    untuned = Manifest.of(sweep("op", space.premake, space.grid, ["cuda"]), TARGETS, ())
+    assert tuned.record["grid"] == untuned.record["grid"]
+    added = [kernel for kernel in tuned.kernels if kernel not in untuned.kernels]
+    assert [(each.optional, *map(str, each.targets)) for each in added] == [(True, "sm_90")]
+
+
 @pytest.mark.gpu
 def test_the_winners_are_right_at_and_between_their_sizes(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("NINETOOTHED_LOG", "1")
     architecture = "".join(map(str, torch.cuda.get_device_capability()))
     monkeypatch.setenv("CUDAARCHS", f"{architecture}-real")
-    targets = parse_architectures([architecture])
+    targets = parse_architectures([f"{architecture}-real"])
     space = space_of("matmul", "dtype=float16")
-    operator, _ = sweep_tuned("matmul", space, ["cuda"], targets, False, None)
+    operator, findings = sweep_tuned("matmul", space, ["cuda"], targets, False, None)
     matmul = build_and_load(operator, "cuda", tmp_path)
     sizes = [(8, 4096, 4096), (5, 3008, 2000), (512,) * 3, (1000,) * 3, (1001,) * 3, (4096,) * 3]
     for m, n, k in sizes:
@@ -37,4 +78,4 @@ def test_the_winners_are_right_at_and_between_their_sizes(tmp_path, monkeypatch,
             matmul(a, operand, output, "fp16")
             expected = a.double() @ b.double()
             torch.testing.assert_close(output.double(), expected, rtol=2e-3, atol=2e-2)
-    assert capfd.readouterr().err.count(" chose ") == (12 if architecture == "90" else 0)
+    assert capfd.readouterr().err.count(" chose ") == (12 if findings.used else 0)

@@ -48,10 +48,16 @@ def test_tune_then_build_then_damage(tmp_path):
 
 @pytest.fixture(scope="module")
 def gpu_project(tmp_path_factory):
-    project = Project("tuned", tmp_path_factory.mktemp("gpus"))
+    return built_for("80 90", tmp_path_factory.mktemp("gpus"))
+
+
+def built_for(architectures, folder):
+    project = Project("tuned", folder)
     project.edit("CMakeLists.txt", "block_size=1,1024", "block_size=128,256,512,1024 num_warps=1,2")
     project.edit("CMakeLists.txt", "TUNE block_size", "TUNE block_size num_warps")
-    project.edit("CMakeLists.txt", "BACKENDS cpu", "BACKENDS cuda CUDA_ARCHITECTURES 80 90")
+    project.edit(
+        "CMakeLists.txt", "BACKENDS cpu", f"BACKENDS cuda CUDA_ARCHITECTURES {architectures}"
+    )
     write_entries(
         project.source / FILE,
         entry(2**10, "sm_90", winner={"block_size": 256, "num_warps": 1}),
@@ -101,10 +107,12 @@ def test_the_log_and_inspect_show_the_choice(gpu_project):
     assert built == {(0, "sm_80"), (0, "compute_80"), (2, "sm_80"), (2, "sm_90"), (7, "sm_90")}
 
 
-def test_a_gpu_with_no_code_is_told_what_was_built(gpu_project):
-    environment = gpu_project.environment | {"STAND_IN_GPUS": "75"}
-    output = run(gpu_project.binary / "on_gpus", 1024, env=environment, fails=True)
-    assert "which is sm_75. It has code for sm_80" in output
+def test_a_library_of_winners_alone_tells_another_gpu_what_was_built(tmp_path):
+    project = built_for("90-real", tmp_path)
+    assert launches(project, "90", 2**20) == [(64, 1024)]
+    environment = project.environment | {"STAND_IN_GPUS": "80"}
+    output = run(project.binary / "on_gpus", 1024, env=environment, fails=True)
+    assert "which is sm_80. It has code for sm_90" in output
 
 
 def test_a_plain_triton_kernel_and_a_second_operator_are_tuned_by_one_target(tmp_path):

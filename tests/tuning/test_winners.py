@@ -1,11 +1,14 @@
 """What a sweep makes of a tuning file. Nothing is compiled."""
 
+import numpy as np
 import pytest
 
+from ninetoothed import _native
 from ninetoothed._backends.cuda import parse_architectures
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.header import header_text
 from ninetoothed._emit.manifest import Manifest
+from ninetoothed._emit.record import record_text
 from ninetoothed._emit.sweep import sweep
 from ninetoothed._emit.tuning.hashes import hash_kernel
 from ninetoothed._emit.tuning.space import Space
@@ -154,3 +157,16 @@ def test_a_winner_may_not_change_the_signature(tmp_path):
     )
     with pytest.raises(UserError, match="dtype=float16 changes the parameter x"):
         swept(write_module(tmp_path), file, "dtype=float32,float16 block_size=64", ["dtype"])
+
+
+@pytest.mark.parametrize("shapes", [[[8], []], [[8, 8], [], [8]], [[0], [], [8]]])
+def test_the_launcher_refuses_damaged_sizes(tmp_path, shapes):
+    _, _, manifest = swept(write_module(tmp_path), write_entries(tmp_path / "t.json", entry()))
+    manifest.record["specializations"][0]["tuned"][0] = {
+        **manifest.record["specializations"][0]["tuned"][0],
+        "shapes": shapes,
+    }
+    roles = [("x", "read"), ("alpha", "double"), ("total", "written")]
+    operator = _native.Operator("op", roles, record_text(manifest.record), lambda *_: ())
+    with pytest.raises(RuntimeError, match="launch record is damaged"):
+        operator(np.ones(8, np.float32), 1.0, np.ones(8, np.float32))

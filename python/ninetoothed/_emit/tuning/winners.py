@@ -93,7 +93,8 @@ def _entries_by_point(
     """The user's entries come after the module's, and so replace those of the same size."""
     by_point: defaultdict[object, list[tuple[Entry, bool]]] = defaultdict(list)
     for path in dict.fromkeys(filter(None, (space.own_file, file))):
-        findings.files[path] = digest_of(path)
+        if path == file or is_editable(path) or path.exists():
+            findings.files[path] = digest_of(path)
         entries = read_entries(path)
         kernels = sorted({entry.kernel for entry in entries})
         if path == file and kernels and space.kernel not in kernels:
