@@ -17,13 +17,15 @@ target_sources(
         types.cpp
 )
 
-# Without contraction, only an explicit fma is fused. The next two only permit vectorising. The last
-# stops GCC from copying each loop for each setting of its options, which gains nothing.
+# Without contraction, only an explicit fma is fused. The next two only permit vectorising. The next
+# stops GCC from copying each loop for each setting of its options, which gains nothing. Clang would
+# warn of each loop that a sanitizer keeps from being vectorised.
 set(options
     -ffp-contract=off
     -fno-trapping-math
     -fno-math-errno
     $<$<CXX_COMPILER_ID:GNU>:-fno-unswitch-loops>
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>
 )
 set_source_files_properties(
     ${loops}

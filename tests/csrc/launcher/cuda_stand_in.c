@@ -9,7 +9,7 @@ enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT 
 enum { OUT_OF_MEMORY = 2, INVALID_HANDLE = 400, CONTEXT_IS_DESTROYED = 709 };
 
 /* Handles differ from indices, so that mixing them up shows. */
-enum { MAX_GPUS = 8, FIRST_HANDLE = 50, POOL = 4096 };
+enum { MAX_GPUS = 8, FIRST_HANDLE = 50, POOL = 4096, MOST_BYTES = 64 << 20 };
 
 typedef struct {
     int gpu, destroyed;
@@ -170,7 +170,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 DRIVER(cuMemAllocAsync, (void **memory, size_t bytes, void *stream), (memory, bytes, stream)) {
     Context *context;
     const int status = context_of(stream, &context);
-    if (status || !(*memory = aligned_alloc(256, (bytes + 255) / 256 * 256))) {
+    if (status || bytes > MOST_BYTES || posix_memalign(memory, 256, bytes) != 0) {
         return status ? status : OUT_OF_MEMORY;
     }
     ++stand_in.allocations;
@@ -232,8 +232,14 @@ DRIVER(cuTensorMapEncodeTiled,
        (int64_t *map, int data_type, uint32_t rank, void *address, const uint64_t *sizes,
         const uint64_t *strides, const uint32_t *box),
        (map, data_type, rank, address, sizes, strides, box)) {
-    if ((uintptr_t)map % 64 != 0 || data_type > 4 || (rank > 1 && strides[0] % 16 != 0)) {
+    if ((uintptr_t)map % 64 != 0 || data_type > 4 || (uintptr_t)address % 16 != 0) {
         return INVALID_VALUE;
+    }
+    for (uint32_t axis = 0; axis < rank; ++axis) {
+        if (sizes[axis] == 0 || sizes[axis] > 1ull << 32 || box[axis] > 256 ||
+            (axis > 0 && (strides[axis - 1] % 16 != 0 || strides[axis - 1] >= 1ull << 40))) {
+            return INVALID_VALUE;
+        }
     }
     *map = (int64_t)((uintptr_t)address + sizes[0] + box[0]);
     return check_context(current());
