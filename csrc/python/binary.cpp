@@ -34,6 +34,11 @@ bool open_array(ArrayView &view, PyObject *object, const char *name) noexcept {
     if (view.library != Library::torch) {
         return true;
     }
+    if (view.meta) {
+        PyErr_Format(PyExc_ValueError, "`%s` is on the meta device, and has no elements to use",
+                     name);
+        return false;
+    }
     static PyObject *const requires_grad = PyUnicode_InternFromString("requires_grad");
     const Reference answer(PyObject_GetAttr(object, requires_grad));
     if (answer.get() != Py_True) {

@@ -5,6 +5,7 @@
 
 #include <ninetoothed/detail/elements.hpp>
 
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -17,11 +18,34 @@ bool is_number(PyObject *object) noexcept {
 
 bool is_numpy_scalar(PyObject *object) noexcept {
     for (PyTypeObject *type = Py_TYPE(object); type != nullptr; type = type->tp_base) {
+        // These two would unwrap to a bare count of nanoseconds.
+        if (std::strcmp(type->tp_name, "numpy.timedelta64") == 0 ||
+            std::strcmp(type->tp_name, "numpy.datetime64") == 0) {
+            return false;
+        }
         if (std::strcmp(type->tp_name, "numpy.generic") == 0) {
             return true;
         }
     }
     return false;
+}
+
+// An integer that a double cannot hold becomes its odd neighbour, from which a narrower float is
+// rounded as if from the integer itself. -1 with an exception set if it is too great.
+double round_to_odd(PyObject *number) noexcept {
+    const double nearest = PyFloat_AsDouble(number);
+    if (!PyLong_Check(number) || std::fabs(nearest) < 0x1p53 ||
+        detail::bit_cast<uint64_t>(nearest) % 2 != 0) {
+        return nearest;
+    }
+    const Reference rounded(PyFloat_FromDouble(nearest));
+    if (!rounded) {
+        return -1;
+    }
+    const auto is = [&](int relation) {
+        return PyObject_RichCompareBool(number, rounded.get(), relation) == 1;
+    };
+    return is(Py_EQ) ? nearest : std::nextafter(nearest, is(Py_GT) ? HUGE_VAL : -HUGE_VAL);
 }
 
 // Whether wrapping an operand changes only bits that the result would lose anyway.
@@ -82,7 +106,8 @@ bool BinaryScalar::convert(NineToothedBinaryOp op, bool is_right, int output_dty
 }
 
 bool BinaryScalar::convert_to_float(bool keep_precision) noexcept {
-    const double value = PyFloat_AsDouble(number_.get());
+    const double value = array.dtype == NINETOOTHED_FLOAT64 ? PyFloat_AsDouble(number_.get())
+                                                            : round_to_odd(number_.get());
     if (value == -1 && PyErr_Occurred()) {
         return false;
     }

@@ -113,6 +113,15 @@ def test_a_number_on_the_left():
     assert binary.div(2**24 + 1, a, out=np.empty(3))[0] == 2**24 + 1
 
 
+@pytest.mark.parametrize(("dtype", "digits"), [(torch.bfloat16, 8), (torch.float32, 24)])
+@pytest.mark.parametrize("power", [60, -60, 100])
+def test_a_long_integer_is_rounded_once(dtype, digits, power):
+    sign, base = power // abs(power), 2 ** abs(power)
+    unit, zero = 2 * base // 2**digits, torch.zeros(1, dtype=dtype)
+    for excess, units in [(unit // 2, 0), (unit // 2 + 1, 1), (3 * unit // 2 - 1, 1)]:
+        assert binary.add(zero, sign * (base + excess)).item() == sign * (base + units * unit)
+
+
 def test_a_number_is_compared_in_the_arrays_float_type():
     assert binary.eq(np.array([0.1], "float16"), 0.1)[0]
 
@@ -142,6 +151,8 @@ def test_integers_beyond_the_arrays_range(dtype):
         ((torch.ones(3).to(torch.float8_e5m2), 1.5), TypeError, "float8_e5m2"),
         ((np.ones(3), [1, 2, 3]), TypeError, "`b` must be .* not list"),
         ((np.ones(3), 1j), TypeError, "not complex"),
+        ((np.ones(3), np.timedelta64(1, "ns")), TypeError, "not numpy.timedelta64"),
+        ((torch.ones(3, device="meta"), 1), ValueError, "`a` is on the meta device"),
         ((1, 2), TypeError, "must be an array"),
         ((np.ones(3), 1, 5), TypeError, "`out` must be an array"),
         ((torch.ones(3, requires_grad=True), 1), RuntimeError, r"a\.detach\(\)"),
