@@ -5,6 +5,7 @@
 #include "core/tuning.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace ninetoothed::core {
 
@@ -100,8 +101,10 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
 
     const Device &device = device_of_type(device_type);
     const int given_index = queue_.index;
-    const EnteredQueue entered(device, queue_);
-    NINETOOTHED_TRY(entered.result);
+    std::optional<EnteredQueue> entered;
+    if (pass_ == Pass::only) {
+        NINETOOTHED_TRY(entered.emplace(device, queue_).result);
+    }
     const Operator::Loaded *loaded = nullptr;
     int stopped = Program::passed;
     const TunedEntry *entry = nullptr;
@@ -119,6 +122,9 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
         stopped = program_.run(choice.section, registers_);
         if (stopped == Program::passed) {
             NINETOOTHED_TRY(op_.find_kernel(choice.variant->kernel, queue_, loaded));
+            if (loaded->kernel && pass_ == Pass::loading) {
+                return NINETOOTHED_SUCCESS;
+            }
             if (loaded->kernel) {
                 if (op_.logs) {
                     log(device_type, "took " + choice.variant->name);
@@ -127,7 +133,7 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
                 return launch_parts(choice, *loaded->kernel);
             }
         }
-        if (op_.logs) {
+        if (op_.logs && pass_ != Pass::loading) {
             log(device_type, "passed over " + describe_refusal(choice, stopped));
         }
     }
@@ -168,8 +174,9 @@ NineToothedResult Call::launch_parts(const Program::Choice &choice, const Kernel
         }
     }
     int64_t remaining = grid[0];
-    if (remaining > max_programs && !choice.takes_first_program) {
-        return refuse_shapes("one launch cannot have " + std::to_string(remaining) + " programs");
+    const int64_t longest = std::max({choice.takes_first_program ? 1 : grid[0], grid[1], grid[2]});
+    if (longest > max_programs) {
+        return refuse_shapes("one launch cannot have " + std::to_string(longest) + " programs");
     }
     const int count = static_cast<int>(choice.arguments.size());
     auto *arguments = static_cast<uint64_t *>(__builtin_alloca(sizeof(uint64_t) * (count + 1)));

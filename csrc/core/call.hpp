@@ -62,6 +62,8 @@ private:
     const Program &program_;
     int64_t *const registers_;
     Queue queue_;
+    // A walk in several parts is gone through twice, in a queue that has been entered already.
+    enum class Pass { only, loading, launching } pass_ = Pass::only;
 };
 
 } // namespace ninetoothed::core

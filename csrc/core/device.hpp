@@ -14,7 +14,7 @@ inline constexpr const char *device_names[] = {"cpu", "cuda"};
 constexpr int device_type_count = static_cast<int>(std::size(device_names));
 
 constexpr int grid_rank = 3;
-// Along axis 0 of one launch: a program's id is an int32 on every device.
+// Along an axis of one launch: a program's id is an int32 on every device.
 constexpr int64_t max_programs = INT32_MAX;
 
 // Where a call runs.

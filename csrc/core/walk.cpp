@@ -67,6 +67,16 @@ void advance(Walk &walk, int axis, int64_t steps) noexcept {
 NineToothedResult Call::run_planned(int device_type, int device_index, Walk &walk) {
     queue_.index = device_index;
     pair_fastest_axes(walk);
+    if (axis_to_cut(walk) < 0 || program_.choices[device_type].empty()) {
+        return run_in_parts(device_type, walk);
+    }
+    // Parts may take different kernels. All are loaded first, so that a failure writes nothing.
+    queue_ = {queue_.stream, queue_.index};
+    const EnteredQueue entered(device_of_type(device_type), queue_);
+    NINETOOTHED_TRY(entered.result);
+    pass_ = Pass::loading;
+    NINETOOTHED_TRY(run_in_parts(device_type, walk));
+    pass_ = Pass::launching;
     return run_in_parts(device_type, walk);
 }
 
@@ -74,7 +84,9 @@ NineToothedResult Call::run_in_parts(int device_type, Walk &walk) {
     const int axis = axis_to_cut(walk);
     if (axis < 0) {
         bind_walk(walk);
-        queue_ = {queue_.stream, queue_.index};
+        if (pass_ == Pass::only) {
+            queue_ = {queue_.stream, queue_.index};
+        }
         return dispatch(device_type, false);
     }
     const int64_t whole = walk.shape[axis], half = whole / 2;

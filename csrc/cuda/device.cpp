@@ -83,15 +83,10 @@ public:
         threads_ = image.threads;
         shared_memory_ = image.shared_memory;
         const RelaxedCapture relaxed(driver_);
-        Library library;
-        NINETOOTHED_TRY(driver_.check(
-            driver_.LibraryLoadData(&library, image.data, nullptr, nullptr, 0, nullptr, nullptr, 0),
-            "load a kernel"));
-        const NineToothedResult result = find_entry(library, image.entry, queue);
-        if (result != NINETOOTHED_SUCCESS) {
-            driver_.LibraryUnload(library);
-        }
-        return result;
+        NINETOOTHED_TRY(driver_.check(driver_.LibraryLoadData(&library_, image.data, nullptr,
+                                                              nullptr, 0, nullptr, nullptr, 0),
+                                      "load a kernel"));
+        return unload_on_failure(find_entry(image.entry, queue));
     }
 
     // The driver loads lazily, so this is where it finds out that it cannot.
@@ -105,7 +100,7 @@ public:
         if (!needs.persistent) {
             return NINETOOTHED_SUCCESS;
         }
-        return in_context(queue, [&]() -> NineToothedResult {
+        return unload_on_failure(in_context(queue, [&]() -> NineToothedResult {
             Function function;
             int programs = 0;
             NINETOOTHED_TRY(find_function(function));
@@ -115,7 +110,7 @@ public:
             most_programs_ =
                 std::max(programs, 1) * driver_.gpus[queue.index].properties.multiprocessors;
             return NINETOOTHED_SUCCESS;
-        });
+        }));
     }
 
     NineToothedResult launch(const Queue &queue, uint64_t *arguments, int count,
@@ -168,9 +163,17 @@ private:
         return driver_.check(driver_.KernelGetFunction(&function, handle_), "load a kernel");
     }
 
-    NineToothedResult find_entry(Library library, const char *entry, const Queue &queue) noexcept {
+    // Only until the first launch. The next call then loads the image again.
+    NineToothedResult unload_on_failure(NineToothedResult result) noexcept {
+        if (result != NINETOOTHED_SUCCESS) {
+            driver_.LibraryUnload(library_);
+        }
+        return result;
+    }
+
+    NineToothedResult find_entry(const char *entry, const Queue &queue) noexcept {
         NINETOOTHED_TRY(
-            driver_.check(driver_.LibraryGetKernel(&handle_, library, entry), "load a kernel"));
+            driver_.check(driver_.LibraryGetKernel(&handle_, library_, entry), "load a kernel"));
         if (shared_memory_ > shared_memory_without_opt_in) {
             NINETOOTHED_TRY(driver_.check(
                 driver_.KernelSetAttribute(attribute_max_dynamic_shared_memory, shared_memory_,
@@ -181,6 +184,7 @@ private:
     }
 
     const Driver &driver_;
+    Library library_ = nullptr;
     Function handle_ = nullptr;
     int threads_ = 0, shared_memory_ = 0;
     int64_t most_programs_ = core::max_programs;

@@ -66,6 +66,18 @@ void test_without_scratch_nothing_is_written() {
     CHECK_SUCCESS(fill.run_on_cpu(out, 5));
 }
 
+void test_no_axis_has_more_programs_than_an_id_can_count() {
+    for (const char *grid : {"[4]", "[8,4]", "[8,8,4]"}) {
+        Fill fill;
+        fill.record.replace(fill.record.rfind("[4]"), 3, grid);
+        int32_t out = -1;
+        const int64_t size = block << 31, stride = 0;
+        CHECK_FAILS(fill.run({&out, NINETOOTHED_CPU, NINETOOTHED_INT32, 1, &size, &stride, 0}, 5),
+                    NINETOOTHED_BAD_TENSOR_SHAPE, "cannot have 2147483648 programs");
+        CHECK_EQUAL(out, -1);
+    }
+}
+
 template <int level>
 void write_level(const uint64_t *arguments, const int64_t *, int64_t, int64_t, void *) {
     *reinterpret_cast<int32_t *>(arguments[0]) = level;
@@ -95,6 +107,7 @@ void test_the_best_level_that_was_built_and_can_run_is_chosen() {
 int main() {
     RUN(test_threads_take_contiguous_ranges_and_keep_their_scratch);
     RUN(test_without_scratch_nothing_is_written);
+    RUN(test_no_axis_has_more_programs_than_an_id_can_count);
     RUN(test_the_best_level_that_was_built_and_can_run_is_chosen);
     return check_status();
 }
