@@ -9,6 +9,7 @@ target_sources(
         call.cpp
         call_messages.cpp
         entry_points.cpp
+        frozen.cpp
         input_copy.cpp
         json.cpp
         operator.cpp

@@ -5,15 +5,10 @@
 #include "core/tuning.hpp"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdlib>
 
 namespace ninetoothed::core {
 namespace {
-
-static_assert(sizeof(NineToothedImage) == 40 && offsetof(NineToothedImage, shared_memory) == 36);
-static_assert(sizeof(NineToothedKernelCode) == 24 && sizeof(NineToothedCpuKernel) == 24);
-static_assert(sizeof(NineToothedOperator) == 48 && offsetof(NineToothedOperator, state) == 24);
 
 std::atomic<uint64_t> operator_count{0};
 
