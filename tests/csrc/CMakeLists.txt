@@ -3,3 +3,5 @@ set(CMAKE_CXX_STANDARD 17)
 
 add_subdirectory(binary)
 add_subdirectory(launcher)
+add_subdirectory(fuzz)
+add_subdirectory(promises)

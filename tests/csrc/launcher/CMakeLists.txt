@@ -3,6 +3,10 @@ find_package(Threads REQUIRED)
 # A program that links it has libcuda.so.1 loaded already, so the runtime finds no other.
 add_library(cuda_stand_in SHARED cuda_stand_in.c)
 target_link_libraries(cuda_stand_in PUBLIC Threads::Threads)
+target_compile_definitions(
+    cuda_stand_in
+    INTERFACE "RECORDS_FOLDER=\"${PROJECT_SOURCE_DIR}/tests/csrc/records\""
+)
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
 foreach(name IN ITEMS binary cpu cuda record)
