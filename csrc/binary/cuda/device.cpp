@@ -15,7 +15,8 @@ namespace ninetoothed::binary {
 namespace {
 
 // families.py says what each has code for.
-enum Family { alike, comparing, costly, mixed, costly_mixed, universal };
+enum Family { alike, comparing, dividing, powers, mixed, costly, universal };
+enum QuickOperation { quick_pow = operator_count, quick_atan2 };
 
 // The parameters of the application, after its three arrays.
 enum Slot {
@@ -27,35 +28,45 @@ enum Slot {
     number_slot
 };
 
-constexpr bool is_costly(NineToothedBinaryOp op) {
-    return op == NINETOOTHED_OP_FLOOR_DIV || op == NINETOOTHED_OP_MOD || op == NINETOOTHED_OP_POW ||
-           op == NINETOOTHED_OP_ATAN2;
+// For operands of one dtype.
+constexpr Family family_of(NineToothedBinaryOp op) {
+    if (op == NINETOOTHED_OP_FLOOR_DIV || op == NINETOOTHED_OP_MOD) {
+        return dividing;
+    }
+    if (op == NINETOOTHED_OP_POW || op == NINETOOTHED_OP_ATAN2) {
+        return powers;
+    }
+    return is_comparison(op) ? comparing : alike;
 }
 
 int family_key(const Plan &plan) noexcept {
     const auto key = [](Family family, int size) { return 16 * family + size; };
     const int c = plan.dtypes[c_operand], a = plan.dtypes[a_operand], work = plan.work_type;
-    const bool compares = is_comparison(plan.op);
+    const Family family = family_of(plan.op);
+    const bool compares = family == comparing, is_costly = family == dividing || family == powers;
     const bool rounds_oddly =
         compares || !is_float(work) ? is_float(c) : work == NINETOOTHED_FLOAT64 && is_half(c);
     const int widest = std::max({4, core::data_type_size(work), plan.element_size(c_operand),
                                  plan.element_size(a_operand), plan.element_size(b_operand)});
     if (a == plan.dtypes[b_operand] && work == (is_half(a) ? NINETOOTHED_FLOAT32 : a) &&
         c == (compares ? NINETOOTHED_BOOL : a)) {
-        const Family family = compares ? comparing : is_costly(plan.op) ? costly : alike;
         return key(family, plan.element_size(a_operand));
     }
-    if (rounds_oddly || (is_costly(plan.op) && widest == 8)) {
+    if (rounds_oddly || (is_costly && widest == 8)) {
         return key(universal, 8);
     }
-    return key(is_costly(plan.op) ? costly_mixed : mixed, widest);
+    return key(is_costly ? costly : mixed, widest);
 }
 
 // The kernels have no code for what another operator can do.
-NineToothedBinaryOp kernel_operation(const Plan &plan, bool &swaps) noexcept {
+int kernel_operation(const Plan &plan, bool &swaps) noexcept {
     swaps = plan.op == NINETOOTHED_OP_GT || plan.op == NINETOOTHED_OP_GE;
     if (swaps) {
         return plan.op == NINETOOTHED_OP_GT ? NINETOOTHED_OP_LT : NINETOOTHED_OP_LE;
+    }
+    if (family_of(plan.op) == powers && plan.work_type == NINETOOTHED_FLOAT32 &&
+        is_half(plan.dtypes[c_operand])) {
+        return plan.op == NINETOOTHED_OP_POW ? quick_pow : quick_atan2;
     }
     if (plan.work_type == NINETOOTHED_BOOL) {
         switch (plan.op) {

@@ -11,7 +11,7 @@ import functools
 from dataclasses import replace
 
 from ninetoothed._binary_kernels.application import application_for
-from ninetoothed._binary_kernels.families import FAMILIES, UNIVERSAL, Family
+from ninetoothed._binary_kernels.families import COSTLY, FAMILIES, UNIVERSAL, Family
 from ninetoothed._dtypes import unsigned
 from ninetoothed._emit.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._emit.record import RUNTIME_OPERATOR
@@ -44,13 +44,11 @@ def _variants(family: Family) -> tuple[Variant, ...]:
         return linear.gathered(application, vectors=1), tilings.general(application, "cuda")
     general = _variants(UNIVERSAL)[-1]
     # The costly operators are limited by arithmetic, and long to compile, so they have few tilings.
-    if family.kind == "costly_mixed":
+    if family == COSTLY:
         return linear.gathered(application, vectors=1), general
-    if family.kind == "costly":
-        fallback = UNIVERSAL if family.size == 8 else Family("costly_mixed", 4)
-        return linear.flat(application, warps=4, vectors=1 + (family.size == 8)), *_variants(
-            fallback
-        )
+    if family.kind in ("dividing", "powers"):
+        flat = linear.flat(application, warps=4, vectors=2 if family.size == 8 else 1)
+        return flat, *_variants(UNIVERSAL if family.size == 8 else COSTLY)
     return *gpu_ladder(application), general
 
 

@@ -10,12 +10,14 @@ from ninetoothed._binary_kernels import arithmetic, conversions
 from ninetoothed._binary_kernels.families import (
     AND,
     BOOL,
+    COSTLY,
     EQ,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     LE,
     OR,
+    QUICK_POW,
     XOR,
     Family,
 )
@@ -25,10 +27,12 @@ _Cases = tuple[tuple[int, Callable[..., Block]], ...]
 
 
 def application_for(family: Family) -> Callable[..., None]:
-    on_floats, on_integers, comparisons = (
-        tuple(case for case in cases if case[0] in family.operations)
-        for cases in (arithmetic.ON_FLOATS, arithmetic.ON_INTEGERS, arithmetic.COMPARISONS)
-    )
+    on_floats = tuple(x for x in arithmetic.ON_FLOATS if x[0] in family.float_operations)
+    on_doubles = tuple(x for x in on_floats if x[0] < QUICK_POW)
+    on_integers = tuple(x for x in arithmetic.ON_INTEGERS if x[0] in family.operations)
+    can_compare = EQ in family.operations
+    # The GPU works on narrow integers in 32 bits, and would cut them back after every step.
+    widens = family.kind in ("dividing", "powers") and family.size < COSTLY.size
     on_bools = tuple(case for case in on_integers if case[0] in (AND, OR, XOR))
     narrow_floats = tuple(code for code in family.floats if code != FLOAT64)
     rounds_any_way = family.kind == "universal"
@@ -61,10 +65,14 @@ def application_for(family: Family) -> Callable[..., None]:
             if code == floats[0]:
                 return on_float(op, a, code, b, code, code, number, floats[:1], floats[:1])
             return alike(op, a, b, code, number, floats[1:])
-        if family.size == 1 and family.kind != "costly" and code == BOOL:
+        if widens:
+            x = conversions.wrap(COSTLY, a.to(ntl.uint32), code)
+            y = conversions.wrap(COSTLY, b.to(ntl.uint32), code)
+            return on_integer(COSTLY, op, x, y, code, number, on_integers).to(family.output)
+        if family.size == 1 and code == BOOL:
             i, j = (a != 0).to(ntl.uint8), (b != 0).to(ntl.uint8)
-            return on_integer(op, i, j, code, number, on_bools)
-        return on_integer(op, a, b, code, number, on_integers)
+            return on_integer(family, op, i, j, code, number, on_bools)
+        return on_integer(family, op, a, b, code, number, on_integers)
 
     def mixed(
         op: Block,
@@ -85,7 +93,7 @@ def application_for(family: Family) -> Callable[..., None]:
         else:
             i = conversions.to_integer(family, a, a_type)
             j = conversions.to_integer(family, b, b_type)
-            result = on_integer(op, i, j, work, number, on_integers)
+            result = on_integer(family, op, i, j, work, number, on_integers)
         if rounds_any_way and _is_float(c_type) and (_compares(op) or not _is_float(work)):
             sign = conversions.sign_of(family, work)
             result = conversions.from_integer_to_float(family, result, sign, c_type)
@@ -107,15 +115,19 @@ def application_for(family: Family) -> Callable[..., None]:
         x = conversions.to_float(family, a, a_type, work, inputs)
         y = conversions.to_float(family, b, b_type, work, inputs)
         _substitute(x, y, number[0], number[1].to(bits).to(work, bitcast=True))
-        if len(comparisons) > 0 and (not on_floats or _compares(op)):
-            return _switch(op, comparisons, x, y).to(family.output)
-        return conversions.from_float(family, _switch(op, on_floats, x, y), c_type, outputs)
+        if can_compare and (not on_floats or _compares(op)):
+            return arithmetic.compare(op, x, y, family.output)
+        result = _switch(op, on_doubles if FLOAT64 in inputs else on_floats, x, y)
+        return conversions.from_float(family, result, c_type, outputs)
 
-    def on_integer(op: Block, a: Block, b: Block, work: Block, number: Any, cases: _Cases) -> Block:
-        x, y, sign = a, b, conversions.sign_of(family, work)
-        _substitute(x, y, number[0], conversions.wrap(family, number[1].to(x.dtype), work))
-        if len(comparisons) > 0 and (not cases or _compares(op)):
-            return _switch(op, comparisons, x ^ sign, y ^ sign).to(family.output)
+    def on_integer(
+        held: Family, op: Block, a: Block, b: Block, work: Block, number: Any, cases: _Cases
+    ) -> Block:
+        """The integers are in the registers of `held`."""
+        x, y, sign = a, b, conversions.sign_of(held, work)
+        _substitute(x, y, number[0], conversions.wrap(held, number[1].to(x.dtype), work))
+        if can_compare and (not cases or _compares(op)):
+            return arithmetic.compare(op, x ^ sign, y ^ sign, family.output)
         return conversions.wrap(family, _switch(op, cases, x, y, sign), work)
 
     return application

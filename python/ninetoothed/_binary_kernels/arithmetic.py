@@ -5,6 +5,8 @@ Integers are held unsigned. `sign` is their top bit if the type is signed, and o
 
 from __future__ import annotations
 
+from typing import Any
+
 import ninetoothed.language as ntl
 from ninetoothed._binary_kernels import families, series
 from ninetoothed._binary_kernels.series import Block
@@ -57,16 +59,24 @@ def _has_wrong_sign(left: Block, b: Block) -> Block:
     return (left != 0) & ((b < 0) != (left < 0))
 
 
-# The float32 forms of these two in libdevice are off by up to 4 and 3 ulp.
+def quick_power(a: Block, b: Block) -> Block:
+    return ntl.where((b == 0) | (a == 1), 1, ntl.libdevice.pow(a, b))
+
+
+def quick_arc_tangent(a: Block, b: Block) -> Block:
+    return ntl.libdevice.atan2(a, b)
+
+
+# libdevice promises 2 ulp in float64, but only 4 and 3 in float32.
 def power(a: Block, b: Block) -> Block:
     if a.dtype == ntl.float64:
-        return ntl.where((b == 0) | (a == 1), 1, ntl.libdevice.pow(a, b))
+        return quick_power(a, b)
     return series.power(a, b)
 
 
 def arc_tangent(a: Block, b: Block) -> Block:
     if a.dtype == ntl.float64:
-        return ntl.libdevice.atan2(a, b)
+        return quick_arc_tangent(a, b)
     return series.arc_tangent(a, b)
 
 
@@ -130,20 +140,12 @@ def magnitude(value: Block, sign: Block) -> Block:
     return ntl.where((value & sign) != 0, 0 - value, value)
 
 
-def equal(a: Block, b: Block) -> Block:
-    return a == b
-
-
-def not_equal(a: Block, b: Block) -> Block:
-    return a != b
-
-
-def less(a: Block, b: Block) -> Block:
-    return a < b
-
-
-def less_or_equal(a: Block, b: Block) -> Block:
-    return a <= b
+def compare(operation: Block, a: Block, b: Block, result: Any) -> Block:
+    """Without a branch, across which each lane's bool would be packed and unpacked."""
+    if_less = (operation != families.EQ).to(result)
+    if_equal = ((operation == families.EQ) | (operation == families.LE)).to(result)
+    otherwise = (operation == families.NE).to(result)
+    return ntl.where(a < b, if_less, ntl.where(a == b, if_equal, otherwise))
 
 
 ON_FLOATS = (
@@ -157,6 +159,8 @@ ON_FLOATS = (
     (families.MOD, remainder),
     (families.POW, power),
     (families.ATAN2, arc_tangent),
+    (families.QUICK_POW, quick_power),
+    (families.QUICK_ATAN2, quick_arc_tangent),
 )
 ON_INTEGERS = (
     (families.ADD, add),
@@ -172,10 +176,4 @@ ON_INTEGERS = (
     (families.FLOOR_DIV, integer_floor_divide),
     (families.MOD, integer_remainder),
     (families.POW, integer_power),
-)
-COMPARISONS = (
-    (families.EQ, equal),
-    (families.NE, not_equal),
-    (families.LT, less),
-    (families.LE, less_or_equal),
 )

@@ -9,29 +9,33 @@ from ninetoothed._dtypes import DATA_TYPES, DataType, unsigned
 
 ADD, SUB, MUL, DIV, FLOOR_DIV, MOD, POW, MAX, MIN, ATAN2 = range(10)
 EQ, NE, LT, LE, GT, GE, AND, OR, XOR, SHL, SHR = range(10, 21)
+# For a 16-bit result, the runtime asks for these, which are a few ulp off in float32.
+QUICK_POW, QUICK_ATAN2 = 21, 22
 INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, BOOL = 3, 8, 9, 10, 11, 12
 
 _CHEAP = (ADD, SUB, MUL, DIV, MAX, MIN, AND, OR, XOR, SHL, SHR)
-_COSTLY = (FLOOR_DIV, MOD, POW, ATAN2)
+_DIVISIONS = (FLOOR_DIV, MOD)
+_POWERS = (POW, ATAN2, QUICK_POW, QUICK_ATAN2)
 # The runtime swaps the operands of the other two.
 _COMPARISONS = (EQ, NE, LT, LE)
 
-Kind = Literal["alike", "comparing", "costly", "mixed", "costly_mixed", "universal"]
+Kind = Literal["alike", "comparing", "dividing", "powers", "mixed", "costly", "universal"]
 
 # In the order of `Family` in csrc/binary/cuda/device.cpp.
 _OPERATIONS: dict[Kind, tuple[int, ...]] = {
     "alike": _CHEAP,
     "comparing": _COMPARISONS,
-    "costly": _COSTLY,
+    "dividing": _DIVISIONS,
+    "powers": _POWERS,
     "mixed": (*_CHEAP, *_COMPARISONS),
-    "costly_mixed": _COSTLY,
-    "universal": (*_CHEAP, *_COMPARISONS, *_COSTLY),
+    "costly": (*_DIVISIONS, *_POWERS),
+    "universal": (*_CHEAP, *_COMPARISONS, *_DIVISIONS, *_POWERS),
 }
 
 
 @dataclass(frozen=True)
 class Family:
-    """`alike` and `costly` have one dtype throughout, and `comparing` gives bools from one dtype.
+    """In the first four kinds the inputs have one dtype, and so has the output unless it is bool.
 
     In the rest each operand has any dtype of at most `size` bytes. Only `universal` rounds an
     integer result into a float, or a float64 into 16 bits.
@@ -54,7 +58,12 @@ class Family:
 
     @property
     def is_mixed(self) -> bool:
-        return self.kind not in ("alike", "comparing", "costly")
+        return self.kind in ("mixed", "costly", "universal")
+
+    @property
+    def float_operations(self) -> tuple[int, ...]:
+        unused = (POW, ATAN2) if self.size == 2 else (QUICK_POW, QUICK_ATAN2)
+        return tuple(x for x in self.operations if self.is_mixed or x not in unused)
 
     @property
     def register(self) -> DataType:
@@ -75,12 +84,11 @@ class Family:
 
 
 UNIVERSAL = Family("universal", 8)
+COSTLY = Family("costly", 4)
 FAMILIES = (
-    *(Family("alike", size) for size in (1, 2, 4, 8)),
-    *(Family("comparing", size) for size in (1, 2, 4, 8)),
-    *(Family("costly", size) for size in (1, 2, 4, 8)),
+    *(Family(kind, size) for kind in list(_OPERATIONS)[:4] for size in (1, 2, 4, 8)),
     Family("mixed", 4),
     Family("mixed", 8),
-    Family("costly_mixed", 4),
+    COSTLY,
     UNIVERSAL,
 )

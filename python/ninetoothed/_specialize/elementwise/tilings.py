@@ -18,7 +18,16 @@ from ninetoothed._specialize.elementwise.writer import (
     vector_length,
 )
 from ninetoothed._specialize.launch import Device, Variant
-from ninetoothed._symbolic.expression import Expression, add, at_most, equal, less, multiply
+from ninetoothed._symbolic.expression import (
+    Expression,
+    add,
+    at_most,
+    constant,
+    equal,
+    less,
+    maximum,
+    multiply,
+)
 
 _RANK = 4
 """The most axes that `transposed` and `rows` walk."""
@@ -27,7 +36,7 @@ _CPU_FLAT_LANES = 2048
 _CPU_LANES = 256
 # Across fewer columns than this, a linear walk finds the rest of each cache line in its own block.
 _FEWEST_COLUMNS, _FEWEST_ROWS = 32, 8
-_SHORTEST_ROW = 48
+_SHORTEST_ROW = 16
 
 
 def contiguous(application: Application) -> Variant:
@@ -108,42 +117,49 @@ def transposed(application: Application, device: Device, *, aligned: bool) -> Va
 
 
 def rows(application: Application) -> Variant:
-    """For the CPU: a program takes part of one row, where each operand is a run or a value."""
-    lanes = _CPU_LANES
+    """For the CPU: a loop over rows, in which each operand is a run or one value.
+
+    Masks stand in for branches, so that the back end can fuse the whole row into one loop.
+    """
+    lanes = _CPU_FLAT_LANES
     writer = Writer(application)
     writer.require(at_most(_SHORTEST_ROW, size(0)), f"rows have {_SHORTEST_ROW} elements")
     writer.require_rank(_RANK)
-    parts = count_of(size(0), lanes)
-    part_count = writer.argument(parts, "parts")
-    writer.line(f"index_1 = (tl.program_id(0) // {part_count}).to(tl.uint32)")
-    for position in range(2, _RANK):
-        writer.line(f"index_{position} = {writer.quotient(f'index_{position - 1}', position - 1)}")
-    writer.line(f"column = tl.program_id(0) % {part_count} * {lanes} + tl.arange(0, {lanes})")
-    writer.line(f"inside = column < {writer.argument(size(0), 'size_0')}")
+    for operand in application.operands:
+        layouts = equal(stride(operand, 0), 1) + equal(stride(operand, 0), 0)
+        writer.require(layouts, f"each row of {writer.name_of(operand)} is a run or one value")
 
-    def transfer(operand: Operand, move: Callable[[Operand, str, str], None]) -> None:
-        start = f"start_{operand.parameter}"
-        pitch = writer.argument(stride(operand, 1), f"stride_{operand.parameter}_1", "u32")
-        outer = (f"index_{i} * {writer.step(operand, i)}" for i in range(2, _RANK))
-        writer.line(f"{start} = (index_1 * {pitch} + {' + '.join(outer)}).to(tl.int32)")
-        gap = writer.argument(stride(operand, 0), f"stride_{operand.parameter}_0")
-        with writer.suite(f"if {gap} == 1"):
-            move(operand, f"{start} + column", "inside")
-        if not operand.is_stored:
-            with writer.suite(f"elif {gap} == 0"):
-                writer.load(operand, start, target=f"single_{operand.parameter}")
-                spread = f"tl.broadcast(single_{operand.parameter}, column)[0]"
-                writer.line(f"{writer.block(operand)} = {spread}")
-        with writer.suite("else"):
-            move(operand, f"{start} + column * {gap}", "inside")
-
-    for operand in application.inputs:
-        transfer(operand, writer.load)
-    writer.apply((lanes,))
-    for operand in application.outputs:
-        transfer(operand, writer.store)
-    programs = multiply(parts, *(size(position) for position in range(1, _RANK)))
-    return writer.variant("rows", "cpu", programs, 1)
+    # A program takes several short rows, or one part of a long one. Masked lanes cost nothing.
+    parts, height = count_of(size(0), lanes), maximum(constant(lanes) // size(0), 1)
+    row_count = multiply(*(size(position) for position in range(1, _RANK)))
+    across, down = writer.argument(parts, "parts"), writer.argument(height, "height")
+    writer.line(f"top = tl.program_id(0) // {across} * {down}")
+    writer.line(f"bottom = tl.minimum(top + {down}, {writer.argument(row_count, 'rows')})")
+    writer.line(f"left = (tl.program_id(0) % {across} * {lanes}).to(tl.int64)")
+    writer.line(f"column = left + tl.arange(0, {lanes}).to(tl.int64)")
+    inside = f"(column < {writer.argument(size(0), 'size_0', 'i64')})"
+    stretchable = [operand for operand in application.inputs if not operand.is_stored]
+    with writer.suite("for row in range(top, bottom)"):
+        writer.line("index_1 = row.to(tl.uint32)")
+        for position in range(2, _RANK):
+            quotient = writer.quotient(f"index_{position - 1}", position - 1)
+            writer.line(f"index_{position} = {quotient}")
+        starts = {operand: f"start_{operand.parameter}" for operand in application.operands}
+        for operand, start in starts.items():
+            pitch = writer.argument(stride(operand, 1), f"stride_{operand.parameter}_1", "u32")
+            outer = (f"index_{i} * {writer.step(operand, i)}" for i in range(2, _RANK))
+            writer.line(f"{start} = (index_1 * {pitch} + {' + '.join(outer)}).to(tl.int32)")
+        for operand in stretchable:
+            writer.load(operand, starts[operand], target=f"{writer.block(operand)}_one")
+        for operand in application.inputs:
+            block, runs = writer.block(operand), writer.argument(stride(operand, 0), "runs")
+            writer.load(operand, f"{starts[operand]} + column", f"{inside} & ({runs} != 0)")
+            if operand in stretchable:
+                writer.line(f"{block} = tl.where({runs} != 0, {block}, {block}_one)")
+        writer.apply((lanes,))
+        for operand in application.outputs:
+            writer.store(operand, f"{starts[operand]} + column", inside)
+    return writer.variant("rows", "cpu", parts * ((row_count + height - 1) // height), 1)
 
 
 def general(application: Application, device: Device) -> Variant:
