@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import subprocess
+import threading
+import time
 
 import pytest
 
@@ -100,6 +102,23 @@ def test_with_no_workers_this_machine_compiles(tmp_path, monkeypatch, capsys):
         ((image,),) = run_jobs(jobs("3.0"), Cache(tmp_path), isolate=True)
     assert image.kind == "cubin"
     assert "it has no workers" in capsys.readouterr().err
+
+
+def test_a_scheduler_that_is_lost(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 3)
+    monkeypatch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 3)
+    with start(0) as doomed:
+        monkeypatch.setenv(cluster.SCHEDULER_VARIABLE, doomed.scheduler_address)
+
+        def close_once_it_has_the_job():
+            while not doomed.scheduler.tasks:
+                time.sleep(0.05)
+            doomed.close()
+
+        threading.Thread(target=close_once_it_has_the_job, daemon=True).start()
+        ((image,),) = run_jobs(jobs("5.0"), Cache(tmp_path), isolate=True)
+    assert image.kind == "cubin"
+    assert "leaves 1 kernels to this machine" in capsys.readouterr().err
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):

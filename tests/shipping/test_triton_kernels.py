@@ -73,6 +73,16 @@ def test_reads_and_writes_are_told_apart(loop):
     assert [(x.read, x.written) for x in parameters] == [(True, False), (False, True), (False,) * 2]
 
 
+def test_scalars_keep_their_types(device):
+    kernel = just_in_time("choose", specialize("choose"))
+    flags = torch.tensor([True, False, True] * 3, device=device)
+    out = torch.zeros(9, dtype=torch.float64, device=device)
+    kernel(flags[:2], True, 0.5, 0.1, out[:2])
+    assert out[:3].tolist() == [2**33 + 0.5, 2**33 + 0.1, 0]
+    with pytest.raises(ValueError, match=r"needs 0 < out\.numel\(\) <= 8"):
+        kernel(flags, True, 0.5, 0.1, out)
+
+
 def test_offsets_past_32_bits():
     # Only the pages that are touched take memory.
     x = np.frombuffer(mmap.mmap(-1, 2**32), np.int8)[:: 2**30 + 1]

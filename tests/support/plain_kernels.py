@@ -109,3 +109,20 @@ def premake_gather():
         kernel[x.shape](x, out, x.stride(0))
 
     return launch, [Tensor((Symbol("n"),), dtype="int8") for _ in range(2)]
+
+
+@triton.jit
+def choose(flags, flip, low, high, out, n, wide: tl.int64):
+    offsets = tl.arange(0, 8)
+    chosen = tl.where(tl.load(flags + offsets, offsets < n) ^ flip, high, low.to(tl.float64))
+    tl.store(out + offsets, chosen + (wide << 32), offsets < n)
+
+
+def premake_choose():
+    def launch(kernel, flags, flip, low, high, out):
+        assert 0 < out.numel() <= 8
+        kernel[(1,)](flags, flip, low, high, out, out.numel(), out.numel())
+
+    n = Symbol("n")
+    scalars = (Tensor(0, dtype=dtype) for dtype in ("bool", "float16", "float64"))
+    return launch, (Tensor((n,), dtype="bool"), *scalars, Tensor((n,), dtype="float64"))

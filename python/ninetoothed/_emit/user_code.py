@@ -114,12 +114,13 @@ def _origin_of(error: BaseException) -> Origin | None:
         Origin(frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if not frame.f_code.co_filename.startswith("<frozen")
+        and str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
         and not _is_standard(Path(frame.f_code.co_filename))
         and not _is_generator(Path(frame.f_code.co_filename))
     ]
     own = [frame for frame in frames if not _is_installed(Path(frame.file))]
     # A kernel from an installed package has no frames but installed ones.
-    own = own or [frame for frame in frames if set(Path(frame.file).parts).isdisjoint(_LIBRARIES)]
+    own = own or frames
     return own[-1] if own else None
 
 
