@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any
 
 import torch
 import triton
-from harness import Contender, Report, Target, compare, cuda_clock
+from harness import Contender, Report, Target, build_project, compare, cuda_clock
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -30,6 +31,12 @@ COPY, FLASH, CUDNN = "copy", "FlashAttention", "cuDNN"
 
 ROWS = 16384
 EPSILON = 1e-5
+MATMUL_PROJECT = """
+cmake_minimum_required(VERSION 3.24)
+project(Matmul LANGUAGES C)
+find_package(NineToothed REQUIRED)
+ninetoothed_add_operator(matmul MODULE ninetoothed.kernels.matmul GRID dtype=float16 BACKENDS cuda)
+"""
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ def random(*shape: int) -> torch.Tensor:
 
 
 def race(
-    premade: Sequence[Any],
+    kernel: Callable[..., None],
     function: Callable[..., torch.Tensor],
     inputs: Sequence[Any],
     others: Mapping[str, Contender] | None = None,
@@ -63,11 +70,10 @@ def race(
     """Check our kernel against torch, and return the seconds of each contender."""
     expected = function(*inputs)
     output = torch.full_like(expected, float("nan"))
-    kernel = ninetoothed.make(*premade)
     kernel(*inputs, output)
     error = (output.float() - expected.float()).norm() / expected.float().norm()
     if not error < 2e-3:
-        sys.exit(f"{premade[1].__module__} is wrong: its relative error is {error:g}")
+        sys.exit(f"{function.__name__} is wrong: its relative error is {error:g}")
     torch.compiler.reset()
     compiled = torch.compile(function, dynamic=False)
     contenders = {
@@ -95,7 +101,7 @@ def memory_bound() -> Iterator[Result]:
     copy = {COPY: lambda: destination.copy_(source)}
 
     def measure(case: str, passes: int, target: float | None, *entry: Any) -> Result:
-        seconds = race(*entry, copy)
+        seconds = race(ninetoothed.make(*entry[0]), *entry[1:], copy)
         moved = dict.fromkeys(seconds, passes * entry[-1][0].nbytes) | {COPY: 2 * source.nbytes}
         rates = {name: moved[name] / seconds[name] / 1e9 for name in seconds}
         return Result("Memory-bound kernels", case, rates, target)
@@ -126,11 +132,20 @@ def memory_bound() -> Iterator[Result]:
             yield measure(f"{name} {ROWS}x{length}", 2, target, *entry)
 
 
+def built_matmul(architecture: str) -> Callable[..., None]:
+    """What one line of CMake gives: the same kernel, with the tuning that ships with it."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "CMakeLists.txt").write_text(MATMUL_PROJECT)
+        build_project(folder, folder / "build", architecture)
+        return ninetoothed.load(folder / "build" / "libmatmul.so").matmul
+
+
 def matrix_products() -> Iterator[Result]:
-    for name, tile in ("matmul", ()), ("matmul, 128x256 tiles,", (128, 256, 64)):
+    untuned = ninetoothed.make(*kernels.matmul.premake("fp16"))
+    for name, kernel in ("matmul", built_matmul("native")), ("untuned matmul", untuned):
         for size in 2048, 4096, 8192:
-            premade = kernels.matmul.premake("fp16", *tile)
-            seconds = race(premade, torch.mm, (random(size, size), random(size, size)))
+            seconds = race(kernel, torch.mm, (random(size, size), random(size, size)))
             rates = {each: 2 * size**3 / seconds[each] / 1e12 for each in seconds}
             yield Result("Matrix products", f"{name} {size}", rates, 0.97)
 
@@ -152,7 +167,8 @@ def attention(causal: bool) -> Result:
         FLASH: lambda: attend_with(SDPBackend.FLASH_ATTENTION),
         CUDNN: lambda: attend_with(SDPBackend.CUDNN_ATTENTION),
     }
-    seconds = race(kernels.attention.premake("fp16", size, causal), attend, inputs, others)
+    kernel = ninetoothed.make(*kernels.attention.premake("fp16", size, causal))
+    seconds = race(kernel, attend, inputs, others)
     operations = (2 if causal else 4) * batch * heads * length**2 * size
     rates = {name: operations / seconds[name] / 1e12 for name in seconds}
     case = f"{'causal ' if causal else ''}attention {'x'.join(map(str, shape))}"

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -16,6 +19,17 @@ Contender = Callable[[], object]
 
 Clock = Callable[[Contender, int], float]
 """Calls a contender so many times, and returns the seconds that they took in all."""
+
+
+def build_project(source: Path, folder: Path, architecture: str, target: str = "all") -> None:
+    """Configure and build a CMake project, with the NineToothed that this Python has."""
+    options = (
+        "-DCMAKE_BUILD_TYPE=Release",
+        f"-DNineToothed_PYTHON={sys.executable}",
+        f"-DCMAKE_CUDA_ARCHITECTURES={architecture}",
+    )
+    for arguments in (("-S", source, "-B", folder, *options), ("--build", folder, "-t", target)):
+        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 def wall_clock(contender: Contender, calls: int) -> float:

@@ -5,13 +5,12 @@
 LIBRARY is a built `libswiglu.so`, perhaps from a machine with no GPU. Without it, one is built.
 """
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
-from harness import Report, Target, compare, cuda_clock
+from harness import Report, Target, build_project, compare, cuda_clock
 
 import ninetoothed
 
@@ -19,9 +18,7 @@ EXAMPLE = Path(__file__).parent.parent / "examples" / "quickstart"
 
 
 def build(folder):
-    options = ("-DCMAKE_CUDA_ARCHITECTURES=native", f"-DNineToothed_PYTHON={sys.executable}")
-    for arguments in (("-S", EXAMPLE, "-B", folder, *options), ("--build", folder, "-t", "swiglu")):
-        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
+    build_project(EXAMPLE, Path(folder), "native", "swiglu")
     return Path(folder) / "libswiglu.so"
 
 

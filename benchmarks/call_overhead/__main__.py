@@ -5,7 +5,6 @@ From C it is timed beside the driver's own launch of the same kernel, and from P
 """
 
 import ctypes
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,7 +18,7 @@ import ninetoothed
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
 
-from harness import Report, Target, compare  # noqa: E402
+from harness import Report, Target, build_project, compare  # noqa: E402
 
 SHAPE = (4, 16)
 # Few enough that the GPU's queue never fills, or we would time the GPU and not the host.
@@ -46,18 +45,6 @@ class KernelNode(ctypes.Structure):
         ("kernel", ctypes.c_void_p),
         ("context", ctypes.c_void_p),
     )
-
-
-def build(folder):
-    gpu = torch.cuda.is_available()
-    architectures = f"-DCMAKE_CUDA_ARCHITECTURES={'native' if gpu else 90}"
-    options = (
-        "-DCMAKE_BUILD_TYPE=Release",
-        f"-DNineToothed_PYTHON={sys.executable}",
-        architectures,
-    )
-    for arguments in (("-S", HERE, "-B", folder, *options), ("--build", folder)):
-        subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
 def succeed(status):
@@ -144,7 +131,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        build(folder)
+        build_project(HERE, folder, "native" if torch.cuda.is_available() else "90")
         times = measure(folder, "cpu")
         for entry in ("add_run", "launch_add"):
             add(f"CPU, from C: {entry}", times[entry], None)
