@@ -209,9 +209,30 @@ def counts_turns(x, y):
         y[i] = result
 
 
+def reduces_within_a_term(x, y):
+    total = ntl.zeros(x.dtype.shape, ntl.float32)
+    for i in range(x.shape[0]):
+        total += x[i] - ntl.max(x[i])
+    result = ntl.sum(total)
+    for i in range(x.shape[0]):
+        y[i] = result
+
+
+def feeds_on_its_total(x, y):
+    total = ntl.zeros(x.dtype.shape, ntl.float32)
+    for i in range(x.shape[0]):
+        total += x[i] + total
+    result = ntl.sum(total)
+    for i in range(x.shape[0]):
+        y[i] = result
+
+
 @pytest.mark.parametrize(
     "application",
-    [online, largest_of_lane_sums, running_sums, last_block, starts_at_one, counts_turns],
+    [
+        *(online, largest_of_lane_sums, running_sums, last_block, starts_at_one, counts_turns),
+        *(reduces_within_a_term, feeds_on_its_total),
+    ],
 )
 def test_loops_that_can_tell_their_turns_apart_may_have_only_one(device, application):
     variants = rows_kernel(application, row_blocks, 256)

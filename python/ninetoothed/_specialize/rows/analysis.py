@@ -191,7 +191,9 @@ class Analysis:
                 and own.id == name
                 and self._variables[name].role in starts
             ):
-                self.merges_turns &= self._operands([term]) is Kind.ROW
+                # Not in one statement: `&=` would undo what reading the term finds out.
+                kind = self._operands([term])
+                self.merges_turns &= kind is Kind.ROW
                 return _Variable(Kind.ROW, role=reduction)
         return None
 
