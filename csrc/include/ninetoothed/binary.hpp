@@ -13,6 +13,7 @@
 #include <ninetoothed/detail/binary_call.hpp>
 
 #include <memory>
+#include <new>
 #include <utility>
 
 namespace ninetoothed {
@@ -28,11 +29,20 @@ public:
                                     const NineToothedArray &a, const NineToothedArray &b) {
         NineToothedBinary *plan;
         const NineToothedResult result = ninetoothed_internal_binary_create(&plan, &c, &a, &b);
-        if (result == NINETOOTHED_SUCCESS) {
-            info.plan_.reset(plan, ninetoothed_binary_destroy);
-            static_cast<NineToothedBinaryInfo &>(info) = *ninetoothed_binary_info(plan);
+        if (result != NINETOOTHED_SUCCESS) {
+            return result;
         }
-        return result;
+#ifdef __cpp_exceptions
+        try {
+            info.plan_.reset(plan, ninetoothed_binary_destroy);
+        } catch (const std::bad_alloc &) {
+            return NINETOOTHED_INSUFFICIENT_WORKSPACE; // `reset` has destroyed the plan
+        }
+#else
+        info.plan_.reset(plan, ninetoothed_binary_destroy);
+#endif
+        static_cast<NineToothedBinaryInfo &>(info) = *ninetoothed_binary_info(plan);
+        return NINETOOTHED_SUCCESS;
     }
 
 private:

@@ -1,6 +1,8 @@
 // Only a partial overlap allocates. This program stands in for malloc, to count and to refuse.
 #include "support.hpp"
 
+#include <ninetoothed/binary.hpp>
+
 #include <atomic>
 
 #if defined(__has_feature)
@@ -82,6 +84,13 @@ void test_running_out_of_memory_writes_nothing() {
     refused_allocation = allocations.load();
     CHECK_FAILS(ninetoothed_binary_create(&plan, NINETOOTHED_OP_ADD, &c, &a, &b),
                 NINETOOTHED_INSUFFICIENT_WORKSPACE, "out of memory");
+    for (const int successes : {0, 1}) {
+        ninetoothed::BinaryInfo info;
+        refused_allocation = allocations + successes;
+        CHECK_EQUAL(ninetoothed::BinaryInfo::create(info, c, a, b),
+                    NINETOOTHED_INSUFFICIENT_WORKSPACE);
+        CHECK_EQUAL(info.c_data_size, 0);
+    }
 }
 
 } // namespace
