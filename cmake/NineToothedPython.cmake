@@ -120,6 +120,8 @@ endfunction()
 # A function, so that the variables of FindPython stay out of the user's project.
 function(_ninetoothed_find_python result)
     if(NOT Python_EXECUTABLE)
+        # The generator runs on the build machine, whatever the target is.
+        set(CMAKE_CROSSCOMPILING FALSE)
         find_package(Python 3.11 QUIET COMPONENTS Interpreter)
     endif()
     set(${result} "${Python_EXECUTABLE}" PARENT_SCOPE)

@@ -266,7 +266,7 @@ def test_a_loaded_operator_raises_the_usual_exceptions(path, arguments, error, w
 def test_a_launcher_takes_constants_and_every_key(path, library):
     launcher = Launcher(load(path).scale)
     for dtype in ("fp32", torch.float32, 10):
-        launcher(ROWS[1:], torch.tensor(0.5), "ignored", ROWS, 2, dtype, None)
+        launcher(ROWS[1:], torch.tensor(0.5), "ignored", ROWS, 2, dtype, "exact")
         assert library.noted[1:] == [float_bits(0.5), 5, 21]
 
     for keys in [(3, "fp32", 0), (2, "fp64", 0), (2, "fp16", 0), (1, "fp32", 0)]:
