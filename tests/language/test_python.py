@@ -242,6 +242,23 @@ def test_a_callee_assigns_to_the_callers_variable(device):
     assert_close(y, x * helper_functions.SCALE + 3)
 
 
+def overwrite(target, value):
+    target = value
+    return -9
+
+
+def test_a_parameter_is_read_before_a_later_operand_stores_to_it(device):
+    def application(x, y):
+        first = ntl.maximum(x, overwrite(x, 5))
+        second, _ = x, overwrite(x, 7)
+        y = first + second
+
+    x, y = random(50, device=device), poisoned(50, device=device)
+    expected = x + 5
+    elementwise(application, 1, 1)(x, y)
+    assert_close(y, expected)
+
+
 def ramp(count, dtype):
     return ntl.arange(0, count).to(dtype)
 

@@ -15,7 +15,7 @@ from ninetoothed._errors import Origin
 from ninetoothed._frontend import library
 from ninetoothed._frontend.body import Index, SizeQuery
 from ninetoothed._frontend.builder import MAX_STEPS, Builder
-from ninetoothed._frontend.function import MISSING
+from ninetoothed._frontend.function import MISSING, is_inlined
 from ninetoothed._frontend.parameters import Parameters
 from ninetoothed._frontend.scope import Scope
 from ninetoothed._frontend.values import (
@@ -147,11 +147,20 @@ class ExpressionTranslator(abc.ABC):
             return Items(tuple(map(self.wrap, value)))
         return from_python(value, path)
 
-    def elements(self, nodes: Iterable[ast.expr]) -> tuple[Value, ...]:
+    def evaluate_before(self, node: ast.expr, later: Iterable[ast.AST]) -> Value:
+        """A parameter is loaded now if a call among the `later` operands might store to it."""
+        value = self.evaluate(node)
+        calls = (x for operand in later for x in ast.walk(operand) if isinstance(x, ast.Call))
+        is_block = isinstance(value, View) and self.parameters.is_block(value)
+        if is_block and any(is_inlined(self.scope.function.resolve(x.func)) for x in calls):
+            return self.loaded(value)
+        return value
+
+    def elements(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         values: list[Value] = []
-        for node in nodes:
+        for position, node in enumerate(nodes):
             if not isinstance(node, ast.Starred):
-                values.append(self.evaluate(node))
+                values.append(self.evaluate_before(node, nodes[position + 1 :]))
             elif isinstance(starred := self.evaluate(node.value), Items):
                 values.extend(starred.items)
             else:

@@ -7,6 +7,7 @@ import functools
 import inspect
 import math
 import types
+from collections.abc import Sequence
 from typing import Any
 
 from ninetoothed import language
@@ -88,15 +89,16 @@ class Translator(StatementTranslator):
             keywords |= {name: self.wrap(value) for name, value in target.keywords.items()}
             callee = Static(target := target.func)
         inlined = is_inlined(target)
-        for argument in node.args:
+        operands = [*node.args, *node.keywords]
+        for position, argument in enumerate(node.args, start=1):
             if isinstance(argument, ast.Starred):
                 arguments += self.elements([argument])
             else:
-                arguments.append(self._argument(argument, inlined))
-        for keyword in node.keywords:
+                arguments.append(self._argument(argument, inlined, operands[position:]))
+        for position, keyword in enumerate(node.keywords, start=len(node.args) + 1):
             if keyword.arg is None:
                 raise self.builder.error("`**` is not supported in a call: name each argument")
-            keywords[keyword.arg] = self._argument(keyword.value, inlined)
+            keywords[keyword.arg] = self._argument(keyword.value, inlined, operands[position:])
         if inlined:
             return self._inline(target, arguments, keywords)
 
@@ -125,10 +127,10 @@ class Translator(StatementTranslator):
             self._define(Function(python), name)
         return self._function_names[python]
 
-    def _argument(self, node: ast.expr, inlined: bool) -> _Argument:
-        value = self.evaluate(node)
+    def _argument(self, node: ast.expr, inlined: bool, later: Sequence[ast.AST]) -> _Argument:
         if not inlined:
-            return value
+            return self.evaluate_before(node, later)
+        value = self.evaluate(node)
         variable = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
         if variable is not None:
             return variable
