@@ -105,6 +105,14 @@ class Body:
         return walk(self.statements)
 
 
+def may_store(statements: Sequence[Statement]) -> bool:
+    return any(
+        isinstance(x, Store)
+        or (isinstance(x, Line) and ("store(" in x.text or "atomic_" in x.text))
+        for x in walk(statements)
+    )
+
+
 def walk(statements: Sequence[Statement]) -> Iterator[Statement]:
     for statement in statements:
         yield statement

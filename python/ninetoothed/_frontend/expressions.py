@@ -7,15 +7,15 @@ import ast
 import difflib
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from ninetoothed._dtypes import DataType, find_data_type
 from ninetoothed._errors import Origin
 from ninetoothed._frontend import library
-from ninetoothed._frontend.body import Index, SizeQuery
+from ninetoothed._frontend.body import Index, SizeQuery, may_store
 from ninetoothed._frontend.builder import MAX_STEPS, Builder
-from ninetoothed._frontend.function import MISSING, is_inlined
+from ninetoothed._frontend.function import MISSING
 from ninetoothed._frontend.parameters import Parameters
 from ninetoothed._frontend.scope import Scope
 from ninetoothed._frontend.values import (
@@ -35,6 +35,8 @@ from ninetoothed._frontend.values import (
     to_python,
 )
 from ninetoothed._symbolic.symbol import Symbol
+
+T = TypeVar("T")
 
 _OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("+", operator.add),
@@ -147,25 +149,31 @@ class ExpressionTranslator(abc.ABC):
             return Items(tuple(map(self.wrap, value)))
         return from_python(value, path)
 
-    def evaluate_before(self, node: ast.expr, later: Iterable[ast.AST]) -> Value:
-        """A parameter is loaded now if a call among the `later` operands might store to it."""
-        value = self.evaluate(node)
-        calls = (x for operand in later for x in ast.walk(operand) if isinstance(x, ast.Call))
-        is_block = isinstance(value, View) and self.parameters.is_block(value)
-        if is_block and any(is_inlined(self.scope.function.resolve(x.func)) for x in calls):
-            return self.loaded(value)
-        return value
+    def in_order(self, operands: Iterator[T]) -> list[T | Code]:
+        """Take operands as they are evaluated, and load a parameter before a later one stores."""
+        statements = self.builder.statements
+        placed = [(operand, len(statements)) for operand in operands]
+        result: list[T | Code] = [operand for operand, _ in placed]
+        for position, (operand, end) in reversed(list(enumerate(placed))):
+            if not isinstance(operand, View) or not self.parameters.is_block(operand):
+                continue
+            if may_store(statements[end:]):
+                with self.builder.nested() as load:
+                    result[position] = self.parameters.load(operand)
+                statements[end:end] = load
+        return result
 
-    def elements(self, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
-        values: list[Value] = []
-        for position, node in enumerate(nodes):
+    def elements(self, nodes: Iterable[ast.expr]) -> tuple[Value, ...]:
+        return tuple(self.in_order(self._unpacked(nodes)))
+
+    def _unpacked(self, nodes: Iterable[ast.expr]) -> Iterator[Value]:
+        for node in nodes:
             if not isinstance(node, ast.Starred):
-                values.append(self.evaluate_before(node, nodes[position + 1 :]))
+                yield self.evaluate(node)
             elif isinstance(starred := self.evaluate(node.value), Items):
-                values.extend(starred.items)
+                yield from starred.items
             else:
                 raise self.builder.error("`*` needs a tuple whose length is known: list its items")
-        return tuple(values)
 
     def binary(self, operation: ast.AST, left: Value, right: Value) -> Value:
         kind = type(operation)

@@ -7,7 +7,7 @@ import functools
 import inspect
 import math
 import types
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from ninetoothed import language
@@ -89,16 +89,15 @@ class Translator(StatementTranslator):
             keywords |= {name: self.wrap(value) for name, value in target.keywords.items()}
             callee = Static(target := target.func)
         inlined = is_inlined(target)
-        operands = [*node.args, *node.keywords]
-        for position, argument in enumerate(node.args, start=1):
-            if isinstance(argument, ast.Starred):
-                arguments += self.elements([argument])
-            else:
-                arguments.append(self._argument(argument, inlined, operands[position:]))
-        for position, keyword in enumerate(node.keywords, start=len(node.args) + 1):
-            if keyword.arg is None:
-                raise self.builder.error("`**` is not supported in a call: name each argument")
-            keywords[keyword.arg] = self._argument(keyword.value, inlined, operands[position:])
+        names = [keyword.arg for keyword in node.keywords if keyword.arg is not None]
+        if len(names) < len(node.keywords):
+            raise self.builder.error("`**` is not supported in a call: name each argument")
+        operands = self._operands(node, inlined)
+        # A function that is inlined takes parameters by reference, so they are not loaded.
+        given: list[_Argument] = list(operands) if inlined else self.in_order(operands)
+        count = len(given) - len(names)
+        arguments += given[:count]
+        keywords.update(zip(names, given[count:], strict=True))
         if inlined:
             return self._inline(target, arguments, keywords)
 
@@ -127,10 +126,17 @@ class Translator(StatementTranslator):
             self._define(Function(python), name)
         return self._function_names[python]
 
-    def _argument(self, node: ast.expr, inlined: bool, later: Sequence[ast.AST]) -> _Argument:
-        if not inlined:
-            return self.evaluate_before(node, later)
+    def _operands(self, node: ast.Call, inlined: bool) -> Iterator[_Argument]:
+        for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+            if isinstance(argument, ast.Starred):
+                yield from self.elements([argument])
+            else:
+                yield self._argument(argument, inlined)
+
+    def _argument(self, node: ast.expr, inlined: bool) -> _Argument:
         value = self.evaluate(node)
+        if not inlined:
+            return value
         variable = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
         if variable is not None:
             return variable
