@@ -92,6 +92,27 @@ def test_masks_of_the_application_are_settled(device, length, expected):
     assert variants.compare(x, output=x) == expected
 
 
+def test_only_comparisons_of_variables_that_never_change_are_settled():
+    def application(x, y):
+        length, shrinking, swapped = x.source.shape[1], x.source.shape[1], x.source.shape[1]
+        for i in range(x.shape[0]):
+            columns = moved = x[i].offsets(1)
+            moved += 40
+            y[i] = (columns < shrinking) | (columns < swapped) | (moved < length)
+            y[i] += (columns[None, :] < length).ravel() & (columns < length)
+            ntl.static_assert(True, "(columns < length)")
+            shrinking -= 40
+            swapped, _ = i, swapped
+
+    tensors = [Tensor(2, dtype="fp32") for _ in range(2)]
+    variants = Variants(lambda *x: [row_blocks(each, 32) for each in x], application, tensors)
+    text = variants.by_name["whole tiles"].kernel.text
+    assert "(columns < shrinking) | (columns < swapped)) | (moved < length)" in text
+    assert "'(columns < length)'" in text
+    true = "tl.full({}.shape, 1, tl.int1)".format
+    assert f"({true('columns[None, :]')}.ravel() & {true('columns')})" in text
+
+
 @pytest.mark.parametrize(("keys", "expected"), [(64, "whole tiles"), (65, "aligned")])
 def test_attention(device, keys, expected):
     query, key, value = (halves(2, *x, 32, device=device) for x in ((4, 32), (2, keys), (2, keys)))

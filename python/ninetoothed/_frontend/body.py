@@ -5,6 +5,7 @@ Each variant of a kernel fills in the addresses and masks in its own way.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -48,12 +49,19 @@ class Statement:
 class Line(Statement):
     text: str
 
+    def parse(self) -> ast.stmt:
+        return ast.parse(self.text).body[0]
+
 
 @dataclass(frozen=True)
 class Suite(Statement):
     header: str
     statements: Sequence[Statement]
     is_loop: bool = False
+
+    def parse_loop(self) -> ast.stmt:
+        """The header of a loop, with an empty body."""
+        return ast.parse(f"{self.header}: pass").body[0]
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,18 @@ class Body:
 
     def walk(self) -> Iterator[Statement]:
         return walk(self.statements)
+
+
+def assigned_names(statements: Sequence[Statement]) -> Iterator[str]:
+    """A name for each place where a line or a loop assigns one."""
+    for statement in walk(statements):
+        if isinstance(statement, Line):
+            nodes = ast.walk(statement.parse())
+        elif isinstance(statement, Suite) and statement.is_loop:
+            nodes = ast.walk(statement.parse_loop())
+        else:
+            continue
+        yield from (x.id for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store))
 
 
 def may_store(statements: Sequence[Statement]) -> bool:
