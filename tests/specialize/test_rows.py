@@ -149,6 +149,21 @@ def test_a_full_row_has_no_padding_and_a_longer_one_has_two_programs(device):
     assert variants.compare(x, output=x, tolerance=1e-5) == "aligned"
 
 
+def test_a_loop_that_always_turns_may_still_have_no_padding(device):
+    def application(x, y):
+        largest = ntl.full(x.dtype.shape, -99, ntl.float32)
+        for i in range(max(len(x), 1)):
+            largest = ntl.maximum(largest, x[i])
+        result = ntl.max(largest)
+        for i in range(max(len(x), 1)):
+            y[i] = result
+
+    x = -1 - matrix(256, device, torch.float32).abs()
+    y = torch.empty_like(x)
+    assert rows_kernel(application, row_blocks, 256).run(device, x, y) == "row of 256"
+    assert torch.equal(y, x.amax(1, keepdim=True).expand_as(x))
+
+
 def test_the_largest_of_nothing_but_nan_is_nan(device):
     def application(x, y):
         y = ntl.max(x)
@@ -227,11 +242,21 @@ def feeds_on_its_total(x, y):
         y[i] = result
 
 
+def may_wrap_in_each_lane(x, y):
+    first = x[0][0]
+    total = ntl.zeros(x.dtype.shape, ntl.int8 if first.dtype.is_fp32() else ntl.int32)
+    for i in range(x.shape[0]):
+        total += (x[i] * 0 + 100).to(ntl.int8)
+    result = ntl.sum(total)
+    for i in range(x.shape[0]):
+        y[i] = result
+
+
 @pytest.mark.parametrize(
     "application",
     [
         *(online, largest_of_lane_sums, running_sums, last_block, starts_at_one, counts_turns),
-        *(reduces_within_a_term, feeds_on_its_total),
+        *(reduces_within_a_term, feeds_on_its_total, may_wrap_in_each_lane),
     ],
 )
 def test_loops_that_can_tell_their_turns_apart_may_have_only_one(device, application):
@@ -267,9 +292,17 @@ def turns_the_row(x, y):
     y = ntl.sum(value[:, None] * value)
 
 
+def turns_the_row_with_a_surplus_colon(x, y):
+    value = x
+    y = ntl.sum(value[:, None, :] * value)
+
+
 @pytest.mark.parametrize(
     "application",
-    [numbers_lanes, uses_positions, finds_a_position, scans, asks_for_the_lanes, turns_the_row],
+    [
+        *(numbers_lanes, uses_positions, finds_a_position, scans, asks_for_the_lanes),
+        *(turns_the_row, turns_the_row_with_a_surplus_colon),
+    ],
 )
 def test_bodies_that_can_tell_lanes_apart_get_no_row_variant(application):
     assert not [name for name in rows_kernel(application, row, 256).by_name if "row" in name]

@@ -19,6 +19,7 @@ from ninetoothed._frontend.body import (
     Statement,
     Store,
     Suite,
+    assigned_names,
 )
 from ninetoothed._specialize.assumptions import InapplicableError
 from ninetoothed._specialize.program import Program
@@ -66,7 +67,8 @@ class _Variable:
     size: Expression | None = None
     """Its value, if it is the size of something."""
     role: str | None = None
-    """For a row outside the loops: "zeros", "full", or the reduction that it accumulates for."""
+    """For a row outside the loops: "zeros" if a sum may start from it, "full" if it is another
+    row of one value, or the reduction that it accumulates for."""
 
 
 class Analysis:
@@ -109,15 +111,13 @@ class Analysis:
                 step.is_row = self._statement(statement)
 
     def _loop(self, loop: Suite) -> None:
-        _require(self._counter is None and loop.header.startswith("for "))
-        match ast.parse(f"{loop.header}: pass").body:
-            case [ast.For(ast.Name(counter), ast.Call(ast.Name("range"), [stop], []))]:
+        _require(self._counter is None and loop.is_loop)
+        match loop.parse_loop():
+            case ast.For(ast.Name(counter), ast.Call(ast.Name("range"), [stop], [])):
                 turns = self._size(stop)
             case _:
                 raise InapplicableError
-        assigned = {
-            x.text.partition(" ")[0].rstrip(":") for x in loop.statements if isinstance(x, Line)
-        }
+        assigned = set(assigned_names(loop.statements))
         self.turns.append(turns)
         self._counter, self._carried = counter, set(assigned)
         self._run(loop.statements)
@@ -141,7 +141,7 @@ class Analysis:
             case SourceQuery(target=target):
                 return self._assign(target, _Variable(Kind.SCALAR))
         assert isinstance(statement, Line)
-        node = ast.parse(statement.text).body[0]
+        node = statement.parse()
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr):
             self.steps[-1].node = node
         match node:
@@ -201,12 +201,9 @@ class Analysis:
         kind = self._kind(node)
         if isinstance(node, ast.Name) and node.id in self._variables:
             return _Variable(kind, self._variables[node.id].size)
-        is_fill = isinstance(node, ast.Call) and ast.unparse(node.func) in _FILLS
-        if not is_fill or kind is Kind.SCALAR or self._counter is not None:
+        if node not in self.steps[-1].fills or self._counter is not None:
             return _Variable(kind)
-        text = ast.unparse(node)
-        is_zeros = text.startswith("tl.zeros") and text.rstrip(")").endswith(_WIDE_TYPES)
-        return _Variable(kind, role="zeros" if is_zeros else "full")
+        return _Variable(kind, role="zeros" if _is_wide_zeros(node) else "full")
 
     def _kind(self, node: ast.expr) -> Kind:
         match node:
@@ -223,9 +220,12 @@ class Analysis:
                 return self._scalars(items)
             case ast.Subscript(owner, key):
                 kind = self._kind(owner)
-                *leading, last = map(ast.unparse, key.elts if isinstance(key, ast.Tuple) else [key])
-                # A row stays on the last axis.
-                _require({*leading, last} <= {"None", ":"} and (kind is Kind.SCALAR or last == ":"))
+                parts = list(map(ast.unparse, key.elts if isinstance(key, ast.Tuple) else [key]))
+                _require(set(parts) <= {"None", ":"})
+                if kind is not Kind.SCALAR:
+                    # A row must stay on the last axis. Triton lets a surplus `:` pass, so any `:`
+                    # may be the row's, and new axes have to come before them all.
+                    _require(":" in parts and "None" not in parts[parts.index(":") :])
                 return kind
             case ast.Compare(left, [ast.Lt() | ast.GtE()], [right]) if (
                 self._kind(left) is Kind.POSITION
@@ -316,6 +316,19 @@ def literal_shape(node: ast.expr) -> tuple[int, ...]:
             if len(shape) == len(sizes):
                 return shape
     raise InapplicableError
+
+
+def _is_wide_zeros(fill: ast.expr) -> bool:
+    match fill:
+        case ast.Call(function, [_, dtype], []) | ast.Call(function, [_], [ast.keyword(_, dtype)]):
+            return ast.unparse(function) == "tl.zeros" and _is_wide(dtype)
+    return False
+
+
+def _is_wide(dtype: ast.expr) -> bool:
+    if isinstance(dtype, ast.IfExp):
+        return _is_wide(dtype.body) and _is_wide(dtype.orelse)
+    return ast.unparse(dtype) in _WIDE_TYPES
 
 
 def _require(condition: bool) -> None:

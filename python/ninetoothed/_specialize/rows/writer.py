@@ -53,8 +53,10 @@ class RowWriter(Writer):
         self._vector = row.vector if device == "cuda" else 1
         self._head, self._padding = "0", ""
         self._in_step = self._require_layout(pieces.inputs_in_step)
-        # If the body has at least our lanes, those that we mask are some of its own padding.
-        self._masks_reductions = pieces.peeled or row.lanes.lower < sum(pieces.widths)
+        # If the body has at least our lanes, those that we mask are some of its own padding. The
+        # lane for the rest of it then goes unmasked too, so there must always be a rest, or never.
+        width = sum(pieces.widths)
+        self._masks_reductions = pieces.peeled or (row.lanes != width and row.lanes.lower <= width)
 
     def function_body(self, masked: bool) -> Lines:
         steps = self._row.analysis.steps
