@@ -152,3 +152,5 @@ def test_eval_and_subs():
     assert Tensor(0).eval().tolist() == 0
     with pytest.raises(ValueError, match="`n` has no value"):
         tensor.eval({block: 2})
+    with pytest.raises(ValueError, match=r"`source\.shape\[1\]` has no value"):
+        Tensor((3, None)).eval()

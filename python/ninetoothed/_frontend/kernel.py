@@ -13,7 +13,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._frontend.function import Function, is_inlined
 from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
-from ninetoothed._symbolic.symbol import Symbol, names_in_order
+from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order, spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +55,11 @@ class Kernel:
             and name not in self.constexpr_sizes
         }
         return dict(sorted(found.items()))
+
+    def spell(self, amount: Amount) -> str:
+        """An amount for a message, in the user's names."""
+        shapes = ([axis.size for axis in layout.source] for layout in self.layouts)
+        return spelling(amount, dict(zip(self.parameters, shapes, strict=True)))
 
 
 def make_kernel(

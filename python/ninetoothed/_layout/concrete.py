@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ninetoothed import naming
 from ninetoothed._errors import KernelError
 from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
+from ninetoothed._symbolic.symbol import spelling
 
 
 def arrange(arrangement: Callable[..., Any], tensors: Iterable[Any]) -> dict[str, Tensor]:
@@ -35,7 +35,8 @@ def arrange(arrangement: Callable[..., Any], tensors: Iterable[Any]) -> dict[str
 
 def concrete(tensor: Tensor, name: str) -> Tensor:
     """A copy, with a source of its own, whose sizes are all integers."""
-    if symbols := sorted(naming.remove_prefixes(str(symbol)) for symbol in tensor.names()):
+    shapes = {"source": tensor.source.shape}
+    if symbols := sorted(spelling(symbol, shapes) for symbol in tensor.names()):
         raise ValueError(
             f"{name} depends on `{symbols[0]}`, which has no value: "
             "use `Tensor(shape=...)` and integer tile sizes, or give values with `subs`"

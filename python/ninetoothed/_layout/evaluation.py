@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from ninetoothed import naming
 from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, constant, variable
-from ninetoothed._symbolic.symbol import Amount, Symbol
+from ninetoothed._symbolic.symbol import Amount, Symbol, spelling
 
 if TYPE_CHECKING:
     import numpy
@@ -25,7 +24,7 @@ def evaluate(tensor: Tensor, subs: Mapping[Any, Any] | None = None) -> numpy.nda
     """
     import numpy
 
-    convert = _converter(subs or {})
+    convert = _converter(tensor, _values(subs or {}))
     layout = Layout.of(tensor)
     axes = [axis for level in layout.levels for axis in level]
     shape = tuple(convert(axis.size).value for axis in axes)
@@ -47,7 +46,7 @@ def evaluate(tensor: Tensor, subs: Mapping[Any, Any] | None = None) -> numpy.nda
 def substitute(tensor: Tensor, subs: Mapping[Any, Any]) -> Tensor:
     """A tensor with the same arrangement, and with the values of `subs` in place of symbols."""
     values = _values(subs)
-    convert = _converter(subs)
+    convert = _converter(tensor, values)
 
     def replace(amount: Amount) -> Amount:
         if isinstance(amount, int) or all(str(name) in values for name in amount.names()):
@@ -75,13 +74,12 @@ def _values(subs: Mapping[Any, Any]) -> dict[str, int]:
     return values
 
 
-def _converter(subs: Mapping[Any, Any]) -> Converter:
-    values = _values(subs)
-
+def _converter(tensor: Tensor, values: Mapping[str, int]) -> Converter:
     def lookup(name: str) -> Expression:
         if name not in values:
+            symbol = spelling(Symbol(name), {"source": tensor.source.shape})
             raise ValueError(
-                f"`{naming.remove_prefixes(name)}` has no value: "
+                f"`{symbol}` has no value: "
                 "put the symbol, or the tensor whose size it is, in `subs`"
             )
         return constant(values[name])

@@ -7,7 +7,7 @@ import copy
 import itertools
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from ninetoothed import naming
@@ -217,6 +217,21 @@ def as_amount(value: Any, role: str) -> Amount:
 def names_in_order(amount: Amount) -> tuple[Symbol, ...]:
     """The named symbols in order of appearance, which does not depend on how they hash."""
     return tuple(amount._names.values()) if isinstance(amount, Symbol) else ()
+
+
+def spelling(amount: Amount, shapes: Mapping[str, Sequence[Amount]]) -> str:
+    """An amount for a message. A size that nobody named is found in `shapes`: `x.shape[0]`."""
+    places: dict[str, str] = {}
+    for owner, shape in shapes.items():
+        for dimension, size in enumerate(shape):
+            places.setdefault(str(size), f"{owner}.shape[{dimension}]")
+    generated = naming.auto_generate("")
+    for symbol in names_in_order(amount):
+        name = naming.remove_prefixes(str(symbol))
+        if name.startswith(generated):
+            name = places.get(str(symbol), name.replace(generated, ""))
+        amount = _as_symbol(amount).find_and_replace(symbol, ast.Name(name, ast.Load()))
+    return str(amount)
 
 
 def smaller(left: Amount, right: Amount) -> Amount:
