@@ -1,6 +1,7 @@
 """Each mistake is reported at the user's line, with what to change."""
 
 import inspect
+import runpy
 
 import numpy
 import pytest
@@ -141,6 +142,24 @@ def test_in_a_callee():
     with pytest.raises(ValueError, match="line") as error:
         elementwise(application, 1, 1)(random(5), poisoned(5))
     check(error, shapes_differ)
+
+
+def test_a_variable_that_an_inner_loop_replaces():
+    def application(x, y):
+        k = 1
+        for _ in range(3):
+            y += k
+            for k in 2, 3:
+                y *= k
+
+    with pytest.raises(ValueError, match=r"do not reuse its name.*\n.*\n +y \+= k"):
+        elementwise(application, 1, 1)(random(5), poisoned(5))
+
+
+def test_an_expression_that_is_too_long_for_python(tmp_path):
+    (file := tmp_path / "long.py").write_text(f"def application(x):\n    x = {'x + ' * 210}x\n")
+    with pytest.raises(ValueError, match=r"split it up\n.*line 2"):
+        elementwise(runpy.run_path(str(file))["application"], 1)(random(5))
 
 
 def test_a_run_time_block_size():

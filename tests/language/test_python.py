@@ -242,6 +242,42 @@ def test_a_callee_assigns_to_the_callers_variable(device):
     assert_close(y, x * helper_functions.SCALE + 3)
 
 
+def add_to(amount, total):
+    total += amount
+
+
+ADD_ONE = functools.partial(add_to, 1)
+STEPS = {"add": add_to}
+
+
+def test_a_loop_sees_what_an_indirect_call_assigns(device):
+    def application(x, y):
+        a, b, c, d = 0, 0, 0, 0
+        helpers = helper_functions
+        y = x
+        for _ in range(3):
+            y += (1 if a < 1 else 0) + (10 if b < 1 else 0)
+            y += (100 if c < 1 else 0) + (1000 if d < 1 else 0)
+            ADD_ONE(a)
+            STEPS["add"](1, b)
+            helpers.increment(c)
+            add_to(*(), *(), 1, d)
+
+    x, y = apply(application, device)
+    assert_close(y, x + 1111)
+
+
+def test_a_loop_over_a_tuple_takes_the_values_that_it_started_with(device):
+    def application(x, y):
+        first, second = x + 1, x + 2
+        for value in first, second:
+            second += value
+        y = second
+
+    x, y = apply(application, device)
+    assert_close(y, 3 * x + 5)
+
+
 def overwrite(target, value):
     target = value
     return -9

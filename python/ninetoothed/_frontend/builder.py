@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import keyword
 import re
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,9 @@ from ninetoothed._frontend.values import Code
 
 MAX_STEPS = 20_000
 """How many statements, and items of comprehensions, a kernel may unroll and inline into."""
+
+# Python's parser, which Triton uses, takes no more.
+_MOST_NESTED_PARENTHESES = 200
 
 # What generated code refers to by name, besides its own variables.
 _RESERVED = frozenset(
@@ -61,10 +65,15 @@ class Builder:
             "here: loop with `range`, and keep `return` out of nested run-time branches"
         )
 
+    def too_deep(self) -> KernelError:
+        return self.error("this is nested too deeply: split it up")
+
     def line(self, text: str) -> None:
+        self._check_nesting(text)
         self.statements.append(Line(self.origin, text))
 
     def suite(self, header: str, statements: list[Statement], *, is_loop: bool = False) -> None:
+        self._check_nesting(header)
         self.statements.append(Suite(self.origin, header, statements, is_loop))
 
     def keep(self, code: Code, wish: str = "value") -> Code:
@@ -99,3 +108,9 @@ class Builder:
             frozenset(self.names.taken),
             frozenset(self.triton_calls),
         )
+
+    def _check_nesting(self, text: str) -> None:
+        if text.count("(") > _MOST_NESTED_PARENTHESES:
+            depths = itertools.accumulate((x == "(") - (x == ")") for x in text)
+            if max(depths) > _MOST_NESTED_PARENTHESES:
+                raise self.too_deep()

@@ -268,7 +268,8 @@ class ExpressionTranslator(abc.ABC):
             return variable.value
         if variable is not None or function.is_local(name):
             raise self.builder.error(
-                f"`{name}` has no value here: assign it before any run-time branch or loop"
+                f"`{name}` has no value here: assign it before any run-time branch or loop, and "
+                "do not reuse its name for a loop's variable"
             )
         value = function.lookup(name)
         if value is MISSING:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -77,6 +78,15 @@ def contains_return(statements: Iterable[ast.stmt]) -> bool:
     return any(isinstance(node, ast.Return) for x in statements for node in ast.walk(x))
 
 
+def loop_variables(statements: Iterable[ast.stmt]) -> set[str]:
+    loops = (node for x in statements for node in ast.walk(x) if isinstance(node, ast.For))
+    return {name for loop in loops for name in names_in(loop.target)}
+
+
+def names_in(expression: ast.expr) -> set[str]:
+    return {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
+
+
 def _assigned(
     function: Function,
     statements: Sequence[ast.stmt],
@@ -86,21 +96,57 @@ def _assigned(
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
-        if not isinstance(node, ast.Call):
-            continue
-        passed: dict[Any, ast.expr] = dict(enumerate(node.args))
-        passed |= {keyword.arg: keyword.value for keyword in node.keywords}
-        names = {key: value.id for key, value in passed.items() if isinstance(value, ast.Name)}
-        callee = function.resolve(node.func)
-        if callee is MISSING and isinstance(node.func, ast.Name):
-            callee = held.get(node.func.id, MISSING)
-            if callee is MISSING:
-                yield from names.values()
-        if names and is_inlined(callee) and callee not in callers:
-            try:
-                inner = Function(callee)
-                changed = set(_assigned(inner, inner.definition.body, {}, callers | {callee}))
-            except KernelError:
-                continue  # It is reported with the calling line, if the call is ever compiled.
-            positions = dict(enumerate(inner.signature.parameters))
-            yield from (name for key, name in names.items() if positions.get(key, key) in changed)
+        if isinstance(node, ast.Call):
+            for callee in _possible_values(function, node.func, held):
+                yield from _assigned_by_call(node, callee, callers)
+
+
+def _possible_values(function: Function, node: ast.expr, held: Mapping[str, Any]) -> list[Any]:
+    """What an expression may turn out to be. MISSING stands for anything."""
+    if (value := function.resolve(node)) is not MISSING:
+        return [value]
+    match node:
+        case ast.Name(name):
+            return [held.get(name, MISSING)]
+        case ast.Attribute(owner, name):
+            # An owner that we do not know is taken for a block, whose methods assign nothing.
+            return [getattr(x, name, None) for x in _possible_values(function, owner, held)]
+        case ast.IfExp(_, first, second):
+            return [x for each in (first, second) for x in _possible_values(function, each, held)]
+        case ast.Subscript(owner):
+            match _possible_values(function, owner, held):
+                case [Mapping() as table]:
+                    return list(table.values())
+                case [Sequence() as items]:
+                    return list(items)
+    return [MISSING]
+
+
+def _assigned_by_call(call: ast.Call, callee: Any, callers: frozenset[Any]) -> Iterable[str]:
+    """The variables that a call passes by reference, and that the callee may assign."""
+    first = 0
+    if isinstance(callee, functools.partial):
+        first, callee = len(callee.args), callee.func
+    passed: dict[Any, ast.expr] = dict(enumerate(call.args, first))
+    passed |= {keyword.arg: keyword.value for keyword in call.keywords}
+    names = {key: value.id for key, value in passed.items() if isinstance(value, ast.Name)}
+    if callee is MISSING:
+        return names.values()
+    if not names or not is_inlined(callee) or callee in callers:
+        return ()
+    try:
+        inner = Function(callee)
+        changed = set(_assigned(inner, inner.definition.body, {}, callers | {callee}))
+    except KernelError:
+        return ()  # It is reported with the calling line, if the call is ever compiled.
+    parameters = list(inner.signature.parameters)
+    # After a `*`, an argument may land on any parameter.
+    stars = (key for key, value in passed.items() if isinstance(value, ast.Starred))
+    star = next(stars, first + len(call.args))
+
+    def receivers(key: int | str) -> list[str]:
+        if isinstance(key, str):
+            return [key]
+        return parameters[key : key + 1] if key < star else parameters[star:]
+
+    return [name for key, name in names.items() if not changed.isdisjoint(receivers(key))]

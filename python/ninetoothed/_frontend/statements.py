@@ -11,7 +11,7 @@ from ninetoothed._errors import Origin
 from ninetoothed._frontend import library
 from ninetoothed._frontend.body import Statement
 from ninetoothed._frontend.expressions import ExpressionTranslator
-from ninetoothed._frontend.scope import Variable, contains_return
+from ninetoothed._frontend.scope import Variable, contains_return, loop_variables, names_in
 from ninetoothed._frontend.values import (
     Code,
     Extent,
@@ -62,14 +62,14 @@ class StatementTranslator(ExpressionTranslator):
 
     def comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> Value:
         loop, *others = node.generators
-        items = self._unrolled(self.evaluate(loop.iter))
-        if others or items is None:
+        iterable = self.evaluate(loop.iter)
+        if others or not isinstance(iterable, Items):
             raise self.builder.error(
                 "a comprehension needs one `for` over a compile-time sequence: write a loop"
             )
         outer = self.scope.variables
         results = []
-        for item in items:
+        for item in iterable.items:
             self.builder.count_step()
             self.scope.variables = dict(outer)
             self._bind(loop.target, item)
@@ -204,7 +204,12 @@ class StatementTranslator(ExpressionTranslator):
         self.parameters.store(view, Code(converted))
 
     def _open(self, statements: Sequence[ast.stmt], *, forget: bool) -> None:
-        """Before run-time control flow, put what it may assign into real variables."""
+        """Before run-time control flow, put what it may assign into real variables.
+
+        With `forget`, for a loop, what is known of their values goes too.
+        """
+        # An inner loop's variable is a new one, so it would not reach the next turn of this loop.
+        lost = loop_variables(statements)
         for name in self.scope.assigned_in(statements):
             variable = self.scope.variables.get(name)
             if variable is None or variable.is_parameter or variable.value is None:
@@ -219,7 +224,8 @@ class StatementTranslator(ExpressionTranslator):
                     value = self.code(value)
                 self._set(variable, value)
             if forget:
-                variable.value = Code(variable.name) if variable.is_emitted else None
+                is_carried = variable.is_emitted and name not in lost
+                variable.value = Code(variable.name) if is_carried else None
 
     def _branch(self, statements: Sequence[ast.stmt]) -> list[Statement]:
         self.scope.depth += 1
@@ -284,10 +290,11 @@ class StatementTranslator(ExpressionTranslator):
 
     def _for(self, node: ast.For) -> None:
         iterable, below = self._iterable(node.iter)
-        items = self._unrolled(iterable)
         self.scope.loops += 1
-        if items is not None:
-            for item in items:
+        if isinstance(iterable, Items):
+            if not names_in(node.iter).isdisjoint(self.scope.assigned_in(node.body)):
+                iterable = self._kept(iterable)
+            for item in iterable.items:
                 self._bind(node.target, item)
                 self.run(node.body)
         elif isinstance(iterable, Code) and isinstance(node.target, ast.Name):
@@ -322,19 +329,17 @@ class StatementTranslator(ExpressionTranslator):
             return self.compute(range, *(x.value for x in known if isinstance(x, Static))), None
         keywords = {str(keyword.arg): self.operand(keyword.value) for keyword in node.keywords}
         code = library.call(self.builder, self.code, name or "range", bounds, keywords)
-        start, stop, step = [*([Static(0)] if len(known) == 1 else []), *known, *[Static(1)] * 3][
-            :3
-        ]
-        match start, stop, step:
-            case Static(int(first)), _, Static(int(stride)) if first >= 0 and stride > 0:
-                if isinstance(stop, Extent):
-                    return code, stop.size
-                if isinstance(stop, Static) and isinstance(stop.value, int):
-                    return code, constant(stop.value)
-        return code, None
+        return code, _counter_limit(known)
 
-    def _unrolled(self, iterable: Value) -> Sequence[Value] | None:
-        return iterable.items if isinstance(iterable, Items) else None
+    def _kept(self, sequence: Items) -> Items:
+        """The items as they are now, whatever is assigned later. Parameters stay in memory."""
+
+        def keep(item: Value) -> Value:
+            if isinstance(item, Items):
+                return self._kept(item)
+            return self.builder.keep(item, "item") if isinstance(item, Code) else item
+
+        return Items(tuple(map(keep, sequence.items)))
 
     def _while(self, node: ast.While) -> None:
         self._open([node], forget=True)
@@ -368,3 +373,22 @@ class StatementTranslator(ExpressionTranslator):
             code = Code("False", is_constexpr=True) if test is False else test
             function = "static_assert" if code.is_constexpr else "device_assert"
             self.builder.line(f"tl.{function}({code.text}, {literal(str(message))})")
+
+
+def _counter_limit(bounds: Sequence[Value]) -> Expression | None:
+    """What the counter of `range(*bounds)` stays below, if it is never negative."""
+    match bounds:
+        case [stop]:
+            pass
+        case [Static(int(start)), stop] if start >= 0:
+            pass
+        case [Static(int(start)), stop, Static(int(step)), *_] if start >= 0 and step > 0:
+            pass
+        case _:
+            return None
+    match stop:
+        case Extent(size):
+            return size
+        case Static(int(count)):
+            return constant(count)
+    return None

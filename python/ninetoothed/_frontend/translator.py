@@ -53,7 +53,7 @@ def translate(kernel: Kernel, binding: Binding) -> Body:
         # Errors about sizes come from below the frontend, and know no line.
         raise KernelError(error.message, error.origin or translator.builder.origin) from None
     except RecursionError:
-        raise translator.builder.error("this is nested too deeply: split it up") from None
+        raise translator.builder.too_deep() from None
     body = translator.builder.finish()
     if translator.scope.result != Static(None) and not _may_write(body):
         raise KernelError(
