@@ -18,7 +18,7 @@ class Section(NamedTuple):
 
 
 def sections_of(binary: bytes) -> list[Section]:
-    """None for any other kind of file."""
+    """Empty for any other kind of file."""
     if not binary.startswith(b"\x7fELF\x02\x01"):
         return []
     start, step, count, names = _HEADER.unpack_from(binary)

@@ -30,6 +30,14 @@ def larger(a, b):
     return b
 
 @triton.jit
+def either(a, b):
+    return a | b
+
+@triton.jit
+def both(a, b):
+    return a & b
+
+@triton.jit
 def butterfly(a, b):
     return a + b, a - b
 
@@ -126,6 +134,17 @@ def test_reductions_and_scans(axis):
         f"tl.sum(k > 1000000000, {axis})": (k > 1000000000).sum(axis),
     }
     check(cases, k=k)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_reductions_of_booleans(axis):
+    x = normal(16, 32)
+    cases = {
+        f"tl.reduce(x > 1.8, {axis}, either)": (x > 1.8).any(axis),
+        f"tl.reduce(x < 1.8, {axis}, both)": (x < 1.8).all(axis),
+        f"tl.xor_sum(x > 0, {axis})": np.logical_xor.reduce(x > 0, axis),
+    }
+    check({text: expected.astype(np.int8) for text, expected in cases.items()}, x=x)
 
 
 def test_a_maximum_ignores_nan_unless_there_is_nothing_else():

@@ -77,6 +77,11 @@ def _store(operation: Operation) -> bool:
     return _one_shape(operation) and _elements(operation.operands)[::2] == ["i64", "bool"]
 
 
+def _accumulate(operation: Operation) -> bool:
+    address, value = operation.operands
+    return address.type == _INDEX and value.element != "bool"
+
+
 def _view(operation: Operation) -> bool:
     axes, result = operation.attributes["axes"], operation.result
     source = Type(result.element, tuple(result.shape[axis] for axis in axes))
@@ -156,7 +161,7 @@ _RULES: dict[str, Callable[[Operation], bool]] = {
     "take": lambda each: each.result.type == Type(each.operands[0].element, each.operands[1].shape),
     "sort": lambda each: _types(each.operands) == _types(each.results),
     "atomic": lambda each: _one_shape(each) and _elements(each.operands[:2]) == ["i64", "bool"],
-    "accumulate": lambda each: each.operands[0].type == _INDEX,
+    "accumulate": _accumulate,
     "overlap": lambda each: _types(each.operands) == [_INDEX, _CONDITION] * 2,
     "runs": lambda each: _has_signature(each.regions[0], [_INDEX], [_INDEX]),
     "print": _one_shape,

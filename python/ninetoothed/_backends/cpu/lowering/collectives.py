@@ -77,7 +77,7 @@ def _accumulate(code: Elements, operation: Operation, combiner: str) -> None:
         for value, buffer in kept.items():
             code.write(buffer, index, code.element(value, index))
         operands = [code.locate(total, index[:axis] + index[axis + 1 :])]
-        operands.append(code.element(operand, index))
+        operands.append(code.as_stored(code.element(operand, index)))
         code.builder.emit("accumulate", operands, combiner=combiner, scratch=True)
     code.buffers.update(kept)
     code.define(operation.result, total)

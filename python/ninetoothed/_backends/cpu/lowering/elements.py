@@ -67,9 +67,14 @@ class Elements(Cloner):
         return self.builder.apply("ne", value, 0) if is_boolean else value
 
     def write(self, buffer: Buffer, index: Sequence[Value], value: Value) -> None:
-        if value.element == "bool":
-            value = self.builder.apply("select", value, constant(1, "i8"), 0)
+        value = self.as_stored(value)
         self.builder.emit("store", [self.locate(buffer, index), value, TRUE], scratch=True)
+
+    def as_stored(self, value: Value) -> Value:
+        """A boolean as a byte. In a vector its lanes are wider, so it cannot be stored as it is."""
+        if value.element != "bool":
+            return value
+        return self.builder.apply("select", value, constant(1, "i8"), 0)
 
     @contextlib.contextmanager
     def nest(
@@ -101,7 +106,7 @@ class Elements(Cloner):
         self.builder.call(function, "transpose", [matrix.address, copy.address])
         return copy
 
-    def number(self, access: Operation) -> int:
+    def access_number(self, access: Operation) -> int:
         return self._accesses.setdefault(access, len(self._accesses))
 
     def define(self, value: Value, buffer: Buffer) -> None:
@@ -140,7 +145,7 @@ class Elements(Cloner):
             return self.inline(operation.regions[0], operands)
         types = [Type(result.element) for result in operation.results]
         if name in ("load", "store", "atomic", "print"):
-            attributes = {**operation.attributes, "access": self.number(operation)}
+            attributes = {**operation.attributes, "access": self.access_number(operation)}
             return self.builder.emit(name, operands, types, **attributes).results
         return [self.builder.apply(name, *operands, to=types[0].element, **operation.attributes)]
 

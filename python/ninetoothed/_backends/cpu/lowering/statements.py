@@ -78,7 +78,7 @@ class _Lowering(Elements):
             final, stored, wanted = (self.element(operand, index) for operand in store.operands)
             builder.lines = store.lines
             place = builder.apply("select", is_direct, final, self.locate(staging, index))
-            builder.emit("store", [place, stored, wanted], access=self.number(store))
+            builder.emit("store", [place, stored, wanted], access=self.access_number(store))
         with builder.region() as nothing:
             pass
         with builder.region() as copy_out, self.nest(value.shape) as index:
