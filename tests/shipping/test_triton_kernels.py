@@ -83,6 +83,12 @@ def test_scalars_keep_their_types(device):
         kernel(flags, True, 0.5, 0.1, out)
 
 
+def test_a_local_does_not_hide_a_name_from_another_module():
+    out = np.zeros(9, np.int32)
+    just_in_time("climb", specialize("climb"))(out)
+    assert out.tolist() == list(range(30, 39))
+
+
 def test_offsets_past_32_bits():
     # Only the pages that are touched take memory.
     x = np.frombuffer(mmap.mmap(-1, 2**32), np.int8)[:: 2**30 + 1]
@@ -126,7 +132,8 @@ def premake():
         ("(1,)](x, value", "(1,)](x, 2 * value", "pass it to the kernel as it is", "kernel[(1,)]"),
         ("(1,)]", "n]", "a launch grid is a tuple", "kernel[n]"),
         ("x.shape[0]", "x.shape[0] if x.shape[0] > 4 else 4", "It may be asserted", "n = x"),
-        ("n = x.shape[0]", "n = x.shape[0]; assert not n > 64", "no `not`", "n = x"),
+        ("n = x.shape[0]", "n = x.shape[0]; assert not n > 64", "`not` or `if`", "n = x"),
+        ("x.shape[0]", "9; assert all(m < n for m in x.shape if m > 1)", "`not` or `if`", "n = 9"),
         ("x.shape[0]", "x.contiguous()", "`x` has no `contiguous`", "n = x"),
         ("offsets, value", "offsets, plain(value)", "only if it is `@triton.jit`", "tl.store"),
         ("offsets, value", "offsets, missing", "missing", "tl.store"),
@@ -134,6 +141,7 @@ def premake():
         ("launch(kernel, ", "launch(", "must take the kernel, and then one", "def premake"),
         ("return launch, ", "return launch, launch, ", "return (launch, tensors)", "def premake"),
         ('1, dtype="fp32"', "1", "`x` needs `Tensor(dtype=...)`", "def premake"),
+        ('1, dtype="fp32"', '2, dtype="fp32", jagged_dim=0', "not jagged", "def premake"),
         ("def fill", "def other", "no `@triton.jit` function named fill. It has: other", None),
         ("def premake", "def other", "to say how fill is launched", None),
     ],

@@ -4,6 +4,7 @@ import triton
 from triton import language
 
 SHIFT = language.constexpr(3)
+step = language.constexpr(10)
 
 
 @triton.jit

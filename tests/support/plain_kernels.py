@@ -126,3 +126,22 @@ def premake_choose():
     n = Symbol("n")
     scalars = (Tensor(0, dtype=dtype) for dtype in ("bool", "float16", "float64"))
     return launch, (Tensor((n,), dtype="bool"), *scalars, Tensor((n,), dtype="float64"))
+
+
+@triton.jit
+def two_steps(x):
+    step = x
+    return step + 2 * plain_helpers.step
+
+
+@triton.jit
+def climb(out, n):
+    offsets = tl.program_id(0) * 4 + tl.arange(0, 4)
+    tl.store(out + offsets, plain_helpers.step + two_steps(offsets), offsets < n)
+
+
+def premake_climb():
+    def launch(kernel, out):
+        kernel[(-(-out.numel() // 4),)](out, out.numel())
+
+    return launch, [Tensor(1, dtype=int32)]

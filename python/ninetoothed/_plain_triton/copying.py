@@ -35,16 +35,18 @@ class Module:
             ("tl", "triton.language"),
         ):
             return wish
-        if (id(value), wish) not in self._names:
+        name = self._names.get((id(value), wish))
+        # `helpers.step` becomes `step`, which a local of this function may hide.
+        if name is None or (user and user.is_local(name)):
             name = wish
             while name in self._taken or (user and user.is_local(name)):
                 name += "_"
             self._taken.add(name)
             self._names[id(value), wish] = name
-            # Listed first, since what it uses is defined on the way.
+            # Defining it adds the lines of what it uses, and those must come first.
             lines = list(self._define(value, name))
             self.lines += lines
-        return self._names[id(value), wish]
+        return name
 
     def literal(self, value: Any) -> str:
         """An expression for a compile-time value."""
@@ -60,7 +62,7 @@ class Module:
             return "None"
         if name := jit.name_in_language(value):
             return f"tl.{name}"
-        if callable(value) and is_from_triton(value) | is_from_triton(type(value)):
+        if callable(value) and (is_from_triton(value) or is_from_triton(type(value))):
             return self.name_for(value, value.__name__)
         raise KernelError(
             f"{value!r} cannot be compiled in: a constexpr is a number, a string, None, a dtype of "

@@ -127,7 +127,7 @@ def _trace(kernel: jit.JitKernel, premade: Any, constexprs: Mapping[str, Any]) -
 
 
 def _stand_in(name: str, position: int, tensor: object) -> Any:
-    if not isinstance(tensor, Tensor) or tensor.source is not tensor or tensor.jagged_dim:
+    if not (isinstance(tensor, Tensor) and tensor.source is tensor and tensor.jagged_dim is None):
         raise KernelError(f"`{name}` must be a plain Tensor, with no arrangement, and not jagged")
     if tensor.constexpr:
         return tensor.value
@@ -173,11 +173,10 @@ class _Recorder:
     def __getitem__(self, grid: Any) -> Callable[..., None]:
         def record(*arguments: Any, **keywords: Any) -> None:
             frame = sys._getframe(1)
-            options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
-            options = {
-                **self._kernel.options,
-                **{k: v for k, v in options.items() if v is not None},
-            }
+            options = dict(self._kernel.options)
+            for name in _OPTIONS:
+                if (value := keywords.pop(name, None)) is not None:
+                    options[name] = value
             bound = self._bind(arguments, keywords, options)
             axes = _axes(grid(bound) if callable(grid) else grid)
             self.calls.append(

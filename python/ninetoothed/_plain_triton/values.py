@@ -26,7 +26,11 @@ _UNKNOWN = "is not known until the operator is called"
 _CURE = "make it a parameter of the grid, or a fixed size of a Tensor"
 
 
-def _binary(build: Callable[..., Expression], reflected: bool = False, test: bool = False) -> Any:
+def _binary(
+    build: Callable[..., Expression], *, reflected: bool = False, test: bool = False
+) -> Any:
+    """An operator of `Integer`. With `test`, its result is a condition."""
+
     def method(self: Integer, other: object) -> Integer | int:
         if not isinstance(other, Integer | int):
             _refuse()
@@ -55,15 +59,23 @@ class Integer:
 
     __add__ = __radd__ = _binary(operator.add)
     __mul__ = __rmul__ = _binary(operator.mul)
-    __sub__, __rsub__ = _binary(operator.sub), _binary(operator.sub, True)
-    __floordiv__, __rfloordiv__ = _binary(operator.floordiv), _binary(operator.floordiv, True)
-    __mod__, __rmod__ = _binary(operator.mod), _binary(operator.mod, True)
-    __lt__, __gt__ = _binary(expression.less, test=True), _binary(expression.less, True, True)
-    __le__, __ge__ = _binary(expression.at_most, test=True), _binary(expression.at_most, True, True)
+    __sub__ = _binary(operator.sub)
+    __rsub__ = _binary(operator.sub, reflected=True)
+    __floordiv__ = _binary(operator.floordiv)
+    __rfloordiv__ = _binary(operator.floordiv, reflected=True)
+    __mod__ = _binary(operator.mod)
+    __rmod__ = _binary(operator.mod, reflected=True)
+    __lt__ = _binary(expression.less, test=True)
+    __gt__ = _binary(expression.less, reflected=True, test=True)
+    __le__ = _binary(expression.at_most, test=True)
+    __ge__ = _binary(expression.at_most, reflected=True, test=True)
     __eq__ = _binary(expression.equal, test=True)
     __ne__ = _binary(lambda a, b: expression.equal(expression.equal(a, b), 0), test=True)
     __index__ = __float__ = __truediv__ = __rtruediv__ = __pow__ = __rpow__ = _refuse
     __lshift__ = __rlshift__ = __rshift__ = __and__ = __rand__ = __or__ = __ror__ = _refuse
+
+    def __neg__(self) -> Integer:
+        return Integer(-self.expression)
 
     def __bool__(self) -> bool:
         """True, in an `assert`, which then becomes a check of each call."""
@@ -71,8 +83,8 @@ class Integer:
         text = "".join(linecache.getlines(frame.f_code.co_filename))
         if (assertion := _assertions_in(text).get(frame.f_lineno)) is None:
             raise KernelError(
-                f"this condition {_UNKNOWN}. It may be asserted, with no `or` and no `not`, or be "
-                f"a constexpr argument. To branch on a size, as `min` does too, {_CURE}."
+                f"this condition {_UNKNOWN}. It may be asserted, with no `or`, `not` or `if`, or "
+                f"be a constexpr argument. To branch on a size, as `min` does too, {_CURE}."
             )
         holds = expression.equal(expression.equal(self.expression, 0), 0)
         assertions.get().append(Guard(self.expression if self.is_condition else holds, assertion))
@@ -168,6 +180,7 @@ def _assertions_in(text: str) -> dict[int, str]:
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Assert) and not any(
             isinstance(part, ast.Or | ast.Not | ast.IfExp | ast.In | ast.NotIn)
+            or (isinstance(part, ast.comprehension) and part.ifs)
             or (isinstance(part, ast.Name) and part.id in ("any", "min", "max"))
             for part in ast.walk(node.test)
         ):

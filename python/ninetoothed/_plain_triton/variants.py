@@ -55,9 +55,10 @@ class _Assumptions:
 
 _GENERAL, _WIDE = _Assumptions("general"), _Assumptions("64-bit", wide=True)
 _UNIT_STRIDE = _Assumptions("unit stride", unit_stride=True)
+_ALIGNED = _Assumptions("aligned", unit_stride=True, aligned=True)
 _LADDERS = {
     "cpu": (_UNIT_STRIDE, _GENERAL, _WIDE),
-    "cuda": (_Assumptions("aligned", True, True), _UNIT_STRIDE, _GENERAL, _WIDE),
+    "cuda": (_ALIGNED, _UNIT_STRIDE, _GENERAL, _WIDE),
 }
 
 
