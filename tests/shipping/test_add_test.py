@@ -11,7 +11,9 @@ import torch
 
 import ninetoothed.kernels
 from ninetoothed._dtypes import find_data_type
+from ninetoothed._errors import UserError
 from ninetoothed._testing import elements
+from ninetoothed._testing.declaration import Declaration
 from ninetoothed._testing.placement import LAYOUTS, PlacedArray
 from ninetoothed.testing import cases
 from support.projects import Project, run, unwrapped
@@ -92,13 +94,18 @@ def test_a_bad_declaration_is_refused(keywords):
         cases(**keywords)
 
 
+def test_a_declaration_without_parentheses_is_refused():
+    with pytest.raises(UserError, match="needs parentheses"):
+        Declaration.of(cases(np.negative))
+
+
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e5m2", "float8_e4m3fn"])
 def test_the_types_that_numpy_lacks_are_as_in_torch(name):
     dtype = find_data_type(name)
     bits = np.arange(256**dtype.size).astype(elements.storage_type(dtype))
     values = torch.from_numpy(bits).view(getattr(torch, name)).float().numpy()
     np.testing.assert_array_equal(elements.decode(bits, dtype), values)
-    values = values[np.isfinite(values)]
+    values = np.where(np.isnan(values), np.nan, values)
     np.testing.assert_array_equal(elements.decode(elements.encode(values, dtype), dtype), values)
 
 

@@ -16,9 +16,10 @@ from ninetoothed._testing.placement import LAYOUTS, POISON, PlacedArray
 from ninetoothed._testing.reference import Reference
 from ninetoothed._testing.subject import Entry, Subject
 
-ARRANGEMENTS = (*LAYOUTS, "mixed")
+TRIED_LAYOUTS = (*LAYOUTS, "mixed")
 
 _MIXTURE = (*LAYOUTS, "contiguous", "contiguous")
+# Two values of `NineToothedResult`.
 _BAD_SHAPE, _BAD_STRIDES = 11, 12
 
 
@@ -57,21 +58,21 @@ class Problem:
         for output in reference.outputs:
             self._prepare(output, self._expected[output.name])
 
-    def solve(self, entry: Entry, arrangement: str, announce: Callable[[str], None]) -> str | None:
+    def solve(self, entry: Entry, layout: str, announce: Callable[[str], None]) -> str | None:
         """What went wrong, with the case. Raises `Unsuitable` if the shapes are refused."""
         parameters = [each for each in self._subject.parameters if each.name in self._stored]
         arrays, lines = {}, []
         rng = np.random.default_rng([each.size for each in self._stored.values()])
         for parameter in parameters:
             name, values = parameter.name, self._stored[parameter.name]
-            layout = str(rng.choice(_MIXTURE)) if arrangement == "mixed" else arrangement
-            array = arrays[name] = PlacedArray(values, layout, parameter.written)
+            chosen = str(rng.choice(_MIXTURE)) if layout == "mixed" else layout
+            array = arrays[name] = PlacedArray(values, chosen, parameter.written)
             assert parameter.dtype is not None
             if parameter.kind == "scalar":
                 lines.append(f"  {name} = {self._scalars[name]}")
             else:
                 sizes = f"shape {array.shape}, strides {array.strides}"
-                lines.append(f"  {name}: {parameter.dtype.name}, {sizes}, {layout}")
+                lines.append(f"  {name}: {parameter.dtype.name}, {sizes}, {chosen}")
         case = "\n".join(lines)
         announce(case)
 
@@ -79,7 +80,7 @@ class Problem:
         if result == _BAD_SHAPE:
             raise Unsuitable(f"The operator refuses the call: {message}")
         # A plain Triton kernel takes only the strides that it has parameters for.
-        if result == _BAD_STRIDES and arrangement != "contiguous":
+        if result == _BAD_STRIDES and layout != "contiguous":
             return None
         faults = [f"The call fails: {message}"] if result else self._faults(parameters, arrays)
         return "\n".join([case, *faults]) if faults else None

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed._dtypes import DataType, find_data_type
+from ninetoothed._errors import UserError
 
 Tolerance = float | Mapping[Any, float] | None
 
@@ -44,6 +45,9 @@ class Declaration:
 
     @staticmethod
     def of(reference: object) -> Declaration:
+        # A bare `@cases` takes the reference for `inputs`, and leaves `attach` in its place.
+        if isinstance(getattr(reference, "__self__", None), Declaration):
+            raise UserError("`@cases` needs parentheses, as in `@cases(rtol=1e-2)`.")
         return getattr(reference, _ATTRIBUTE, Declaration())
 
 

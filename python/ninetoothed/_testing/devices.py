@@ -24,7 +24,7 @@ class Cpu:
         yield [buffer.ctypes.data for buffer in buffers]
 
 
-class Gpu(Cpu):
+class Gpu:
     """The first one. The driver must be there."""
 
     code = 1
@@ -54,3 +54,6 @@ class Gpu(Cpu):
             text = c_char_p()
             self._driver.cuGetErrorString(error, byref(text))
             raise DeviceError(f"The GPU failed in {function}: {(text.value or b'').decode()}.")
+
+
+Device = Cpu | Gpu

@@ -13,6 +13,7 @@ from ninetoothed._dtypes import DataType
 Array = NDArray[Any]
 
 _BITS = {"bfloat16": "uint16", "float8_e5m2": "uint8", "float8_e4m3fn": "uint8", "bool": "uint8"}
+_FLOAT8_NAN = 0x7F
 
 
 def storage_type(dtype: DataType) -> np.dtype[Any]:
@@ -26,8 +27,9 @@ def encode(values: object, dtype: DataType) -> Array:
     if dtype.name.startswith("float8"):
         table = _float8_values(dtype.name)
         order = np.argsort(table)[: np.count_nonzero(~np.isnan(table))]
-        above = np.searchsorted(table[order], np.asarray(values, np.float32))
-        return np.asarray(order[np.minimum(above, len(order) - 1)], np.uint8)
+        singles = np.asarray(values, np.float32)
+        above = np.minimum(np.searchsorted(table[order], singles), len(order) - 1)
+        return np.asarray(np.where(np.isnan(singles), _FLOAT8_NAN, order[above]), np.uint8)
     return np.asarray(values).astype(dtype.name).view(storage_type(dtype))
 
 

@@ -72,10 +72,11 @@ class Reference:
         if right.all():
             return None
         index = tuple(map(int, np.argwhere(~right)[0]))
+        found, wanted = (_show(each.item(index)) for each in (actual, expected))
         return (
-            f"{name}{list(index)} is {actual[index]:.9g}, and the reference gives "
-            f"{float(expected[index]):.9g}. {np.count_nonzero(~right)} of {right.size} elements "
-            f"are wrong, at rtol={rtol:.3g} and atol={atol:.3g}."
+            f"{name}{list(index)} is {found}, and the reference gives {wanted}. "
+            f"{np.count_nonzero(~right)} of {right.size} elements are wrong, "
+            f"at rtol={rtol:.3g} and atol={atol:.3g}."
         )
 
     def _tolerances(self, expected: Array, dtype: DataType) -> tuple[float, float]:
@@ -122,3 +123,8 @@ class Reference:
                 self.origin,
             )
         return list(self._keywords)
+
+
+def _show(number: float) -> str:
+    """An integer in full, since two that differ may agree in their first digits."""
+    return f"{number:d}" if isinstance(number, int) else f"{number:.9g}"

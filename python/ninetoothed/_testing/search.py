@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ninetoothed._errors import UserError
-from ninetoothed._testing.case import ARRANGEMENTS, Problem, Unsuitable
+from ninetoothed._testing.case import TRIED_LAYOUTS, Problem, Unsuitable
 from ninetoothed._testing.recipes import Recipe, Sizes, declared_recipe, guessed_recipes
 from ninetoothed._testing.reference import Reference
 from ninetoothed._testing.subject import Entry, Subject
@@ -36,7 +36,7 @@ class Search:
         for sizes in recipe.sizes():
             try:
                 problem = self._problem(recipe, sizes)
-                failure = problem and self._first_failure(problem, ARRANGEMENTS)
+                failure = problem and self._first_failure(problem, TRIED_LAYOUTS)
             except Unsuitable:
                 # Many a reference cannot take an empty array.
                 if recipe.is_guess or 0 in sizes:
@@ -58,7 +58,7 @@ class Search:
                 for period in (2, 3, 5):
                     sizes = tuple(2 + place % period for place in range(recipe.count))
                     if problem := self._problem(recipe, sizes):
-                        self._first_failure(problem, ARRANGEMENTS[:1])
+                        self._first_failure(problem, TRIED_LAYOUTS[:1])
             except Unsuitable as error:
                 refusal = error
             else:
@@ -71,17 +71,16 @@ class Search:
         given = recipe.make(sizes, rng)
         return None if given is None else Problem(self._subject, self._reference, given, rng)
 
-    def _first_failure(
-        self, problem: Problem, arrangements: Sequence[str]
-    ) -> tuple[str, str] | None:
-        for arrangement in arrangements:
-            if report := problem.solve(self._entry, arrangement, self._announce):
-                return arrangement, report
+    def _first_failure(self, problem: Problem, layouts: Sequence[str]) -> tuple[str, str] | None:
+        """The first layout that fails, and its report."""
+        for layout in layouts:
+            if report := problem.solve(self._entry, layout, self._announce):
+                return layout, report
         return None
 
-    def _shrink(self, recipe: Recipe, sizes: Sizes, arrangement: str, report: str) -> str:
+    def _shrink(self, recipe: Recipe, sizes: Sizes, layout: str, report: str) -> str:
         """Bisect each size in turn, until none gets smaller."""
-        arrangements = ARRANGEMENTS[: ARRANGEMENTS.index(arrangement) + 1]
+        layouts = TRIED_LAYOUTS[: TRIED_LAYOUTS.index(layout) + 1]
         earlier = None
         while sizes != earlier:
             earlier = sizes
@@ -92,7 +91,7 @@ class Search:
                     smaller = (*sizes[:place], middle, *sizes[place + 1 :])
                     try:
                         problem = self._problem(recipe, smaller)
-                        failure = problem and self._first_failure(problem, arrangements)
+                        failure = problem and self._first_failure(problem, layouts)
                     except Unsuitable:
                         failure = None
                     if failure:

@@ -14,7 +14,7 @@ from ninetoothed._emit.grid import show_point
 from ninetoothed._emit.operator import GridParameter
 from ninetoothed._emit.record import Record
 from ninetoothed._specialize.launch import Parameter
-from ninetoothed._testing.devices import Cpu
+from ninetoothed._testing.devices import Cpu, Device
 from ninetoothed._testing.placement import PlacedArray
 
 Dimension = tuple[str, int]
@@ -84,7 +84,7 @@ class _Array(ctypes.Structure):
 class Entry:
     """`<op>_run` of a library, on one device."""
 
-    def __init__(self, path: Path, record: Record, device: Cpu) -> None:
+    def __init__(self, path: Path, record: Record, device: Device) -> None:
         library = ctypes.CDLL(str(path))
         self._run = library[f"{record['name']}_run"]
         self._last_error = library.ninetoothed_last_error
