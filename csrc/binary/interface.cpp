@@ -103,6 +103,10 @@ void ninetoothed_binary_destroy(NineToothedBinary *plan) {
     delete plan;
 }
 
+NineToothedResult ninetoothed_internal_out_of_memory() {
+    return core::out_of_memory();
+}
+
 NineToothedResult ninetoothed_internal_binary_create(NineToothedBinary **plan,
                                                      const NineToothedArray *c,
                                                      const NineToothedArray *a,

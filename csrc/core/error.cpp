@@ -23,6 +23,10 @@ NineToothedResult fail(NineToothedResult result, const char *format, ...) noexce
     return result;
 }
 
+NineToothedResult out_of_memory() noexcept {
+    return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE, "the host is out of memory");
+}
+
 } // namespace ninetoothed::core
 
 const char *ninetoothed_last_error(void) {

@@ -12,13 +12,15 @@ namespace ninetoothed::core {
 [[gnu::cold, gnu::format(printf, 2, 3)]] NineToothedResult fail(NineToothedResult result,
                                                                 const char *format, ...) noexcept;
 
+[[gnu::cold]] NineToothedResult out_of_memory() noexcept;
+
 // Runs the body of a C entry point, so that no exception crosses into C.
 template <typename Body>
 NineToothedResult without_exceptions(Body &&body) noexcept {
     try {
         return body();
     } catch (const std::bad_alloc &) {
-        return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE, "the host is out of memory");
+        return out_of_memory();
     } catch (const std::exception &error) {
         return fail(NINETOOTHED_INTERNAL_ERROR, "%s", error.what());
     }

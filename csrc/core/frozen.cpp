@@ -142,6 +142,7 @@ FUNCTION(binary_create, int(Plan **, NineToothedBinaryOp, Array, Array, Array));
 FUNCTION(binary_calculate, int(const Plan *, void *, const void *, const void *, void *));
 FUNCTION(binary_info, const NineToothedBinaryInfo *(const Plan *));
 FUNCTION(binary_destroy, void(Plan *));
+FUNCTION(internal_out_of_memory, int());
 FUNCTION(internal_binary_create, int(Plan **, Array, Array, Array));
 FUNCTION(internal_binary_calculate,
          int(const Plan *, const CustomOperator *, void *, const void *, const void *));

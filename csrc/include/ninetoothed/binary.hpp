@@ -36,7 +36,7 @@ public:
         try {
             info.plan_.reset(plan, ninetoothed_binary_destroy);
         } catch (const std::bad_alloc &) {
-            return NINETOOTHED_INSUFFICIENT_WORKSPACE; // `reset` has destroyed the plan
+            return ninetoothed_internal_out_of_memory(); // `reset` has destroyed the plan
         }
 #else
         info.plan_.reset(plan, ninetoothed_binary_destroy);

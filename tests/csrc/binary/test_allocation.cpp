@@ -86,9 +86,12 @@ void test_running_out_of_memory_writes_nothing() {
                 NINETOOTHED_INSUFFICIENT_WORKSPACE, "out of memory");
     for (const int successes : {0, 1}) {
         ninetoothed::BinaryInfo info;
+        // So that the message below cannot be an earlier one.
+        CHECK_FAILS(ninetoothed_binary_create(nullptr, NINETOOTHED_OP_ADD, &c, &a, &b),
+                    NINETOOTHED_NULL_POINTER, "NULL");
         refused_allocation = allocations + successes;
-        CHECK_EQUAL(ninetoothed::BinaryInfo::create(info, c, a, b),
-                    NINETOOTHED_INSUFFICIENT_WORKSPACE);
+        CHECK_FAILS(ninetoothed::BinaryInfo::create(info, c, a, b),
+                    NINETOOTHED_INSUFFICIENT_WORKSPACE, "out of memory");
         CHECK_EQUAL(info.c_data_size, 0);
     }
 }

@@ -39,6 +39,9 @@ struct CustomOperator {
 
 extern "C" {
 
+// Sets the last error for an allocation that failed in the header, and returns the result for it.
+NINETOOTHED_API NineToothedResult ninetoothed_internal_out_of_memory();
+
 // A plan with no operator, for the function below.
 NINETOOTHED_API NineToothedResult ninetoothed_internal_binary_create(NineToothedBinary **plan,
                                                                      const NineToothedArray *c,
