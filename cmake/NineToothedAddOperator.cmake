@@ -63,6 +63,8 @@ function(ninetoothed_add_operator target)
     _ninetoothed_sweep()
     include("${folder}/sweep.cmake")
     _ninetoothed_claim_names(${sweep_names})
+    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_OPERATORS ${arg_NAME})
+    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_FOLDERS "${folder}")
     _ninetoothed_compile_rule(${target})
     if(sweep_tunable)
         _ninetoothed_tune_rule(${target})
@@ -72,8 +74,6 @@ function(ninetoothed_add_operator target)
     set(outputs "include/${arg_NAME}.h" manifest.json inputs.json)
     list(TRANSFORM outputs PREPEND "${folder}/")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs} ${outputs})
-    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_OPERATORS ${arg_NAME})
-    set_property(TARGET ${target} APPEND PROPERTY _NINETOOTHED_FOLDERS "${folder}")
     message(STATUS "NineToothed operator ${arg_NAME}: ${sweep_summary}")
 endfunction()
 
@@ -137,27 +137,15 @@ function(_ninetoothed_sweep)
     _ninetoothed_command(command)
     _ninetoothed_kernel_compiler(arg_COMPILER)
     set(arg_FOLDER "${folder}")
-    set(options "")
-    if(DEFINED arg_GRID)
-        list(JOIN arg_GRID " " arg_GRID)
-    endif()
-    foreach(
-        keyword
+    set(keywords
         FOLDER
         COMPILER
         ${single}
         ${multiple}
         ${flags}
     )
-        string(TOLOWER "--${keyword}" option)
-        string(REPLACE "_" "-" option "${option}")
-        if(DEFINED arg_${keyword} AND NOT keyword IN_LIST flags)
-            list(TRANSFORM arg_${keyword} PREPEND "${option}=" OUTPUT_VARIABLE words)
-            list(APPEND options ${words})
-        elseif(arg_${keyword} AND NOT keyword STREQUAL "STATIC")
-            list(APPEND options ${option})
-        endif()
-    endforeach()
+    list(REMOVE_ITEM keywords STATIC)
+    _ninetoothed_options(options ${keywords})
 
     set_property(GLOBAL PROPERTY _NINETOOTHED_OPTIONS_OF_${arg_NAME} ${options})
     set_property(
@@ -179,7 +167,7 @@ function(_ninetoothed_sweep)
 
     # Leave nothing of the last good sweep that could be included or linked.
     if(EXISTS "${folder}/libraries")
-        string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${folder}")
+        _ninetoothed_escape_glob(pattern "${folder}")
         file(GLOB records "${pattern}/libraries/*")
         foreach(record IN LISTS records)
             file(READ "${record}" library)
@@ -211,38 +199,19 @@ function(_ninetoothed_claim_names)
 endfunction()
 
 function(_ninetoothed_compile_rule target)
-    _ninetoothed_command(command)
-    set(code "${folder}/${arg_NAME}.c")
-    set(outputs "${code}")
-    if("cpu" IN_LIST sweep_devices)
-        list(APPEND outputs "${folder}/${arg_NAME}.cpu.o")
-    endif()
-
-    # The rule's output is a stamp, so that code that comes out the same is not compiled again.
-    # It runs its own workers; the terminal's pool keeps Ninja from running two such rules at once.
-    add_custom_command(
-        OUTPUT "${folder}/compiled.stamp"
-        BYPRODUCTS ${outputs}
-        COMMAND
-            ${command} _compile --folder "${folder}" --fallback-cache
-            "${CMAKE_BINARY_DIR}/ninetoothed_cache"
+    _ninetoothed_operator_code(${target} ${arg_NAME} outputs)
+    # A target of its own, since the library may have been made in another directory.
+    _ninetoothed_add_kernels_target(
+        ${target}_${arg_NAME}_kernels
+        STAMP "${folder}/compiled.stamp"
+        OUTPUTS ${outputs}
+        ARGUMENTS _compile --folder "${folder}"
         DEPENDS "${folder}/manifest.json" "${folder}/inputs.json" ${sweep_inputs}
         COMMENT "Compiling the kernels of ${arg_NAME}"
-        USES_TERMINAL
-        VERBATIM
     )
-    # A target of its own, since the library may have been made in another directory.
-    add_custom_target(${target}_${arg_NAME}_kernels DEPENDS "${folder}/compiled.stamp")
-    add_dependencies(${target} ${target}_${arg_NAME}_kernels)
-
-    set_property(SOURCE ${outputs} TARGET_DIRECTORY ${target} PROPERTY GENERATED ON)
-    set_property(SOURCE "${code}" TARGET_DIRECTORY ${target} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
-    if(NOT CMAKE_C_COMPILER_LOADED)
-        set_property(SOURCE "${code}" TARGET_DIRECTORY ${target} PROPERTY LANGUAGE CXX)
-    endif()
+    _ninetoothed_take_operator_code(${target} ${target} ${arg_NAME})
     target_sources(
         ${target}
-        PRIVATE ${outputs}
         PUBLIC
             FILE_SET HEADERS BASE_DIRS "${folder}/include" FILES "${folder}/include/${arg_NAME}.h"
     )

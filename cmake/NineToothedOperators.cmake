@@ -25,14 +25,23 @@ function(_ninetoothed_operator_folder target operator result)
     set(${result} "${folder}" PARENT_SCOPE)
 endfunction()
 
-# Compiles the code of one of `target`'s operators into `taker` as well.
-function(_ninetoothed_take_operator_code taker target operator)
+# Sets `result` to the files that compiling an operator's kernels gives.
+function(_ninetoothed_operator_code target operator result)
     _ninetoothed_operator_folder(${target} ${operator} folder)
     include("${folder}/sweep.cmake")
-    _ninetoothed_add_generated_source(${taker} "${folder}/${operator}.c")
+    set(files "${folder}/${operator}.c")
     if("cpu" IN_LIST sweep_devices)
-        _ninetoothed_add_generated_source(${taker} "${folder}/${operator}.cpu.o")
+        list(APPEND files "${folder}/${operator}.cpu.o")
     endif()
+    set(${result} "${files}" PARENT_SCOPE)
+endfunction()
+
+# Compiles the code of one of `target`'s operators into `taker`, which may be `target` itself.
+function(_ninetoothed_take_operator_code taker target operator)
+    _ninetoothed_operator_code(${target} ${operator} files)
+    foreach(file IN LISTS files)
+        _ninetoothed_add_generated_source(${taker} "${file}")
+    endforeach()
     add_dependencies(${taker} ${target}_${operator}_kernels)
 endfunction()
 

@@ -7,31 +7,25 @@ cmake_policy(VERSION 3.24...4.5)
 function(_ninetoothed_tune_rule target)
     # A missing file cannot be a dependency, but a glob notices when it appears.
     foreach(file IN LISTS sweep_awaited)
-        string(REGEX REPLACE "[][*?]" "[\\0]" pattern "${file}")
+        _ninetoothed_escape_glob(pattern "${file}")
         file(GLOB found CONFIGURE_DEPENDS "${pattern}")
     endforeach()
 
     _ninetoothed_command(command)
-    set(options ${arg_SOURCE} ${arg_MODULE})
-    if(DEFINED arg_GRID)
-        list(JOIN arg_GRID " " arg_GRID)
-    endif()
-    set(arg_SHAPE ${arg_TUNING_SHAPES})
-    set(keywords "PREMAKE;KERNEL;GRID;BACKENDS;PYTHON_PATH;TUNE;TUNING_FILE;SHAPE")
-    foreach(keyword IN LISTS keywords)
-        string(TOLOWER "--${keyword}=" option)
-        string(REPLACE "_" "-" option "${option}")
-        list(TRANSFORM arg_${keyword} PREPEND "${option}" OUTPUT_VARIABLE words)
-        list(APPEND options ${words})
-    endforeach()
-    if(arg_UNCHECKED_SHAPES)
-        list(APPEND options --unchecked-shapes)
-    endif()
+    set(keywords
+        PREMAKE
+        KERNEL
+        GRID
+        BACKENDS
+        PYTHON_PATH
+        UNCHECKED_SHAPES
+    )
+    _ninetoothed_options(options ${keywords} TUNE TUNING_FILE TUNING_SHAPES)
 
     set(step ${target}_${arg_NAME}_tuning)
     add_custom_target(
         ${step}
-        COMMAND ${command} tune ${options}
+        COMMAND ${command} tune ${arg_SOURCE} ${arg_MODULE} ${options}
         WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
         COMMENT "Tuning ${arg_NAME}"
         USES_TERMINAL

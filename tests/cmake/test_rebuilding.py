@@ -55,6 +55,11 @@ def test_each_kind_of_edit_gives_the_new_result_and_no_edit_no_work(project):
     assert (project.binary / "libscale.so").stat().st_mtime_ns == linked
     assert_nothing_to_do()
 
+    for deleted in ("scale.c", "scale.cpu.o"):
+        project.generated("scale", deleted).unlink()
+        assert rebuilt() == "207"
+    assert_nothing_to_do()
+
     (project.source / "factors.py").rename(project.source / "renamed.py")
     project.edit("scale.py", "from factors", "from renamed")
     assert rebuilt() == "207"

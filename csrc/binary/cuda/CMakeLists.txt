@@ -11,36 +11,19 @@ if(NOT NINETOOTHED_CUDA_ARCHITECTURES)
     return()
 endif()
 
-_ninetoothed_command(command)
-string(REGEX REPLACE "[][*?]" "[\\0]" package "${PROJECT_SOURCE_DIR}/python/ninetoothed")
-set(patterns
-    _backends/cuda
-    _backends/triton
-    _binary_kernels
-    _emit
-    _frontend
-    _specialize
-    _symbolic
-)
-list(TRANSFORM patterns PREPEND "${package}/")
-list(TRANSFORM patterns APPEND "/*.py")
-file(GLOB_RECURSE generator CONFIGURE_DEPENDS ${patterns})
+# The whole package, since no shorter list of what the generator imports would stay true.
+_ninetoothed_escape_glob(package "${PROJECT_SOURCE_DIR}/python/ninetoothed")
+file(GLOB_RECURSE generator CONFIGURE_DEPENDS "${package}/*.py")
 
-# The rule's output is a stamp, so that code that comes out the same is not compiled again.
 set(code "${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp")
-add_custom_command(
-    OUTPUT kernels.stamp
-    BYPRODUCTS "${code}"
-    COMMAND
-        ${command} _binary-kernels --output "${code}" --fallback-cache
-        "${CMAKE_BINARY_DIR}/ninetoothed_cache" ${NINETOOTHED_CUDA_ARCHITECTURES}
-    COMMAND "${CMAKE_COMMAND}" -E touch kernels.stamp
+_ninetoothed_add_kernels_target(
+    ninetoothed_binary_kernels
+    STAMP "${CMAKE_CURRENT_BINARY_DIR}/kernels.stamp"
+    OUTPUTS "${code}"
+    ARGUMENTS _binary-kernels --output "${code}" ${NINETOOTHED_CUDA_ARCHITECTURES}
     DEPENDS ${generator}
     COMMENT "Compiling the GPU kernels of the binary operators"
-    USES_TERMINAL
-    VERBATIM
 )
-add_custom_target(ninetoothed_binary_kernels DEPENDS kernels.stamp)
 add_dependencies(ninetoothed_objects ninetoothed_binary_kernels)
 
 target_sources(ninetoothed_objects PRIVATE "${code}")
