@@ -3,6 +3,8 @@ find_package(Threads REQUIRED)
 # A program that links it has libcuda.so.1 loaded already, so the runtime finds no other.
 add_library(cuda_stand_in SHARED cuda_stand_in.c)
 target_link_libraries(cuda_stand_in PUBLIC Threads::Threads)
+# An RPATH, unlike a RUNPATH, goes before an LD_LIBRARY_PATH that holds the real driver.
+target_link_options(cuda_stand_in INTERFACE LINKER:--disable-new-dtags)
 target_compile_definitions(
     cuda_stand_in
     INTERFACE "RECORDS_FOLDER=\"${PROJECT_SOURCE_DIR}/tests/csrc/records\""

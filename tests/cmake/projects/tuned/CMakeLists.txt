@@ -19,6 +19,8 @@ if(STAND_IN)
     add_library(cuda_stand_in SHARED "${STAND_IN}/cuda_stand_in.c")
     target_include_directories(cuda_stand_in PUBLIC "${STAND_IN}")
     set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+    # An RPATH, unlike a RUNPATH, goes before an LD_LIBRARY_PATH that holds the real driver.
+    target_link_options(cuda_stand_in INTERFACE LINKER:--disable-new-dtags)
     add_executable(on_gpus on_gpus.c)
     target_link_libraries(on_gpus PRIVATE accumulate cuda_stand_in)
 endif()
