@@ -171,6 +171,9 @@ bool refuse_rank(Py_ssize_t ndim, const char *name) noexcept {
 
 // Replaces the library's exception with its first line: torch appends a C++ backtrace.
 bool refuse_export(const char *name) noexcept {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) {
+        return false; // such as KeyboardInterrupt
+    }
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     const Reference owned[] = {Reference(type), Reference(value), Reference(traceback)};

@@ -89,6 +89,15 @@ def test_any_library_with_dlpack():
     assert result.array.tolist() == [0, 1, 4]
 
 
+def test_an_interrupt_is_not_taken_for_a_bad_array():
+    class Interrupted:
+        def __dlpack__(self, **options):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        binary.add(Interrupted(), 1)
+
+
 def test_cupy():
     cupy = pytest.importorskip("cupy")
     result = binary.add(cupy.arange(6).reshape(2, 3), cupy.arange(3))
