@@ -47,11 +47,12 @@ public:
     // Whether NINETOOTHED_LOG was set when the operator was first used.
     const bool logs;
 
-    // For the keys of recent calls: a number that no other operator of the process has had; the
-    // bits of an address that any expression depends on; and whether a key can stand for a call at
-    // all.
+    // The rest is for the keys of recent calls. No other operator of the process has had this one.
     const uint64_t serial;
+    // The bits of an address that a check or an expression depends on. Every call checks that its
+    // elements are aligned, which takes the lowest three.
     uint64_t address_bits = sizeof(double) - 1;
+    // Whether a key can stand for a call at all.
     bool repeats_calls;
 
 private:

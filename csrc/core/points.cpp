@@ -217,15 +217,17 @@ bool PointIndex::suits(const Point &point, const void *const *arguments,
         std::string (*built)(const Parameter &);
     } steps[] = {
         {NINETOOTHED_BAD_TENSOR_SHAPE, "ranks",
-         [](const Parameter &p, const Array &a) { return p.shape.size() == size_t(a.ndim); },
-         [](const Array &a) { return std::to_string(a.ndim); },
-         [](const Parameter &p) { return std::to_string(p.shape.size()); }},
+         [](const Parameter &built, const Array &given) {
+             return built.shape.size() == size_t(given.ndim);
+         },
+         [](const Array &given) { return std::to_string(given.ndim); },
+         [](const Parameter &built) { return std::to_string(built.shape.size()); }},
         {NINETOOTHED_BAD_TENSOR_DTYPE, "dtypes",
-         [](const Parameter &p, const Array &a) { return p.dtype == a.dtype; },
-         [](const Array &a) { return std::string(data_type_name(a.dtype)); },
-         [](const Parameter &p) { return std::string(data_type_name(p.dtype)); }},
+         [](const Parameter &built, const Array &given) { return built.dtype == given.dtype; },
+         [](const Array &given) { return std::string(data_type_name(given.dtype)); },
+         [](const Parameter &built) { return std::string(data_type_name(built.dtype)); }},
         {NINETOOTHED_BAD_TENSOR_SHAPE, "shapes", has_fixed_sizes,
-         [](const Array &a) { return std::string(format_sizes(a.shape, a.ndim).text); },
+         [](const Array &given) { return std::string(format_sizes(given.shape, given.ndim).text); },
          describe_shape},
     };
 

@@ -6,8 +6,6 @@ namespace ninetoothed::cpu {
 // On x86-64: x86-64, x86-64-v3 and x86-64-v4. Other processors have only the baseline.
 enum class Level : int { baseline = 0, avx2 = 1, avx512 = 2 };
 
-constexpr int level_count = 3;
-
 // The best level that the host has and that NINETOOTHED_CPU_LEVEL allows, settled on first use.
 // The variable holds a level's name, in any case. Any other value sets no cap.
 Level level() noexcept;

@@ -3,6 +3,7 @@
 #include "core/array.hpp"
 #include "python/arrays.hpp"
 #include "python/binary_scalar.hpp"
+#include "python/gil.hpp"
 
 #include <ninetoothed/detail/binary_abi.hpp>
 
@@ -12,9 +13,6 @@
 
 namespace ninetoothed::python {
 namespace {
-
-// Below this many elements, the work is shorter than a wait to take the GIL back.
-constexpr int64_t elements_without_gil = 16384;
 
 // The functions of ninetoothed._results, which are kept for good.
 struct {
@@ -187,14 +185,10 @@ bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noe
         !(b.is_array || b.scalar.convert(op, true, c.array.dtype)) || !c.current_stream(stream)) {
         return false;
     }
-    PyThreadState *state =
-        c.element_count() >= elements_without_gil ? PyEval_SaveThread() : nullptr;
     const bool carries_number = c.array.device != NINETOOTHED_CPU && !(a.is_array && b.is_array);
     const auto run = carries_number ? ninetoothed_internal_binary_with_number : ninetoothed_binary;
-    const NineToothedResult result = run(op, &c.array, &a.array(), &b.array(), stream);
-    if (state != nullptr) {
-        PyEval_RestoreThread(state);
-    }
+    const NineToothedResult result = without_gil_if_large(
+        c.element_count(), [&] { return run(op, &c.array, &a.array(), &b.array(), stream); });
     if (result != NINETOOTHED_SUCCESS) {
         raise_about_out(result);
     }

@@ -113,7 +113,11 @@ bool BinaryScalar::convert_to_float(bool keep_precision) noexcept {
     }
     // Where 16 bits hold the value, they are used, since one type throughout is fastest.
     const auto hold_half = [&](auto half) {
-        keep_precision &&half != static_cast<float>(value) ? hold<float>(value) : hold(half);
+        if (keep_precision && half != static_cast<float>(value)) {
+            hold<float>(value);
+        } else {
+            hold(half);
+        }
     };
     switch (array.dtype) {
     case NINETOOTHED_FLOAT16:

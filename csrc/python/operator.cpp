@@ -1,14 +1,13 @@
 #include "python/operator.hpp"
 
+#include "python/gil.hpp"
+
 #include <algorithm>
 #include <climits>
 #include <cmath>
 
 namespace ninetoothed::python {
 namespace {
-
-// Less work than this is over before another thread could use the GIL.
-constexpr int64_t elements_worth_releasing_gil = 16384;
 
 // Keeps an exception that is not the conversion's own complaint about the type.
 bool refuse_scalar(PyObject *value, const char *name, const char *expected) noexcept {
@@ -178,13 +177,10 @@ PyObject *Operator::run(PyObject *self, PyObject *const *values, const ArrayView
     if (leader && !leader->current_stream(stream)) {
         return nullptr;
     }
-    PyThreadState *thread =
-        !leader && largest >= elements_worth_releasing_gil ? PyEval_SaveThread() : nullptr;
-    const NineToothedResult result = ninetoothed_operator_run(&tables_, stream, arguments, keys);
-    if (thread) {
-        PyEval_RestoreThread(thread);
-    }
-    return finish(result);
+    // A call on the GPU only queues its work.
+    return finish(without_gil_if_large(leader ? 0 : largest, [&] {
+        return ninetoothed_operator_run(&tables_, stream, arguments, keys);
+    }));
 }
 
 PyObject *Operator::preload(NineToothedStream stream) noexcept {

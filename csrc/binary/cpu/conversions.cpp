@@ -14,8 +14,7 @@ Kernel conversion(cpu::Level level) noexcept {
     // Going through a float would round twice, unless the float is exact.
     constexpr bool through_float = std::is_same_v<From, float> || sizeof(From) <= 2;
     using Output = std::conditional_t<through_float, Widened<To>, Operand<To>>;
-    return make_block_kernel<detail::Block<Output, Widened<From>, Widened<From>>, Function>(level,
-                                                                                            1);
+    return make_block_kernel<detail::Block<Output, Widened<From>, Widened<From>>, Function>(level);
 }
 
 // Builds only what promotion and the outputs can ask for, and shares what has the same bits.

@@ -16,7 +16,7 @@ NINETOOTHED_FUNCTOR(Subtract, a - b);
 NINETOOTHED_FUNCTOR(Multiply, Wrapping<T>{a} * b);
 NINETOOTHED_FUNCTOR(Maximum, a > b ? a : b);
 NINETOOTHED_FUNCTOR(Minimum, a < b ? a : b);
-NINETOOTHED_FUNCTOR(And, a &b);
+NINETOOTHED_FUNCTOR(And, (a & b));
 NINETOOTHED_FUNCTOR(Or, a | b);
 NINETOOTHED_FUNCTOR(Xor, a ^ b);
 
@@ -111,8 +111,8 @@ template <typename T>
 struct PowerBlocks : SameTypeBlock<T> {
     using Bits = Signless<T>;
 
-    template <typename Isa, typename Unused>
-    NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b, Unused) {
+    template <typename Isa>
+    NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b, Multiply multiply) {
         constexpr int length = PowerBlocks::length;
         Bits powers[length], bases[length], exponents[length], left = 0;
         NINETOOTHED_VECTORIZE
@@ -129,8 +129,8 @@ struct PowerBlocks : SameTypeBlock<T> {
             NINETOOTHED_VECTORIZE
             for (int index = 0; index < length; ++index) {
                 const Bits base = bases[index];
-                powers[index] = Multiply{}(powers[index], exponents[index] & 1 ? base : Bits{1});
-                bases[index] = Multiply{}(base, base);
+                powers[index] = multiply(powers[index], exponents[index] & 1 ? base : Bits{1});
+                bases[index] = multiply(base, base);
                 exponents[index] >>= 1;
             }
         }

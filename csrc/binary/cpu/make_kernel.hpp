@@ -20,7 +20,7 @@ struct WholeBlocks {
 };
 
 template <typename Blocks, typename Function>
-Kernel make_block_kernel(cpu::Level level, int8_t cost) noexcept {
+Kernel make_block_kernel(cpu::Level level, int8_t cost = 1) noexcept {
     using Loops = detail::Levels<WholeBlocks<Blocks, Function>>;
     return {Loops::at(static_cast<int>(level)),
             Blocks::length,
@@ -32,10 +32,10 @@ Kernel make_block_kernel(cpu::Level level, int8_t cost) noexcept {
 
 // `Function` takes two of `Input`, widened if they have 16 bits, and gives an `Output`.
 template <typename Function, typename Input, typename Output = Input>
-Kernel make_kernel(cpu::Level level, int8_t cost = 1) noexcept {
+Kernel make_kernel(cpu::Level level) noexcept {
     using detail::Widened;
     using Blocks = detail::Block<Widened<Output>, Widened<Input>, Widened<Input>>;
-    return make_block_kernel<Blocks, Function>(level, cost);
+    return make_block_kernel<Blocks, Function>(level);
 }
 
 // Gives `visitor(T{})`, for the C++ type T of a dtype.

@@ -14,8 +14,9 @@ ninetoothed_binary_gpu_operator();
 namespace ninetoothed::binary {
 namespace {
 
-// families.py says what each has code for.
+// families.py says what each has code for, and numbers them in this order.
 enum Family { alike, comparing, dividing, powers, mixed, costly, universal };
+// Forms that are exact enough only for a 16-bit result.
 enum QuickOperation { quick_pow = operator_count, quick_atan2 };
 
 // The parameters of the application, after its three arrays.
@@ -44,7 +45,8 @@ int family_key(const Plan &plan) noexcept {
     const int c = plan.dtypes[c_operand], a = plan.dtypes[a_operand], work = plan.work_type;
     const Family family = family_of(plan.op);
     const bool compares = family == comparing, is_costly = family == dividing || family == powers;
-    const bool rounds_oddly =
+    // Only `universal` rounds an integer result into a float, or a float64 into 16 bits.
+    const bool rounds_unusually =
         compares || !is_float(work) ? is_float(c) : work == NINETOOTHED_FLOAT64 && is_half(c);
     const int widest = std::max({4, core::data_type_size(work), plan.element_size(c_operand),
                                  plan.element_size(a_operand), plan.element_size(b_operand)});
@@ -52,7 +54,7 @@ int family_key(const Plan &plan) noexcept {
         c == (compares ? NINETOOTHED_BOOL : a)) {
         return key(family, plan.element_size(a_operand));
     }
-    if (rounds_oddly || (is_costly && widest == 8)) {
+    if (rounds_unusually || (is_costly && widest == 8)) {
         return key(universal, 8);
     }
     return key(is_costly ? costly : mixed, widest);

@@ -22,6 +22,7 @@ NineToothedResult ninetoothed_internal_binary_with_number(NineToothedBinaryOp op
     }
 
     plan.number.operand = is_left ? a_operand : b_operand;
+    // `max(x, x)` on the CPU converts the number to the work type.
     const NineToothedArray converted = {
         &plan.number.bits, NINETOOTHED_CPU, plan.work_type, 0, nullptr, nullptr, 0};
     NINETOOTHED_TRY(ninetoothed_binary(NINETOOTHED_OP_MAX, &converted, number, number, nullptr));
