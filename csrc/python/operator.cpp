@@ -74,7 +74,7 @@ bool Operator::initialize(PyObject *args, PyObject *kwargs) {
             return false;
         }
         const int role = find_word(word, {"measured", "read", "written", "double", "int64",
-                                          "uint64", "ignored", "omitted", "key"});
+                                          "uint64", "ignored", "omitted", "key", "float_key"});
         if (role < 0) {
             return false;
         }
@@ -163,8 +163,8 @@ PyObject *Operator::run(PyObject *self, PyObject *const *values, const ArrayView
             }
         } else if (role == Role::real) {
             good = read_real(value, name, scalars[slot].real);
-        } else if (role == Role::key) {
-            good = read_key(self, value, position - 1, keys[key_count++]);
+        } else if (role == Role::key || role == Role::float_key) {
+            good = read_key(self, value, name, role, keys[key_count++]);
         } else if (role != Role::ignored) {
             good = read_integer(value, name, role == Role::unsigned_, scalars[slot].integer);
         }
@@ -187,9 +187,9 @@ PyObject *Operator::preload(NineToothedStream stream) noexcept {
     return finish(ninetoothed_operator_preload(&tables_, stream));
 }
 
-bool Operator::read_key(PyObject *self, PyObject *value, size_t position, int &key) const noexcept {
-    const char *name = signature_.name(position);
-    const Reference encoded(PyLong_Check(value)
+bool Operator::read_key(PyObject *self, PyObject *value, const char *name, Role role,
+                        int &key) const noexcept {
+    const Reference encoded(role == Role::key && PyLong_Check(value)
                                 ? Py_NewRef(value)
                                 : PyObject_CallMethod(self, "_encode_key", "sO", name, value));
     int64_t wide;

@@ -27,7 +27,18 @@ public:
 
 private:
     // The first three are arrays. The caller passes no value for an omitted parameter.
-    enum class Role { measured, read, written, real, integer, unsigned_, ignored, omitted, key };
+    enum class Role {
+        measured,
+        read,
+        written,
+        real,
+        integer,
+        unsigned_,
+        ignored,
+        omitted,
+        key,
+        float_key
+    };
 
     // Code from `compile`, and the Python object that owns its bytes.
     struct Compiled {
@@ -39,7 +50,8 @@ private:
     static NineToothedResult compile(void *context, int32_t kernel, int32_t architecture,
                                      NineToothedKernelCode *code) noexcept;
     bool compile_in_python(int32_t kernel, int32_t architecture, NineToothedKernelCode &code);
-    bool read_key(PyObject *self, PyObject *value, size_t position, int &key) const noexcept;
+    bool read_key(PyObject *self, PyObject *value, const char *name, Role role,
+                  int &key) const noexcept;
 
     Signature signature_;
     std::vector<Role> roles_;

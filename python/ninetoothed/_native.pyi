@@ -23,7 +23,7 @@ class Operator:
     Each parameter is a name and a role. Arrays are "measured", "read" or "written"; scalars are
     "double", "int64", "uint64", "ignored" (passed, but compiled in) or "omitted" (not passed); a
     "key" follows for each open grid parameter. A key that is not an int goes through
-    `self._encode_key(name, value)`.
+    `self._encode_key(name, value)`, and a "float_key" always does.
 
     `code` is the address of a `NineToothedOperator`, or else a function. That is given a kernel's
     position in the record and the GPU's architecture when a call first needs the kernel. It

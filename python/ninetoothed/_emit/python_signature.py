@@ -68,9 +68,12 @@ def _keys(record: Record) -> Iterator[dict[str, Any]]:
             for name in (each.name, each.triton_name, each.short_name)
         }
         kind = next(kinds, "str" if named else "int")
+        # Among floats, a caller who writes 1 means 1.0, and not the second of the list.
+        positional = [value["spelling"] for value in parameter["values"] if value["named"]]
+        has_floats = named and all(re.fullmatch(_KEY_TYPES["float"], word) for word in positional)
         yield {
             "name": parameter["name"],
-            "role": "key",
+            "role": "float_key" if has_floats else "key",
             "type": kind,
             "keys": keys,
             "dtypes": dtypes,

@@ -82,15 +82,21 @@ class Binding:
         return operator
 
     def _encode_key(self, name: str, value: Any) -> int:
-        keys, dtypes = self._parameters[name]["keys"], self._parameters[name]["dtypes"]
+        parameter = self._parameters[name]
+        keys = parameter["keys"]
         if isinstance(value, enum.Enum):
             value = value.value if isinstance(value.value, int) else value.name
-        if value is None and self._parameters[name]["type"] in ("int", "bool"):
+        if value is None and parameter["type"] in ("int", "bool"):
             return 0
-        if hasattr(value, "__index__") and not isinstance(value, type):
+        if parameter["role"] == "float_key" and isinstance(value, numbers.Real):
+            # 2 and 2.0 are one value, whichever the grid has.
+            alternatives = [_spell(float(value)), _spell(float(value)).removesuffix("p0")]
+        elif parameter["role"] == "key" and hasattr(type(value), "__index__"):
             return int(value.__index__())
-        dtype = str(getattr(value, "__name__", value)).lower().rpartition(".")[2]
-        for spelling in (_spell(value), dtypes.get(dtype)):
+        else:
+            dtype = str(getattr(value, "__name__", value)).lower().rpartition(".")[2]
+            alternatives = [parameter["dtypes"].get(dtype)]
+        for spelling in (_spell(value), *alternatives):
             if spelling in keys:
                 return int(keys[spelling])
         raise NotImplementedError(
