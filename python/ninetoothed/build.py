@@ -55,11 +55,11 @@ def build_grid(
     flags that `ninetoothed cflags` and `ninetoothed libs` print.
     """
     from ninetoothed._emit.grid import make_grid
+    from ninetoothed._emit.names import check_name
     from ninetoothed._emit.standalone import device_of, write_source
-    from ninetoothed._emit.sweep import check_name, sweep
+    from ninetoothed._emit.sweep import sweep
 
     device = device_of(caller)
     grid = make_grid(constexpr_param_grid, dtype_keys)
-    write_source(
-        sweep(check_name(op_name), premake, grid, [device]), device, Path(output_dir), ".c"
-    )
+    operator = sweep(check_name(op_name), premake, grid, [device])
+    write_source(operator, device, Path(output_dir), ".c")

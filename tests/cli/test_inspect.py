@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 import triton
 
+from ninetoothed._backends.cuda import Target
 from ninetoothed._backends.cuda.resources import registers_and_spills
-from ninetoothed._emit.compile import cuda_image
+from ninetoothed._emit.compile import run_jobs
+from ninetoothed._emit.jobs import CudaJob
 from ninetoothed._emit.sweep import kernel_of, specialize
 from ninetoothed.kernels import softmax
 from support.projects import Project, unwrapped
@@ -93,7 +95,8 @@ def test_registers_and_spills_are_what_nvidias_tool_reads(tmp_path, architecture
     kernel = kernel_of("op", softmax.premake(1, "fp32", 2**16))
     variant = specialize(kernel, ["cuda"], {"num_warps": 32}).variants[-1]
     cubin = tmp_path / "kernel.cubin"
-    cubin.write_bytes(cuda_image(variant.kernel, architecture).data)
+    ((image,),) = run_jobs([CudaJob(variant.kernel, Target(architecture))])
+    cubin.write_bytes(image.data)
     tool = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
     usage = subprocess.check_output([tool, "--dump-resource-usage", cubin], text=True)
     expected = tuple(map(int, re.search(r"REG:(\d+) STACK:(\d+)", usage).groups()))

@@ -142,7 +142,7 @@ def test_an_interrupted_run_keeps_its_results_and_goes_on(tmp_path, stop):
     ("words", "message"),
     [
         (OPTIONS[:3], "There is nothing to tune"),
-        (("missing.py",), "missing.py is not a file"),
+        (("missing.py",), "There is no file missing.py"),
         ((*OPTIONS, "--shape", "big"), "'big' is not a shape"),
         ((*OPTIONS, "--tuning-file", "accumulate.py"), "accumulate.py is damaged at line 1"),
     ],
@@ -153,6 +153,13 @@ def test_mistakes_end_without_a_traceback(tmp_path, words, message):
     assert output.startswith("error: ")
     assert message in output
     assert (tmp_path / "accumulate.py").read_text() == ACCUMULATE
+
+
+def test_a_lone_candidate_is_not_timed(tmp_path):
+    write_module(tmp_path)
+    words = ("accumulate.py", "--grid", "dtype=float32 block_size=8", "--tune", "block_size")
+    assert command("tune", *words, cwd=tmp_path).strip().endswith("nothing to tune.")
+    assert not list(tmp_path.glob("*.json"))
 
 
 def test_other_tuners_apply_an_in_place_kernel_once_too(tmp_path, device):

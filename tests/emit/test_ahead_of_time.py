@@ -120,6 +120,28 @@ def test_build_has_a_key_for_each_parameter_and_option(device, tmp_path):
         result_of(kernel, x, 2, Mode.SHIFT, "fp32", None, 2, None)
 
 
+def test_an_integer_for_a_float_is_a_value_and_not_a_position():
+    def premake_offset(offset):
+        def application(x, alpha, out):
+            out = x * alpha + offset
+
+        return premake(1, "fp32", application=application)
+
+    configs = [((offset,), {}, {}) for offset in (2.0, 0.5, 1.0, 7)]
+    kernel = ninetoothed.build(premake_offset, configs, caller="cpu")
+    for offset in (1, 2, np.int8(2), 0.5, 7, 7.0):
+        assert result_of(kernel, torch.ones(1), 10, offset).item() == 10 + offset
+    with pytest.raises(RuntimeError, match="not built for offset=0, only for 2p0, 0p5, 1p0, 7"):
+        result_of(kernel, torch.ones(1), 10, 0)
+
+
+@pytest.mark.parametrize("caller", ["torch", "cpu", "cuda"])
+@pytest.mark.parametrize(("name", "value"), [("num_warps", 3), ("num_stages", 2.0)])
+def test_every_caller_refuses_the_same_options(caller, name, value):
+    with pytest.raises(ValueError, match=f"{name} is {value}; it must be"):
+        ninetoothed.make(*premake(1, "fp32"), caller=caller, **{name: value})
+
+
 def premake_sines(dtype, rounds):
     def application(x, alpha, out):
         value = x * alpha

@@ -6,7 +6,7 @@ import pytest
 
 from ninetoothed._backends.cuda import Target
 from ninetoothed._emit.cache import Entry, make_key
-from ninetoothed._emit.compile import JobError, cpu_library, cuda_image, run_jobs
+from ninetoothed._emit.compile import cpu_library, run_jobs
 from ninetoothed._emit.jobs import LIBRARY_SYMBOL, CudaJob
 from ninetoothed._errors import KernelError, Origin, UserError
 from support.triton_sources import triton_source
@@ -53,9 +53,9 @@ def test_an_optional_failure_is_remembered_but_never_hides_a_required_one(tmp_pa
     for _ in range(2):
         assert isinstance(run_jobs([optional])[0], KernelError)
     assert log.read_text() == "wrong "
-    with pytest.raises(JobError) as caught:
-        run_jobs([optional, required])
-    assert (caught.value.position, caught.value.origin) == (1, Origin("user.py", 1))
+    with pytest.raises(KernelError) as caught:
+        run_jobs([optional, required], explain="job {}: {}".format)
+    assert repr(caught.value) == repr(KernelError("job 1: no", Origin("user.py", 1)))
 
 
 def test_a_failure_that_may_not_recur_stops_even_an_optional_job(tmp_path):
@@ -73,10 +73,10 @@ def test_a_bad_number_of_jobs(tmp_path, monkeypatch):
 
 
 def test_workers_and_this_process_make_the_same_image(tmp_path, monkeypatch):
-    source = triton_source("x: *fp32", "tl.store(x, 1.0)")
-    image = cuda_image(source, 90)
+    jobs = [CudaJob(triton_source("x: *fp32", "tl.store(x, 1.0)"), Target(90))]
+    images = run_jobs(jobs)
     monkeypatch.setenv("NINETOOTHED_CACHE_DIR", str(tmp_path / "other"))
-    assert run_jobs([CudaJob(source, Target(90))], isolate=True) == [(image,)]
+    assert run_jobs(jobs, isolate=True) == images
 
 
 def test_a_library_loads_even_if_the_cache_cannot_be_written(tmp_path):

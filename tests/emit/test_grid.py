@@ -83,6 +83,17 @@ def test_values_that_c_cannot_tell_apart_are_refused_by_name():
         make_parameter("sign", ["*/", ";\n"])
 
 
+def test_two_functions_of_one_name_are_not_taken_for_one():
+    def adding(amount):
+        def add(x):
+            return x + amount
+
+        return add
+
+    with pytest.raises(UserError, match="of function are both spelt add"):
+        make_parameter("function", [adding(1), adding(2)])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

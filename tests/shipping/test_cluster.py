@@ -12,9 +12,9 @@ import pytest
 from ninetoothed._backends import cuda
 from ninetoothed._emit import cluster
 from ninetoothed._emit.cache import Cache
-from ninetoothed._emit.compile import JobError, run_jobs
+from ninetoothed._emit.compile import run_jobs
 from ninetoothed._emit.jobs import CudaJob
-from ninetoothed._errors import UserError
+from ninetoothed._errors import KernelError, UserError
 from support.projects import Project
 from support.shipping import EXAMPLES, QUICK
 from support.triton_sources import triton_source
@@ -81,9 +81,8 @@ def test_a_build_that_loses_a_worker_gives_the_same_bytes(workers, tmp_path):
 
 def test_a_kernels_mistake_comes_back(workers, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv(cluster.SCHEDULER_VARIABLE, workers.scheduler.address)
-    with pytest.raises(JobError, match="missing") as caught:
-        run_jobs(jobs("1.0", "missing"), Cache(tmp_path), isolate=True)
-    assert caught.value.position == 1
+    with pytest.raises(KernelError, match=r"(?s)job 1: .*missing"):
+        run_jobs(jobs("1.0", "missing"), Cache(tmp_path), explain="job {}: {}".format, isolate=True)
     assert "The cluster leaves" not in capsys.readouterr().err
 
 
@@ -118,7 +117,7 @@ def test_a_scheduler_that_is_lost(tmp_path, monkeypatch, capsys):
         threading.Thread(target=close_once_it_has_the_job, daemon=True).start()
         ((image,),) = run_jobs(jobs("5.0"), Cache(tmp_path), isolate=True)
     assert image.kind == "cubin"
-    assert "leaves 1 kernels to this machine" in capsys.readouterr().err
+    assert "leaves 1 kernel to this machine" in capsys.readouterr().err
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ninetoothed._emit.progress import counted
 from ninetoothed._emit.record import Record
 from ninetoothed._emit.report import report_on
 
@@ -34,11 +35,10 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         text = json.dumps(report, indent=2)
     else:
-        count = len(report["operators"])
-        title = (
-            f"{arguments.library}: {count} operator{'s' * (count != 1)}, {report['bytes']:,} bytes"
-        )
-        text = "\n".join([title, *(line for x in report["operators"] for line in _operator(x))])
+        operators = report["operators"]
+        summary = f"{counted(len(operators), 'operator')}, {report['bytes']:,} bytes"
+        lines = (line for operator in operators for line in _operator(operator))
+        text = "\n".join([f"{arguments.library}: {summary}", *lines])
     try:
         print(text, flush=True)
     except BrokenPipeError:
@@ -59,9 +59,9 @@ def _operator(operator: Record) -> Iterator[str]:
     rows = [["kernel", *_COLUMNS.values(), "source"]]
     for number, kernel in enumerate(operator["kernels"]):
         for position, code in enumerate(kernel["code"] or [{"target": "no code"}]):
-            figures = (str(code.get(key, "")).replace("None", "") for key in _COLUMNS)
-            first = position == 0
-            rows.append([str(number) * first, *figures, kernel["name"] * first])
+            figures = ["" if code.get(key) is None else str(code[key]) for key in _COLUMNS]
+            label, source = ("", "") if position else (str(number), kernel["name"])
+            rows.append([label, *figures, source])
     yield from _table(rows)
 
 

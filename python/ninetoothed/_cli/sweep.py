@@ -11,18 +11,16 @@ from types import ModuleType
 
 from ninetoothed._backends import cpu, cuda
 from ninetoothed._cli import tuning_options
+from ninetoothed._cli.kernel_module import find_grid, find_premake
 from ninetoothed._emit import names, user_code
 from ninetoothed._emit.build_folder import BuildFolder
 from ninetoothed._emit.cache import make_key
-from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.header import header_text
 from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.operator import GridParameter
-from ninetoothed._emit.sweep import Premake, check_name, parse_devices, sweep
+from ninetoothed._emit.progress import counted
+from ninetoothed._emit.sweep import parse_devices, sweep
 from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._emit.tuning.winners import Findings, sweep_tuned
-from ninetoothed._errors import UserError
-from ninetoothed._plain_triton import traced_premake
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    name = check_name(arguments.name)
+    name = names.check_name(arguments.name)
     devices = parse_devices(arguments.backends)
     targets = cuda.parse_architectures(arguments.cuda_architectures) if "cuda" in devices else ()
     tools = [cuda.cuda_fingerprint()]
@@ -60,7 +58,7 @@ def run(arguments: Namespace) -> None:
     inputs.watch()
     module = import_kernel(arguments)
     premake = find_premake(module, arguments.premake, arguments.kernel)
-    grid = grid_of(module, arguments)
+    grid = find_grid(module, arguments.grid, arguments.dtype_keys)
     if space := tuning_options.find_space(arguments, module, premake, grid):
         operator, tuning = sweep_tuned(
             name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
@@ -97,32 +95,6 @@ def import_kernel(arguments: Namespace) -> ModuleType:
     return user_code.import_module(arguments.module, arguments.python_path)
 
 
-def grid_of(module: ModuleType, arguments: Namespace) -> tuple[GridParameter, ...]:
-    listed = None if arguments.grid is None else parse_grid(arguments.grid)
-    with user_code.blamed_on_user():
-        listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
-        return make_grid(listed, arguments.dtype_keys.lower())
-
-
-def find_premake(module: ModuleType, name: str, kernel: str | None = None) -> Premake:
-    """With `kernel`, one that gives the traced launch of that plain Triton kernel."""
-    premake: Premake | None = getattr(module, name, None)
-    if kernel is not None:
-        return traced_premake(module, kernel, name)
-    if callable(premake):
-        return premake
-    functions = [
-        key
-        for key, value in vars(module).items()
-        if callable(value) and getattr(value, "__module__", None) == module.__name__
-    ]
-    raise UserError(
-        f"{getattr(module, '__file__', None) or module.__name__} has no function named {name}. "
-        "Define one that returns (arrangement, application, tensors), or name one with PREMAKE. "
-        f"The module defines: {', '.join(functions) or 'nothing'}."
-    )
-
-
 def _generator_files() -> list[Path]:
     """Those that only the compile step loads, which an upgrade changes too."""
     backends = Path(cpu.__file__).parent.parent
@@ -132,10 +104,9 @@ def _generator_files() -> list[Path]:
 
 
 def _summary(manifest: Manifest) -> str:
-    points = len(manifest.record["points"])
     devices: list[str] = [kernel.device for kernel in manifest.kernels]
-    parts = [f"{points} point{'s' * (points != 1)}"]
+    parts = [counted(len(manifest.record["points"]), "point")]
     for device, where in (("cpu", "the CPU"), ("cuda", " ".join(map(str, manifest.targets)))):
         if count := devices.count(device):
-            parts.append(f"{count} kernel{'s' * (count != 1)} for {where}")
+            parts.append(f"{counted(count, 'kernel')} for {where}")
     return ", ".join(parts)

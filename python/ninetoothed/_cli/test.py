@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ninetoothed._backends.cuda.driver import installed_architectures
 from ninetoothed._cli import sweep
+from ninetoothed._cli.kernel_module import find_grid
 from ninetoothed._emit.build_folder import BuildFolder
 from ninetoothed._emit.grid import with_point
 from ninetoothed._emit.manifest import Manifest
@@ -68,7 +69,7 @@ def _test_each_point(arguments: Namespace, latest: mmap.mmap) -> None:
         )
     record = Manifest.read(BuildFolder(arguments.folder).manifest).record
     entry = Entry(arguments.library, record, Gpu() if arguments.device == "cuda" else Cpu())
-    for subject in subjects(record, sweep.grid_of(module, arguments)):
+    for subject in subjects(record, find_grid(module, arguments.grid, arguments.dtype_keys)):
 
         def announce(case: str, point: str = subject.description) -> None:
             text = with_point(point, f"The last case was\n{case}").encode()[: _CASE_BYTES - 1]

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from ninetoothed._backends.cuda.driver import installed_architectures
 from ninetoothed._cli import tuning_options
-from ninetoothed._cli.sweep import find_premake, grid_of, import_kernel
+from ninetoothed._cli.kernel_module import find_grid, find_premake, import_file_or_module
 from ninetoothed._emit import user_code
 from ninetoothed._emit.sweep import DEVICES, parse_devices
 from ninetoothed._emit.tuning.shapes import parse_request
-from ninetoothed._errors import UserError
 from ninetoothed._runtime.tuning_run import TuningRun
 
 
@@ -38,19 +37,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="as PYTHON_PATH",
     )
-    # A tuning file holds values, not keys.
-    parser.set_defaults(dtype_keys="ninetoothed")
 
 
 def run(arguments: Namespace) -> None:
     requests = list(map(parse_request, arguments.shape))
-    is_file = arguments.module.endswith(".py") or "/" in arguments.module
-    arguments.source = Path(arguments.module).absolute() if is_file else None
-    if is_file and not arguments.source.is_file():
-        raise UserError(f"{arguments.module} is not a file. Name the kernel's Python file.")
-    module = import_kernel(arguments)
+    module = import_file_or_module(arguments.module, arguments.python_path)
     premake = find_premake(module, arguments.premake, arguments.kernel)
-    grid = grid_of(module, arguments)
+    grid = find_grid(module, arguments.grid)
     space = tuning_options.find_space(arguments, module, premake, grid, required=True)
     assert space is not None
 
@@ -60,14 +53,17 @@ def run(arguments: Namespace) -> None:
     file = path or Path(f"{space.kernel.partition(':')[0]}.tuning.json")
     backends = parse_devices(arguments.backends)
     on_gpu = "cpu" not in backends or ("cuda" in backends and installed_architectures())
+    has_winners = False
     for device in dict.fromkeys(arguments.device or ["cuda" if on_gpu else "cpu"]):
         try:
             tuning = TuningRun(space, file, device, arguments.unchecked_shapes, arguments.verbose)
-            tuning.run(requests, arguments.force)
+            has_winners |= tuning.run(requests, arguments.force)
         except KeyboardInterrupt:
             print(f"\nStopped. The results so far are in {file}; run this again to go on.")
             raise
-    if not file.exists():
-        raise UserError(f"{space.kernel} has only one candidate for this device: nothing to tune.")
+    if not has_winners:
+        # No error, so that `<target>_tune` goes on to the target's other operators.
+        print(f"{space.kernel} has only one candidate for this device: nothing to tune.")
+        return
     hint = "" if path else f", and add TUNING_FILE {file} to ninetoothed_add_operator()"
     print(f"The winners are in {file.absolute()}. Commit it{hint}.")

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ninetoothed import naming
-from ninetoothed._cli.sweep import find_premake
+from ninetoothed._cli.kernel_module import find_premake, import_file_or_module
 from ninetoothed._emit import user_code
 from ninetoothed._emit.grid import make_grid, parse_grid
 from ninetoothed._emit.sweep import kernel_of, parameters_taken
@@ -57,19 +57,15 @@ def run(arguments: Namespace) -> None:
     except ModuleNotFoundError as error:
         raise UserError(str(error)) from None
 
-    file = Path(arguments.source)
-    if file.suffix == ".py" or len(file.parts) > 1:
-        if not file.is_file():
-            raise UserError(f"There is no file {file}.")
-        module, stem = user_code.import_source(file.absolute()), file.stem
-    else:
-        module, stem = user_code.import_module(file.name), file.name.rpartition(".")[2]
+    module = import_file_or_module(arguments.source)
     with user_code.blamed_on_user():
         symbolic = _arranged(module, arguments.premake, parse_grid(" ".join(arguments.grid)))
     arranged = _with_sizes(symbolic, dict(arguments.sizes))
     count = _program_count(arranged)
     if not 0 <= arguments.program < count:
         raise UserError(f"There is no program {arguments.program}: these sizes give {count}.")
+    file = Path(arguments.source)
+    stem = file.stem if file.suffix == ".py" else file.name.rpartition(".")[2]
     output = arguments.output or Path(f"{stem}.png")
     figure = figures.of_program(arranged, arguments.program)
     try:

@@ -14,6 +14,7 @@ from ninetoothed._backends import triton
 from ninetoothed._emit.cache import Entry
 from ninetoothed._emit.jobs import Job
 from ninetoothed._emit.pool import run_in_workers
+from ninetoothed._emit.progress import counted
 from ninetoothed._errors import KernelError, UserError
 
 SCHEDULER_VARIABLE = "NINETOOTHED_DASK_SCHEDULER"
@@ -35,7 +36,8 @@ def run_on_cluster(
     reasons: Counter[str] = Counter()
     with _connect(address) as client:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        futures = client.map(_run_job, jobs, [x.key() for x in jobs], timeout=timeout, pure=False)
+        keys = [job.key() for job in jobs]
+        futures = client.map(_run_job, jobs, keys, timeout=timeout, pure=False)
         waiting = {future.key: position for position, future in enumerate(futures)}
         for future in futures:
             future.add_done_callback(finished.put)
@@ -58,7 +60,8 @@ def run_on_cluster(
             else:
                 yield position, outcome
     for reason, count in reasons.items():
-        print(f"The cluster leaves {count} kernels to this machine: {reason}", file=sys.stderr)
+        kernels = counted(count, "kernel")
+        print(f"The cluster leaves {kernels} to this machine: {reason}", file=sys.stderr)
 
 
 def _connect(address: str) -> Any:

@@ -12,11 +12,10 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ninetoothed._backends import cpu, cuda, triton
-from ninetoothed._backends.image import Image
+from ninetoothed._backends import cpu, triton
 from ninetoothed._emit.cache import Cache, Entry
 from ninetoothed._emit.cluster import SCHEDULER_VARIABLE, run_on_cluster
-from ninetoothed._emit.jobs import CpuLibraryJob, CudaJob, Job
+from ninetoothed._emit.jobs import CpuLibraryJob, Job
 from ninetoothed._emit.pool import run_in_workers
 from ninetoothed._errors import KernelError, UserError
 from ninetoothed._specialize.source import KernelSource
@@ -29,22 +28,17 @@ Progress = Callable[[int, int, int], None]
 _DEFAULT_TIMEOUT = 900
 
 
-class JobError(KernelError):
-    """The failure of a job that is not optional."""
-
-    position = 0
-    """Where the job stands in the list."""
-
-
 def run_jobs(
     jobs: Sequence[Job[T]],
     cache: Cache | None = None,
     *,
     progress: Progress | None = None,
+    explain: Callable[[int, str], str] = lambda position, message: message,
     isolate: bool = False,
 ) -> list[T | KernelError]:
     """The result of each job, or the error of an optional one. Any other failure is raised.
 
+    `explain` may add to the message of that failure, given the position of its job.
     A lone job runs in this process, unless `isolate` asks to outlive a compiler's crash.
     """
     cache = cache or default_cache()
@@ -62,18 +56,18 @@ def run_jobs(
     with contextlib.closing(_execute([jobs[at] for at in positions], isolate)) as outcomes:
         for done, (index, outcome) in enumerate(outcomes, start=1):
             position = positions[index]
-            entry = entries[keys[position]] = _as_entry(outcome, jobs[position], position)
-            cache.put(keys[position], entry)
+            # Only a `KernelError` is sure to recur, and so safe to remember.
+            if isinstance(outcome, KernelError) and jobs[position].optional:
+                outcome = Entry({"failure": outcome.message})
+            if isinstance(outcome, UserError):
+                raise KernelError(explain(position, outcome.message), outcome.origin)
+            if isinstance(outcome, Exception):
+                raise outcome
+            entries[keys[position]] = outcome
+            cache.put(keys[position], outcome)
             if progress is not None:
                 progress(done, len(positions), position)
     return [_result(job, entries[key]) for key, job in zip(keys, jobs, strict=True)]
-
-
-def cuda_image(source: KernelSource, architecture: int) -> Image:
-    """The cubin for one GPU, from the cache or compiled now."""
-    (images,) = run_jobs([CudaJob(source, cuda.Target(architecture))])
-    assert not isinstance(images, KernelError)
-    return images[0]
 
 
 def cpu_library(source: KernelSource) -> Path:
@@ -130,19 +124,6 @@ def _execute(jobs: Sequence[Job[Any]], isolate: bool) -> Generator[tuple[int, En
         with contextlib.closing(run_in_workers(tasks, worker_count(), timeout)) as local:
             for index, outcome in local:
                 yield positions[index], outcome
-
-
-def _as_entry(outcome: Entry | Exception, job: Job[Any], position: int) -> Entry:
-    if isinstance(outcome, Entry):
-        return outcome
-    # Only a `KernelError` is sure to recur, and so safe to remember.
-    if isinstance(outcome, KernelError) and job.optional:
-        return Entry({"failure": outcome.message})
-    if isinstance(outcome, UserError):
-        error = JobError(outcome.message, outcome.origin)
-        error.position = position
-        raise error
-    raise outcome
 
 
 def _failure_in(entry: Entry | None) -> KernelError | None:

@@ -9,7 +9,7 @@ from typing import Any
 from ninetoothed._backends import cpu
 from ninetoothed._backends.image import Image
 from ninetoothed._emit.cache import Cache
-from ninetoothed._emit.compile import JobError, run_jobs
+from ninetoothed._emit.compile import run_jobs
 from ninetoothed._emit.grid import with_point
 from ninetoothed._emit.jobs import CpuObjects, CpuObjectsJob, CudaJob, Job, label_of
 from ninetoothed._emit.manifest import Manifest, ManifestKernel
@@ -52,13 +52,12 @@ def compile_operator(
         if progress is not None:
             progress.show(done, total, _describe(*work[position]))
 
-    try:
-        results = run_jobs(jobs, cache, progress=report, isolate=True)
-    except JobError as error:
-        kernel, job = work[error.position]
-        message = f"{error.message}\n(compiling the variant {kernel.variant!r} for {job.target})"
-        raise KernelError(with_point(kernel.point, message), error.origin) from None
+    def explain(position: int, message: str) -> str:
+        kernel, job = work[position]
+        note = f"(compiling the variant {kernel.variant!r} for {job.target})"
+        return with_point(kernel.point, f"{message}\n{note}")
 
+    results = run_jobs(jobs, cache, progress=report, explain=explain, isolate=True)
     compiled = CompiledOperator(manifest)
     for (kernel, job), result in zip(work, results, strict=True):
         digest = kernel.source.digest

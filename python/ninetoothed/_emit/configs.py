@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ninetoothed._emit.grid import identity_of, make_parameter, own_key, show
+from ninetoothed._emit.grid import identity_of, make_parameter, own_key, show_values
 from ninetoothed._emit.operator import Operator, Point
 from ninetoothed._emit.sweep import Premake, at_point, kernel_of, specialize
 from ninetoothed._emit.user_code import origin_of_function
@@ -39,12 +39,12 @@ def make_candidates(
         *dict.fromkeys(key for each in arguments for key in each),
         *dict.fromkeys(key for _, _, options in configs for key in options),
     ]
-    candidates: dict[str, Candidate] = {}
+    candidates: dict[object, Candidate] = {}
     for bound, (args, kwargs, options) in zip(arguments, configs, strict=True):
         values = {column: {**bound, **options}.get(column) for column in columns}
-        point = " ".join(f"{key}={show(value)}" for key, value in values.items())
+        point = tuple(map(identity_of, values.values()))
         if point not in candidates:
-            with at_point(premake, point):
+            with at_point(premake, show_values(values)):
                 kernel = kernel_of(name, premake(*args, **kwargs))
                 candidates[point] = Candidate(values, kernel, specialize(kernel, [device], options))
     return list(candidates.values())

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import inspect
 import itertools
 import math
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any
 
 from ninetoothed._dtypes import DataType, find_data_type
 from ninetoothed._emit.operator import GridParameter, GridValue
@@ -112,9 +114,17 @@ def all_points(grid: Sequence[GridParameter]) -> Iterator[tuple[GridValue, ...]]
     return itertools.product(*(parameter.values for parameter in grid))
 
 
+def by_name(grid: Sequence[GridParameter], values: Sequence[GridValue]) -> dict[str, Any]:
+    """A point as `premake` is given it."""
+    return {parameter.name: value.value for parameter, value in zip(grid, values, strict=True)}
+
+
+def show_values(values: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in values.items())
+
+
 def show_point(grid: Sequence[GridParameter], values: Sequence[GridValue]) -> str:
-    pairs = zip(grid, values, strict=True)
-    return " ".join(f"{parameter.name}={show(value.value)}" for parameter, value in pairs)
+    return show_values(by_name(grid, values))
 
 
 def with_point(point: str, message: str) -> str:
@@ -138,7 +148,10 @@ def own_key(value: object, dtype_keys: str = "ninetoothed") -> int | None:
 
 def identity_of(value: object) -> object:
     """Equal for two ways to write one value, and only for them: `1`, `1.0` and `True` differ."""
-    return (_as_data_type(value) is None, isinstance(value, str | enum.Enum), show(value))
+    is_data_type = _as_data_type(value) is not None
+    # The closures of one definition all have its name.
+    function = value if inspect.isfunction(value) else None
+    return (is_data_type, isinstance(value, str | enum.Enum), function, show(value))
 
 
 def show(value: object) -> str:

@@ -1,4 +1,4 @@
-"""The C names that a launch record gives rise to."""
+"""An operator's name, and the C names that its launch record gives rise to."""
 
 from __future__ import annotations
 
@@ -24,6 +24,25 @@ _RESERVED = re.compile(
     |stream|\w+_t|NineToothed\w*|_[A-Z_]\w*|[A-Z0-9_]+""",
     re.VERBOSE,
 )
+
+_SYSTEM_HEADERS = """alloca assert complex ctype cuda dlfcn endian errno fcntl features fenv float
+    inttypes limits locale malloc math omp pthread sched setjmp signal stdarg stdbool stddef stdint
+    stdio stdlib string strings threads time unistd wchar wctype"""
+
+
+def check_name(name: str) -> str:
+    """Refuse a name that cannot prefix C names, or whose header would hide another."""
+    if not _IDENTIFIER.fullmatch(name):
+        raise UserError(
+            f"{name!r} cannot name an operator, since C names are made of it. "
+            "Use ASCII letters, digits and underscores, and do not start with a digit."
+        )
+    if name in _SYSTEM_HEADERS.split() or name in ("ninetoothed", "ninetoothed_operator"):
+        raise UserError(
+            f"{name!r} cannot name an operator, since its header or its functions would hide "
+            f"those of the C library or the runtime. Choose another name, such as {name}_op."
+        )
+    return name
 
 
 def exported_names(record: Mapping[str, Any]) -> list[str]:

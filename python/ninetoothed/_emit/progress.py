@@ -7,6 +7,10 @@ import sys
 import time
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 class ProgressLine:
     """One line that is rewritten on a terminal, and a line for each step in a log."""
 
@@ -32,7 +36,6 @@ class ProgressLine:
     def summarize(self) -> None:
         seconds = time.monotonic() - self._start
         if self._done:
-            kernels = "kernel" if self._done == 1 else "kernels"
-            print(f"{self._name}: compiled {self._done} {kernels} in {seconds:.1f} s")
+            print(f"{self._name}: compiled {counted(self._done, 'kernel')} in {seconds:.1f} s")
         else:
             print(f"{self._name}: every kernel was in the cache")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ninetoothed._emit.grid import all_points, show_point, with_point
+from ninetoothed._emit.grid import all_points, by_name, show_values, with_point
 from ninetoothed._emit.operator import GridParameter, GridValue, Operator, Point
+from ninetoothed._emit.options import COMPILER_OPTIONS, check_options
 from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
@@ -20,15 +20,7 @@ from ninetoothed._specialize.specialize import settle_ahead_of_time, specialize_
 
 Premake = Callable[..., Any]
 
-COMPILER_OPTIONS = {
-    "num_warps": ((1, 2, 4, 8, 16, 32), "1, 2, 4, 8, 16 or 32"),
-    "num_stages": (range(65), "a whole number from 0 to 64"),
-}
 DEVICES: tuple[Device, ...] = ("cpu", "cuda")
-
-_SYSTEM_HEADERS = """alloca assert complex ctype cuda dlfcn endian errno fcntl features fenv float
-    inttypes limits locale malloc math omp pthread sched setjmp signal stdarg stdbool stddef stdint
-    stdio stdlib string strings threads time unistd wchar wctype"""
 
 
 def sweep(
@@ -43,18 +35,18 @@ def sweep(
     taken = parameters_taken(premake, [parameter.name for parameter in grid])
 
     def make_point(values: tuple[GridValue, ...]) -> Point:
-        given = {parameter.name: value.value for parameter, value in zip(grid, values, strict=True)}
-        keywords = {key: given[key] for key in taken}
-        options = {key: given[key] for key in COMPILER_OPTIONS if key in given}
-        with at_point(premake, show_point(grid, values)):
-            premade = premake(**keywords)
+        given = by_name(grid, values)
+        with at_point(premake, show_values(given)):
+            options = check_options(
+                {key: given[key] for key in COMPILER_OPTIONS if given.get(key) is not None}
+            )
+            premade = premake(**{key: given[key] for key in taken})
             if broadcast:
                 return Point(values, _specialize_with_broadcasting(name, premade, devices))
             if isinstance(premade, Launch):
-                options = premade.call.options | {k: v for k, v in options.items() if v is not None}
-                return Point(values, specialize_launch(premade, devices, _checked(options)))
-            kernel = kernel_of(name, premade)
-            return Point(values, specialize(kernel, devices, options))
+                options = check_options(premade.call.options | options)
+                return Point(values, specialize_launch(premade, devices, options))
+            return Point(values, specialize(kernel_of(name, premade), devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
 
@@ -80,17 +72,7 @@ def specialize(
     kernel: Kernel, devices: Sequence[Device], options: Mapping[str, Any]
 ) -> Specialization:
     """`options` may hold the compiler's; None stands for the default."""
-    return specialize_ahead_of_time(kernel, devices=tuple(devices), **_checked(options))
-
-
-def _checked(options: Mapping[str, Any]) -> Mapping[str, Any]:
-    for option, value in options.items():
-        if option not in COMPILER_OPTIONS:
-            raise UserError(f"{option} is not one of the options num_warps and num_stages.")
-        allowed, in_words = COMPILER_OPTIONS[option]
-        if value is not None and (type(value) is not int or value not in allowed):
-            raise UserError(f"{option} is {value!r}; it must be {in_words}.")
-    return options
+    return specialize_ahead_of_time(kernel, devices=tuple(devices), **check_options(options))
 
 
 @contextlib.contextmanager
@@ -102,21 +84,6 @@ def at_point(premake: Premake, point: str) -> Iterator[None]:
     except UserError as error:
         error.message = with_point(point, error.message)
         raise
-
-
-def check_name(name: str) -> str:
-    """Refuse a name that cannot prefix C names, or whose header would hide another."""
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise UserError(
-            f"{name!r} cannot name an operator, since C names are made of it. "
-            "Use ASCII letters, digits and underscores, and do not start with a digit."
-        )
-    if name in _SYSTEM_HEADERS.split() or name in ("ninetoothed", "ninetoothed_operator"):
-        raise UserError(
-            f"{name!r} cannot name an operator, since its header or its functions would hide "
-            f"those of the C library or the runtime. Choose another name, such as {name}_op."
-        )
-    return name
 
 
 def parse_devices(words: Iterable[str]) -> tuple[Device, ...]:

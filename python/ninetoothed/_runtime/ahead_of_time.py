@@ -8,9 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ninetoothed._emit.names import check_name
 from ninetoothed._emit.operator import Operator, Point
 from ninetoothed._emit.standalone import device_of, link_library, write_source
-from ninetoothed._emit.sweep import check_name, specialize
+from ninetoothed._emit.sweep import specialize
 from ninetoothed._files import write_if_changed
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._runtime.library import load

@@ -6,8 +6,10 @@ import os
 from collections.abc import Iterable
 
 from ninetoothed._emit.configs import Config, make_candidates, make_operator
+from ninetoothed._emit.names import check_name
+from ninetoothed._emit.options import COMPILER_OPTIONS
 from ninetoothed._emit.standalone import device_of
-from ninetoothed._emit.sweep import COMPILER_OPTIONS, Premake, check_name
+from ninetoothed._emit.sweep import Premake
 from ninetoothed._emit.user_code import origin_of_function
 from ninetoothed._errors import UserError
 from ninetoothed._runtime.ahead_of_time import build_and_load, output_folder

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from ninetoothed._emit.options import check_option
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.defaults import default_meta_values
 from ninetoothed._specialize.launch import Device
@@ -62,9 +63,8 @@ class Candidates:
 
 
 def _alternatives(name: str, option: Option) -> tuple[int | None, ...]:
-    if option is None:
-        return (None,)
-    values = tuple(map(operator.index, option if isinstance(option, Iterable) else (option,)))
+    listed = option if isinstance(option, Iterable) else (option,)
+    values = [check_option(name, value) for value in listed]
     if not values:
         raise ValueError(f"`{name}` is empty: give it a number, or leave it out")
     return tuple(dict.fromkeys(values))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -54,8 +54,11 @@ class TuningRun:
         self._name = re.sub(r"\W|^\d", "_", space.kernel, flags=re.ASCII)
         self._progress = ProgressLine(space.kernel)
 
-    def run(self, requests: Sequence[sizes.Request], force: bool) -> None:
-        """Each result is saved as soon as it is known. One failure stops none of the others."""
+    def run(self, requests: Sequence[sizes.Request], force: bool) -> bool:
+        """Returns whether there was anything to choose between.
+
+        Each result is saved as soon as it is known. One failure stops none of the others.
+        """
         planned = list(self._plan(requests))
         tasks = [task for task, is_current in planned if force or not is_current]
         if kept := len(planned) - len(tasks):
@@ -82,6 +85,7 @@ class TuningRun:
                 print(f"    {runner}")
         if failures:
             raise UserError("Nothing was saved for " + "\n\nNor for ".join(failures))
+        return bool(planned)
 
     def _plan(self, requests: Sequence[sizes.Request]) -> Iterator[tuple[_Task, bool]]:
         """Each size of each point, and whether the file answers it already."""
@@ -110,20 +114,8 @@ class TuningRun:
             if not wanted and not any(cases):
                 cases.append(sizes.default_case(declared, self._device))
 
-            hashes = (space.kernel_hash, hash_candidates(candidates))
-            distinct = {str(case.shapes): case for case in reversed(cases) if case}
-            for case in sorted(distinct.values(), key=cases.index) if len(candidates) > 1 else ():
-                old = next((entry for entry in earlier if entry.shapes == case.shapes), None)
-                entry = Entry(
-                    space.kernel, self._device_name, old.point if old else point, case.shapes, {}
-                )
-                entry = replace(entry, kernel_hash=hashes[0], candidates_hash=hashes[1])
-                is_current = (
-                    old is not None
-                    and (old.kernel_hash, old.candidates_hash) == hashes
-                    and shown(old.winner) in map(shown, candidates)
-                )
-                yield _Task(entry, point, case.scalars), is_current
+            if len(candidates) > 1:
+                yield from self._tasks(point, candidates, filter(None, cases), earlier)
         # A module's shapes serve every grid, but those that were asked for must serve this one.
         unsuited = [text for text, is_suited in suited.items() if not is_suited]
         if unsuited and (requests or len(unsuited) == len(suited)):
@@ -131,6 +123,37 @@ class TuningRun:
                 f"The shape {unsuited[0]} suits no point of the grid: "
                 "none has arrays of that rank and those fixed sizes."
             )
+
+    def _tasks(
+        self,
+        point: Values,
+        candidates: Sequence[Values],
+        cases: Iterable[sizes.Case],
+        earlier: Sequence[Entry],
+    ) -> Iterator[tuple[_Task, bool]]:
+        """Of cases with the same shapes, the first counts, since saved ones have no scalars."""
+        distinct: dict[str, sizes.Case] = {}
+        for case in cases:
+            distinct.setdefault(str(case.shapes), case)
+        for case in distinct.values():
+            old = next((entry for entry in earlier if entry.shapes == case.shapes), None)
+            entry = Entry(
+                self._space.kernel,
+                self._device_name,
+                # The old entry may leave defaults out, and only the same point replaces it.
+                old.point if old else point,
+                case.shapes,
+                winner={},
+                kernel_hash=self._space.kernel_hash,
+                candidates_hash=hash_candidates(candidates),
+            )
+            is_current = (
+                old is not None
+                and old.kernel_hash == entry.kernel_hash
+                and old.candidates_hash == entry.candidates_hash
+                and shown(old.winner) in map(shown, candidates)
+            )
+            yield _Task(entry, point, case.scalars), is_current
 
     def _specialize(self, tasks: Sequence[_Task]) -> None:
         points = {id(task.point): task.point for task in tasks}

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ninetoothed._emit.grid import show
+from ninetoothed._emit.grid import show, show_values
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_if_changed
 from ninetoothed._specialize.launch import Device
@@ -67,10 +67,6 @@ class Entry:
 def shown(values: Values) -> dict[str, str]:
     """Equal for two spellings of the same values, as in a file and in a grid."""
     return {name: show(_whole(value)) for name, value in values.items()}
-
-
-def show_values(values: Values) -> str:
-    return " ".join(f"{name}={show(value)}" for name, value in values.items())
 
 
 def show_shapes(shapes: Shapes) -> str:

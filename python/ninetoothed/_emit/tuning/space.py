@@ -11,17 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ninetoothed._emit.grid import all_points, make_parameter, show
-from ninetoothed._emit.operator import GridParameter, GridValue
-from ninetoothed._emit.sweep import (
-    COMPILER_OPTIONS,
-    DEVICES,
-    Premake,
-    at_point,
-    parameters_taken,
-    sweep,
-)
-from ninetoothed._emit.tuning.file import Entry, Values, show_values, shown
+from ninetoothed._emit.grid import all_points, by_name, make_parameter, show, show_values
+from ninetoothed._emit.operator import GridParameter
+from ninetoothed._emit.options import COMPILER_OPTIONS
+from ninetoothed._emit.sweep import DEVICES, Premake, at_point, parameters_taken, sweep
+from ninetoothed._emit.tuning.file import Entry, Values, shown
 from ninetoothed._emit.tuning.hashes import hash_kernel
 from ninetoothed._emit.tuning.shapes import Declared, Request, as_request, declared_by
 from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
@@ -96,16 +90,16 @@ class Space:
         return None if name is None else Path(self.module.__file__ or "").parent / name
 
     def points(self) -> Iterator[Values]:
-        return (_named(self.grid, values) for values in all_points(self.grid))
+        return (by_name(self.grid, values) for values in all_points(self.grid))
 
     def candidates(self, point: Values, device: Device) -> list[Values]:
         """The first is what runs untuned."""
         if self.listed:
-            return [_named(self.listed, values) for values in all_points(self.listed)]
+            return [by_name(self.listed, values) for values in all_points(self.listed)]
         declared = self._declared("tuning_candidates", point, device)
         if isinstance(declared, Mapping):
             grid = [make_parameter(name, values) for name, values in declared.items()]
-            declared = [_named(grid, values) for values in all_points(grid)]
+            declared = [by_name(grid, values) for values in all_points(grid)]
         if not (isinstance(declared, list) and all(isinstance(x, Mapping) for x in declared)):
             raise UserError(
                 f"`tuning_candidates` in {self.module.__file__} gives {declared!r}. "
@@ -168,7 +162,3 @@ class Space:
                 declared = declared(**{key: known[key] for key in wanted if key in known})
             is_list = isinstance(declared, Iterable) and not isinstance(declared, Mapping | str)
             return list(declared) if is_list else declared
-
-
-def _named(grid: Sequence[GridParameter], values: Sequence[GridValue]) -> dict[str, Any]:
-    return {parameter.name: value.value for parameter, value in zip(grid, values, strict=True)}

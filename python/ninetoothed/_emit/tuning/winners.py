@@ -17,18 +17,13 @@ from pathlib import Path
 
 from ninetoothed._backends.cuda import Target
 from ninetoothed._backends.cuda.architectures import serves_others
+from ninetoothed._emit.grid import show_values
 from ninetoothed._emit.operator import Operator, Point
+from ninetoothed._emit.progress import counted
 from ninetoothed._emit.sweep import sweep
 from ninetoothed._emit.sweep_inputs import digest_of
 from ninetoothed._emit.tuning.dry_run import variants_tried
-from ninetoothed._emit.tuning.file import (
-    Entry,
-    Values,
-    read_entries,
-    show_shapes,
-    show_values,
-    shown,
-)
+from ninetoothed._emit.tuning.file import Entry, Values, read_entries, show_shapes, shown
 from ninetoothed._emit.tuning.space import Space
 from ninetoothed._emit.user_code import is_editable
 from ninetoothed._errors import UserError
@@ -44,13 +39,14 @@ class Findings:
     unused: int = 0
     """How many of the user's are for points that the grid lacks."""
     problems: list[str] = field(default_factory=list)
-    """None stops a build, since tuning again needs a project that configures."""
+    """They are only warnings, since tuning again needs a project that configures."""
     files: dict[Path, str | None] = field(default_factory=dict)
     """The digest of each tuning file, or None for one that does not exist yet."""
 
     def __str__(self) -> str:
-        parts = [f"{self.used} tuned {'size' if self.used == 1 else 'sizes'}"]
-        parts += [f"{self.unused} more for points outside the grid"] * bool(self.unused)
+        parts = [counted(self.used, "tuned size")]
+        if self.unused:
+            parts.append(f"{self.unused} more for points outside the grid")
         parts += (f"no {path.name} yet" for path, digest in self.files.items() if not digest)
         return ", ".join(parts)
 
