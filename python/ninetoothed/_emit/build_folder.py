@@ -15,7 +15,7 @@ from ninetoothed._emit.jobs import label_of
 from ninetoothed._emit.manifest import Manifest
 from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._errors import UserError
-from ninetoothed._files import write_atomically, write_if_changed
+from ninetoothed._files import write_if_changed
 
 # What no escape gets through CMake's lists and build files. The range is bytes that are not UTF-8.
 _UNTRACKABLE = re.compile(r"[;|\\\r\n\udc80-\udcff]|\$<")
@@ -80,8 +80,6 @@ class BuildFolder:
         if objects := compiled.cpu_objects():
             merged = _merge(objects, Toolchain(manifest.compiler))
             write_if_changed(self.path / f"{manifest.name}.cpu.o", merged)
-        # Last, so that a build that is killed before this point runs again.
-        write_atomically(self.path / "compiled.stamp", "")
 
     @property
     def _inputs(self) -> Path:
