@@ -150,5 +150,5 @@ def test_a_plain_symbol_as_a_keyword():
 
 
 def test_a_run_time_block_size_is_named_by_its_tensor():
-    with pytest.raises(ValueError, match="depends on dimension 0 of `x`"):
+    with pytest.raises(ValueError, match=r"depends on `x\.shape\[0\]`"):
         elementwise(copy, 1, 1, block=-1)(random(9), poisoned(9))

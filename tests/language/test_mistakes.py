@@ -236,6 +236,12 @@ def test_in_a_call(call, kind, message):
     assert y.isnan().all()
 
 
+def test_one_tensor_for_arguments_of_two_shapes():
+    tensor = Tensor(1)
+    with pytest.raises(ValueError, match=r"y has size 5, but is declared as `x\.shape\[0\]`"):
+        elementwise(scale, tensor, 0, tensor)(random(3), 2, poisoned(5))
+
+
 @pytest.mark.gpu
 def test_mixed_devices():
     with pytest.raises(ValueError, match=r"`x` is on cpu.*move them to one device"):

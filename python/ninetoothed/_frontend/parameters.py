@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ninetoothed import naming
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.body import Access, Index, Lanes, Load, Offsets, SourceQuery, Store
@@ -28,7 +27,7 @@ from ninetoothed._frontend.values import (
 )
 from ninetoothed._layout.axes import Axis
 from ninetoothed._symbolic.expression import Expression
-from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order
+from ninetoothed._symbolic.symbol import Amount, names_in_order
 
 MAX_BLOCK_SIZE = 2**20
 """Triton's limit on the elements of a block."""
@@ -47,6 +46,7 @@ class Binding:
 
 class Parameters:
     def __init__(self, kernel: Kernel, binding: Binding, builder: Builder) -> None:
+        self._kernel = kernel
         self._names = kernel.parameters
         self._layouts = kernel.layouts
         self._binding = binding
@@ -173,7 +173,7 @@ class Parameters:
         name = self._describe(view)
         if size.is_constant:
             raise self._too_large(view, size.value)
-        names = ", ".join(map(self._describe_symbol, names_in_order(axis.size)))
+        names = ", ".join(f"`{self._kernel.spell(x)}`" for x in names_in_order(axis.size))
         raise self._builder.error(
             f"the block of `{name}` has a size that is only known at run time (it depends on "
             f"{names}). Tile by an integer or a constexpr Symbol, give the tensor a fixed size, "
@@ -218,13 +218,6 @@ class Parameters:
         raise self._builder.error(
             f"`{method}` needs a constant dimension from {-rank} to {rank - 1} here"
         )
-
-    def _describe_symbol(self, symbol: Symbol) -> str:
-        for name, layout in zip(self._names, self._layouts, strict=True):
-            for dimension, axis in enumerate(layout.source):
-                if axis.size == symbol:
-                    return f"dimension {dimension} of `{name}`"
-        return f"`{naming.remove_prefixes(str(symbol))}`"
 
     def _describe(self, owner: View | Level) -> str:
         in_source = isinstance(owner, View) and owner.in_source

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ninetoothed import naming
 from ninetoothed._layout.axes import Affine
 from ninetoothed._specialize.launch import Check
 from ninetoothed._specialize.program import Program
@@ -35,7 +34,7 @@ def _tile_sizes(program: Program) -> Iterator[Check]:
                 yield Check(
                     equal(at_longest(program.sizes(parameter, definition.axis.size)), 0),
                     f"{program.kernel.parameters[parameter]} is tiled by "
-                    f"`{naming.remove_prefixes(str(inner.size))}`, which must be positive, "
+                    f"`{program.kernel.spell(inner.size)}`, which must be positive, "
                     f"but is {size.value}",
                 )
 
@@ -51,7 +50,7 @@ def _shared_symbols(program: Program) -> Iterator[Check]:
                 continue
             actual, wanted = size_of(parameter, dimension), at_longest(program.sizes(None, size))
             if not wanted.is_constant:
-                symbol = naming.remove_prefixes(str(size))
+                symbol = program.kernel.spell(size)
                 yield Check(
                     equal(actual, wanted),
                     f"dimension {dimension} of {names[parameter]} has size {{}}, but is declared "
