@@ -1,22 +1,25 @@
-target_sources(ninetoothed_objects PRIVATE error.cpp)
-target_sources(ninetoothed_objects PRIVATE tuning.cpp)
-target_sources(ninetoothed_objects PRIVATE array.cpp dlpack.cpp plan.cpp)
 target_sources(
     ninetoothed_objects
     PRIVATE
         arguments.cpp
+        array.cpp
         broadcast.cpp
         call.cpp
         call_messages.cpp
+        dlpack.cpp
         entry_points.cpp
+        error.cpp
         frozen.cpp
         input_copy.cpp
         json.cpp
         operator.cpp
+        plan.cpp
+        planned.cpp
         points.cpp
         program.cpp
         program_compiler.cpp
         record.cpp
         scalar.cpp
+        tuning.cpp
         walk.cpp
 )

@@ -6,17 +6,6 @@
 #include <algorithm>
 
 namespace ninetoothed::core {
-namespace {
-
-Overlap overlap_of(const Walk &walk, int first, int second) noexcept {
-    const auto place = [&](int index) -> Placement {
-        const Walk::Operand &operand = walk.operands[index];
-        return {operand.data, operand.element_size, walk.strides[index]};
-    };
-    return find_overlap(walk.ndim, walk.shape, place(first), place(second));
-}
-
-} // namespace
 
 NineToothedResult Call::broadcast(int device_type) {
     const std::vector<Parameter> &parameters = specialization_.parameters;
@@ -80,7 +69,7 @@ NineToothedResult Call::broadcast(int device_type) {
 
     for (int first = 0; first < output_count; ++first) {
         for (int second = first + 1; second < output_count; ++second) {
-            if (overlap_of(walk, first, second) != Overlap::none) {
+            if (walk.overlap_of(first, second) != Overlap::none) {
                 return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
                             "the outputs `%s` and `%s` overlap, so an element may be written twice",
                             name_of(walk.operands[first].slot),
@@ -95,7 +84,7 @@ NineToothedResult Call::broadcast(int device_type) {
 NineToothedResult Call::run_apart(int device_type, Walk &walk, int output_count, int next) {
     for (; next < walk.operand_count; ++next) {
         for (int output = 0; output < output_count; ++output) {
-            if (overlap_of(walk, output, next) == Overlap::partial) {
+            if (walk.overlap_of(output, next) == Overlap::partial) {
                 InputCopy copy(device_type, queue_);
                 NINETOOTHED_TRY(replace_input(device_type, walk, output_count, next, copy));
                 return run_apart(device_type, walk, output_count, next + 1);

@@ -115,8 +115,19 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
             log(device_type, entry ? "chose " + entry->description : "was not tuned for it");
         }
     }
+    std::optional<const char *> unmet_by_plan;
     for (const Program::Choice &choice : choices) {
         if (!admits(entry, *choice.variant)) {
+            continue;
+        }
+        if (choice.variant->planned && !unmet_by_plan) {
+            unmet_by_plan = try_to_plan();
+            if (*unmet_by_plan && op_.logs) {
+                log(device_type,
+                    std::string("passed over the planned variants, which need: ") + *unmet_by_plan);
+            }
+        }
+        if (choice.variant->planned && *unmet_by_plan) {
             continue;
         }
         stopped = program_.run(choice.section, registers_);
@@ -148,7 +159,8 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
         return value_of(axis) > 0 && value_of(axis) <= max_programs;
     };
     // A walk depends on how the arrays overlap, which no key holds.
-    if (specialization_.broadcasts || choice.arguments.size() > RecentCall::max_arguments ||
+    if (specialization_.broadcasts || choice.variant->planned ||
+        choice.arguments.size() > RecentCall::max_arguments ||
         !std::all_of(choice.grid, choice.grid + grid_rank, is_one_launch)) {
         return;
     }

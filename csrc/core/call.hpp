@@ -47,6 +47,9 @@ private:
     NineToothedResult run_in_parts(int device_type, Walk &walk);
     void bind_walk(const Walk &walk) noexcept;
 
+    // In planned.cpp. Binds a walk for the planned variants, or else says what they need.
+    const char *try_to_plan() noexcept;
+
     // In call_messages.cpp.
     [[gnu::cold]] NineToothedResult refuse_check(int stopped) const;
     [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason,

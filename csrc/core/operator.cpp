@@ -36,32 +36,44 @@ Operator::Operator(const NineToothedOperator &source, Record read)
 }
 
 // Addresses and scalars change from call to call. Usually they are only passed on, or tested for
-// alignment; any other use makes the whole of an address matter, and rules a scalar out.
+// alignment; any other use makes the whole of an address matter, and rules a scalar out. Planned
+// variants do not count: a call that takes one is never remembered, and one that passes them over
+// is right whatever they would have said.
 void Operator::find_dependencies() {
     using Operation = Node::Operation;
-    const auto depend_on = [this](int64_t position, uint64_t bits = UINT64_MAX) {
+    std::vector<bool> is_used(record.nodes.size());
+    const auto depend_on = [&](int64_t position, uint64_t bits = UINT64_MAX) {
         const Operation operation = record.nodes[position].operation;
         address_bits |= operation == Operation::address ? bits : 0;
         repeats_calls &= operation != Operation::scalar;
+        is_used[position] = true;
     };
-    for (const Node &node : record.nodes) {
-        if (node.operation >= Operation::add) {
-            const int64_t divisor = record.nodes[node.second].power_of_two();
-            const bool is_mask = node.operation == Operation::modulo && divisor != 0;
-            depend_on(node.first, is_mask ? divisor - 1 : UINT64_MAX);
-            depend_on(node.second);
-        }
-    }
-    for (const Guard &guard : record.guards) {
-        depend_on(guard.condition);
-    }
     for (const Check &check : record.checks) {
         depend_on(check.condition);
     }
     for (const Specialization &specialization : record.specializations) {
         depend_on(specialization.programs);
         for (const Variant &variant : specialization.variants) {
+            if (variant.planned) {
+                continue;
+            }
+            for (const int guard : variant.guards) {
+                depend_on(record.guards[guard].condition);
+            }
+            for (const int argument : variant.arguments) {
+                is_used[argument] = true;
+            }
             std::for_each(variant.grid.begin(), variant.grid.end(), depend_on);
+        }
+    }
+    // A node's operands come before it.
+    for (size_t position = record.nodes.size(); position-- > 0;) {
+        const Node &node = record.nodes[position];
+        if (is_used[position] && node.operation >= Operation::add) {
+            const int64_t divisor = record.nodes[node.second].power_of_two();
+            const bool is_mask = node.operation == Operation::modulo && divisor != 0;
+            depend_on(node.first, is_mask ? divisor - 1 : UINT64_MAX);
+            depend_on(node.second);
         }
     }
 }

@@ -86,7 +86,7 @@ public:
     // For each parameter: its address or its bits, then its sizes, then its strides.
     std::vector<Register> inputs;
     Register first_program;
-    // Where the `WalkRegisters` lie, if the specialization broadcasts.
+    // Where the `WalkRegisters` lie, if any variant runs on a walk.
     Register walk = 0;
     Values programs;
     Section checks;

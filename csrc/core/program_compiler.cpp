@@ -16,13 +16,16 @@ public:
         : record_(record), specialization_(specialization), program_(program) {}
 
     void compile() {
+        const std::vector<Variant> &variants = specialization_.variants;
+        const bool ever_walks = specialization_.broadcasts ||
+                                std::any_of(variants.begin(), variants.end(),
+                                            [](const Variant &each) { return each.planned; });
         for (const Parameter &parameter : specialization_.parameters) {
-            const bool any_rank =
-                specialization_.broadcasts && parameter.kind == Parameter::Kind::array;
+            const bool walks = ever_walks && parameter.kind == Parameter::Kind::array;
             program_.inputs.push_back(
-                allocate(any_rank ? ArrayRegisters::count : 1 + 2 * parameter.shape.size()));
+                allocate(walks ? ArrayRegisters::count : 1 + 2 * parameter.shape.size()));
         }
-        if (specialization_.broadcasts) {
+        if (ever_walks) {
             program_.walk = allocate(WalkRegisters::count);
         }
         program_.first_program = reserve({0});
@@ -39,7 +42,8 @@ public:
         for (const int check : specialization_.checks) {
             program_.messages.push_back(values(record_.checks[check].values));
         }
-        for (const Variant &variant : specialization_.variants) {
+        for (const Variant &variant : variants) {
+            has_walk_ = specialization_.broadcasts || variant.planned;
             program_.choices[record_.kernel_devices[variant.kernel]].push_back(choice(variant));
         }
 
@@ -153,7 +157,7 @@ private:
 
     Register walked(const Node &node) const {
         const bool of_array = node.operation == Operation::walk_stride;
-        if (!specialization_.broadcasts ||
+        if (!has_walk_ ||
             (of_array && specialization_.parameters[node.first].kind != Parameter::Kind::array)) {
             throw Malformed("an expression names a walk that there is not");
         }
@@ -267,6 +271,8 @@ private:
     const Record &record_;
     const Specialization &specialization_;
     Program &program_;
+    // Whether the walk's registers are set when the section that is being compiled runs.
+    bool has_walk_ = specialization_.broadcasts;
     Scope common_, scope_;
     std::unordered_map<int64_t, Register> constants_;
     std::unordered_map<int64_t, int> groups_;

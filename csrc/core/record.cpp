@@ -143,6 +143,9 @@ Variant read_variant(const Json &json, const Record &record) {
     if (const Json *candidate = json.find("candidate")) {
         variant.candidate = candidate->position(INT_MAX);
     }
+    if (const Json *planned = json.find("planned")) {
+        variant.planned = planned->boolean();
+    }
     for (const TensorMap &map : record.kernel_needs[variant.kernel].tensor_maps) {
         if (map.position + 2 * map.box.size() >= variant.arguments.size()) {
             throw Malformed("the variant " + variant.name + " lacks the arguments of a tensor map");

@@ -103,6 +103,8 @@ struct Variant {
     std::vector<int> guards, arguments, grid;
     // Which setting of the tuned parameters it has. Those with 0 run where nothing was tuned.
     int candidate = 0;
+    // Whether it runs on the planner's walk, though its specialization does not broadcast.
+    bool planned = false;
 };
 
 // What won on one architecture at one size.

@@ -15,36 +15,43 @@ constexpr int64_t part_alignment = 256;
 // A smaller matrix gains nothing from square tiles.
 constexpr int64_t fewest_columns = 32, fewest_rows = 8;
 
-// If an input is transposed, moves its fastest axis next to the output's, where tiles span both.
-void pair_fastest_axes(Walk &walk) noexcept {
-    const int columns = walk.ndim - 1;
-    if (walk.ndim <= 2 || walk.shape[columns] < fewest_columns) {
+void advance(Walk &walk, int axis, int64_t steps) noexcept {
+    for (int index = 0; index < walk.operand_count; ++index) {
+        Walk::Operand &operand = walk.operands[index];
+        operand.data += steps * walk.strides[index][axis] * operand.element_size;
+    }
+}
+
+} // namespace
+
+void Walk::pair_fastest_axes() noexcept {
+    const int columns = ndim - 1;
+    if (ndim <= 2 || shape[columns] < fewest_columns) {
         return;
     }
     for (int rows = columns - 1; rows >= 0; --rows) {
-        const auto runs_down = [&](const Strides &strides) {
-            return strides[rows] == 1 && std::abs(strides[columns]) > 1;
+        const auto runs_down = [&](const Strides &own) {
+            return own[rows] == 1 && std::abs(own[columns]) > 1;
         };
-        if (walk.shape[rows] >= fewest_rows &&
-            std::any_of(walk.strides, walk.strides + walk.operand_count, runs_down)) {
+        if (shape[rows] >= fewest_rows &&
+            std::any_of(strides, strides + operand_count, runs_down)) {
             const auto move = [&](int64_t *x) { std::rotate(x + rows, x + rows + 1, x + columns); };
-            move(walk.shape);
-            std::for_each(walk.strides, walk.strides + walk.operand_count, move);
+            move(shape);
+            std::for_each(strides, strides + operand_count, move);
             return;
         }
     }
 }
 
-// The axis to cut in two, or -1 if one launch can take the walk.
-int axis_to_cut(const Walk &walk) noexcept {
+int Walk::axis_to_cut() const noexcept {
     // The output's elements are distinct, so its reach bounds their count.
-    for (int operand = 0; operand < walk.operand_count; ++operand) {
+    for (int operand = 0; operand < operand_count; ++operand) {
         const auto reach = [&](int axis) {
-            return std::abs(walk.strides[operand][axis]) * (walk.shape[axis] - 1);
+            return std::abs(strides[operand][axis]) * (shape[axis] - 1);
         };
         int64_t total = 0;
         int longest = 0;
-        for (int axis = 0; axis < walk.ndim; ++axis) {
+        for (int axis = 0; axis < ndim; ++axis) {
             total += reach(axis);
             longest = reach(axis) > reach(longest) ? axis : longest;
         }
@@ -55,19 +62,10 @@ int axis_to_cut(const Walk &walk) noexcept {
     return -1;
 }
 
-void advance(Walk &walk, int axis, int64_t steps) noexcept {
-    for (int index = 0; index < walk.operand_count; ++index) {
-        Walk::Operand &operand = walk.operands[index];
-        operand.data += steps * walk.strides[index][axis] * operand.element_size;
-    }
-}
-
-} // namespace
-
 NineToothedResult Call::run_planned(int device_type, int device_index, Walk &walk) {
     queue_.index = device_index;
-    pair_fastest_axes(walk);
-    if (axis_to_cut(walk) < 0 || program_.choices[device_type].empty()) {
+    walk.pair_fastest_axes();
+    if (walk.axis_to_cut() < 0 || program_.choices[device_type].empty()) {
         return run_in_parts(device_type, walk);
     }
     // Parts may take different kernels. All are loaded first, so that a failure writes nothing.
@@ -81,7 +79,7 @@ NineToothedResult Call::run_planned(int device_type, int device_index, Walk &wal
 }
 
 NineToothedResult Call::run_in_parts(int device_type, Walk &walk) {
-    const int axis = axis_to_cut(walk);
+    const int axis = walk.axis_to_cut();
     if (axis < 0) {
         bind_walk(walk);
         if (pass_ == Pass::only) {

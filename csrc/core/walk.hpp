@@ -22,9 +22,23 @@ struct Walk {
     int64_t shape[max_ndim];
     // Whether it only copies operand 1 to operand 0, with one of the operator's kernels for that.
     bool copies = false;
+
+    Overlap overlap_of(int first, int second) const noexcept {
+        const auto place = [this](int index) -> Placement {
+            return {operands[index].data, operands[index].element_size, strides[index]};
+        };
+        return find_overlap(ndim, shape, place(first), place(second));
+    }
+
+    // If an input is transposed, moves its fastest axis next to the output's, where tiles span
+    // both.
+    void pair_fastest_axes() noexcept;
+
+    // The axis to cut in two, or -1 if one launch can take the walk.
+    int axis_to_cut() const noexcept;
 };
 
-// Where a specialization that broadcasts keeps things, counted from `Program::inputs` for an array
+// Where a specialization with a walk keeps things, counted from `Program::inputs` for an array
 // and from `Program::walk` for the rest. Positions count from the fastest axis.
 struct ArrayRegisters {
     // The address, the sizes and the strides come first, as for any array.

@@ -126,6 +126,7 @@ class _Tables:
                     ],
                 }
                 | ({"candidate": variant.candidate} if variant.candidate else {})
+                | ({"planned": True} if variant.planned else {})
                 for variant in specialization.variants
             ],
         }

@@ -68,17 +68,21 @@ class _Taken(Exception):
 
 
 def _variant_taken(program: Program, candidate: Candidate, values: Sequence[Any]) -> str | None:
-    """Ask the launcher which variant it wants, and stop it there. None if it launches nothing."""
+    """Ask the launcher which variant it wants, and stop it there.
+
+    None if it launches nothing, or a planned variant, which is the same for every candidate.
+    """
 
     def interrupt(variant: Variant, architecture: int) -> int:
-        raise _Taken(variant.name)
+        raise _Taken(variant)
 
     options = (candidate.num_warps, candidate.num_stages)
     specialization = specialize(program, ("cuda",), *options, on_demand=True)
     try:
         operators.just_in_time(program.kernel.name, specialization, interrupt)(*values)
     except _Taken as taken:
-        return str(taken)
+        (variant,) = taken.args
+        return None if variant.planned else str(variant.name)
     return None
 
 

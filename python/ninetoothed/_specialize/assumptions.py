@@ -26,6 +26,9 @@ class Pieces:
 class Assumptions:
     name: str
 
+    planned: bool = False
+    """The arrangement is set aside. This stands for all the variants of `elementwise.planned`."""
+
     unit_stride: bool = False
     """Blocks that run along the last dimension of an array find it contiguous."""
 

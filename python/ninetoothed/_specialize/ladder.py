@@ -52,6 +52,7 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     if program.flattens:
         yield replace(best, name=f"{best.name} rows", gaps=1)
     yield from transposed
+    yield Assumptions("planned", planned=True)
     if on_demand:
         yield replace(best, name=f"{best.name}, own grids", shared_grid=False)
     if on_gpu:

@@ -90,9 +90,9 @@ class FirstProgram:
 class WalkRank:
     """How many axes the walk has: at least 1.
 
-    The walk is the planner's order for the elements of a specialization that `broadcasts`. There,
-    an `Address` is where an array's walk starts, and `Size` and `Stride` are not used. A large walk
-    is launched in parts, so that no count or offset exceeds 2^30.
+    The walk is the planner's order for the elements, which a `planned` variant has, and every
+    variant of a specialization that `broadcasts`. There, an `Address` is where an array's walk
+    starts, and no count or offset exceeds 2^30: a larger call is cut into parts, or not planned.
     """
 
 
@@ -184,6 +184,9 @@ class Variant:
     """Which setting of the tuned parameters it has. Those with 0 run where nothing was tuned."""
     architectures: frozenset[int] | None = None
     """The only ones to compile it for."""
+    planned: bool = False
+    """It runs on the planner's walk. The launcher passes it over unless the arrays have one shape,
+    and no output overlaps another array, but for an input that is the very same."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.checks import checks_of
 from ninetoothed._specialize.defaults import default_meta_values
+from ninetoothed._specialize.elementwise.planned import planned_variants
 from ninetoothed._specialize.ladder import ladder
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
 from ninetoothed._specialize.program import Program
@@ -80,6 +81,9 @@ def specialize(
         for device in devices:
             for assumptions in ladder(program, device, on_demand=on_demand):
                 if only not in (None, assumptions.name):
+                    continue
+                if assumptions.planned:
+                    variants += planned_variants(program, device, on_demand=on_demand)
                     continue
                 # The CPU has neither, so points that differ only in them share their code.
                 options = (num_warps, num_stages) if device == "cuda" else (1, 1)

@@ -39,6 +39,10 @@ def variants_tried(
 class _Call:
     def __init__(self, specialization: launch.Specialization, shapes: Shapes) -> None:
         self._shapes = [shapes.get(parameter.name, ()) for parameter in specialization.parameters]
+        pairs = zip(self._shapes, specialization.parameters, strict=True)
+        walked = {tuple(shape) for shape, each in pairs if each.read or each.written}
+        # Row-major arrays of one shape merge to one axis. Others have no walk.
+        self._walk_count = math.prod(walked.pop()) if len(walked) == 1 else 0
 
     def __call__(self, expression: Expression) -> Expression:
         """A constant, unless it depends on more than the shapes."""
@@ -59,6 +63,12 @@ class _Call:
                 return dict(enumerate(self._collapse(group))).get(position, (1, 0))[0]
             case launch.GroupStride(group, position):
                 return dict(enumerate(self._collapse(group))).get(position, (1, 0))[1]
+            case launch.WalkCount() | launch.WalkAxis("size", 0):
+                return self._walk_count
+            case launch.WalkRank() | launch.WalkAxis("size", _):
+                return 1
+            case launch.WalkStride(_, position):
+                return int(position == 0)
         return None
 
     def _stride(self, parameter: int, dimension: int) -> int:

@@ -32,13 +32,15 @@ def specialization_of(application: Application, variants: Iterable[Variant]) -> 
 
 
 def _ladder(application: Application, device: Device) -> Iterator[Variant]:
-    if device == "cuda":
-        yield from gpu_ladder(application)
-    else:
-        yield tilings.contiguous(application)
-        yield tilings.transposed(application, device, aligned=False)
-        yield tilings.rows(application)
+    yield from (gpu_ladder if device == "cuda" else cpu_ladder)(application)
     yield tilings.general(application, device)
+
+
+def cpu_ladder(application: Application) -> Iterator[Variant]:
+    """All but the general variant, fastest first."""
+    yield tilings.contiguous(application)
+    yield tilings.transposed(application, "cpu", aligned=False)
+    yield tilings.rows(application)
 
 
 def gpu_ladder(application: Application) -> Iterator[Variant]:

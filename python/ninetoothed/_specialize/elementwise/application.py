@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import ast
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError, Origin
-from ninetoothed._frontend.body import Body, Line, Load, SourceQuery, Statement, Store, Suite, walk
+from ninetoothed._frontend.body import (
+    Body,
+    Line,
+    Load,
+    SourceQuery,
+    Statement,
+    Store,
+    Suite,
+    may_store,
+    walk,
+)
 from ninetoothed._frontend.builder import Names
 from ninetoothed._frontend.parameters import Binding
 from ninetoothed._frontend.translator import translate
@@ -141,6 +152,14 @@ def _transfers(body: Body) -> tuple[set[int], set[int]]:
             if isinstance(statement, Store):
                 stored.add(parameter)
     return loaded, stored
+
+
+def reads_after_storing(body: Body) -> bool:
+    """Whether a load may follow a store, or a store be skipped so that the old value stands."""
+    transfers = [x for x in walk(body.statements) if isinstance(x, Load | Store)]
+    is_nested = any(isinstance(x, Suite) and may_store(x.statements) for x in body.statements)
+    pairs = itertools.pairwise(transfers)
+    return is_nested or any(isinstance(a, Store) and isinstance(b, Load) for a, b in pairs)
 
 
 def _with_block_shape(text: str, shape: str) -> str:

@@ -22,19 +22,23 @@ _ALLOWED_CALLS = frozenset(_LANE_WISE.split())
 
 
 def require_elementwise(program: Program, translated: body.Body) -> None:
+    for reason, origin in _faults(program, translated):
+        raise KernelError(
+            f"BROADCAST needs an element-wise kernel, but {reason}. Change that, or build the "
+            "operator without BROADCAST",
+            origin or program.kernel.application.origin,
+        )
+
+
+def is_elementwise(program: Program, translated: body.Body) -> bool:
+    return not any(_faults(program, translated))
+
+
+def _faults(program: Program, translated: body.Body) -> Iterator[tuple[str, Origin | None]]:
     for statement in body.walk([*translated.statements, *translated.functions]):
         if reason := _statement_fault(statement, program):
-            raise _refusal(reason, statement.origin or program.kernel.application.origin)
-    if reason := next(_arrangement_faults(program), None):
-        raise _refusal(reason, program.kernel.application.origin)
-
-
-def _refusal(reason: str, origin: Origin) -> KernelError:
-    return KernelError(
-        f"BROADCAST needs an element-wise kernel, but {reason}. Change that, or build the operator "
-        "without BROADCAST",
-        origin,
-    )
+            yield reason, statement.origin
+    yield from ((reason, None) for reason in _arrangement_faults(program))
 
 
 def _statement_fault(statement: body.Statement, program: Program) -> str | None:
