@@ -44,6 +44,9 @@ class Assumptions:
     unmasked_interior: bool = False
     """Programs whose blocks are whole run a copy with no masks, so sizes may be odd."""
 
+    loads_once: bool = False
+    """A block that repeats along its last axis is loaded without it, and then stretched."""
+
     in_range: bool = False
     """No program's id and no loop's counter runs past the level that it indexes."""
 

@@ -28,6 +28,8 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     # The offsets of a jagged tensor are data, which no guard can bound.
     narrow = on_gpu and not program.jagged
     contiguous = Assumptions("contiguous", unit_stride=True, gaps=0, bits=32 if narrow else 64)
+    # Triton pipelines only those operands of a `dot` that come straight from a load.
+    contiguous = replace(contiguous, loads_once=on_gpu and not program.has_dot)
     best = replace(contiguous, shared_grid=True)
     if on_gpu:
         best = replace(best, name="aligned", aligned=True)

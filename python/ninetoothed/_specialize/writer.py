@@ -21,6 +21,7 @@ from ninetoothed._specialize.launch import Address, Device, FirstProgram, Scalar
 from ninetoothed._specialize.printer import Printer
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.source import KernelArgument
+from ninetoothed._specialize.stretching import Stretch, stretch_of
 from ninetoothed._specialize.variables import (
     JaggedLength,
     JaggedStart,
@@ -186,9 +187,26 @@ class Writer:
                 yield f"{target} = {self._visible(stride_of(parameter, dimension), printer)}"
 
     def load(self, access: Access, printer: Printer, masked: bool) -> str:
+        may_stretch = self.assumptions.loads_once and not any(
+            isinstance(subscript, Index) and subscript.below is None
+            for subscript in access.subscripts
+        )
+        if may_stretch and (stretch := stretch_of(self.addressing.place(access), access.shape)):
+            return self._load_once(access, stretch if masked else Stretch((), ()), printer)
         mask = self._mask(access, printer, masked)
         address = self._address(access, printer)
         return self.masked_load(access, address, mask) if mask else f"tl.load({address})"
+
+    def _load_once(self, access: Access, stretch: Stretch, printer: Printer) -> str:
+        """A thread needs only a few of its elements, so the array need not be aligned."""
+        offset = printer.value(self.addressing.place(access).offset)
+        address = f"{self.pointer(access.parameter)} + {offset}"
+        value = f"tl.load({address})"
+        if stretch.first:
+            value = self.masked_load(access, address, printer.conjunction(stretch.first))
+        if stretch.later:
+            value = f"tl.where({printer.conjunction(stretch.later)}, {value}, {self.fill(access)})"
+        return f"tl.broadcast({value}, tl.zeros({access.shape}, tl.int1))[0]"
 
     def masked_load(self, access: Access, address: str, mask: str) -> str:
         data_type, fill = self.program.element_type(access.parameter), self.fill(access)
