@@ -120,6 +120,13 @@ def memory_bound() -> Iterator[Result]:
 
     inputs = random(127, 511, 1031), random(127, 511, 1031)
     yield measure("SwiGLU 127x511x1031", 3, 0.9, kernels.swiglu.premake(3), swiglu, inputs)
+    gate = random(8192, 8192)
+    for name, passes, up in (
+        ("transposed", 3, random(8192, 8192).T),
+        ("a column", 2, random(8192, 1).expand_as(gate)),
+    ):
+        entry = kernels.swiglu.premake(2), swiglu, (gate, up)
+        yield measure(f"SwiGLU 8192x8192, up {name}", passes, 0.9, *entry)
     for name, target, premake, function, vectors in (
         ("softmax", 0.88, lambda _: kernels.softmax.premake(2), softmax, 0),
         ("one-block softmax", 0.88, premake_one_block_softmax, softmax, 0),

@@ -164,6 +164,10 @@ def by_block_size(x, out):
     out = x * x.shape[0]
 
 
+def by_half_a_block(x, out):
+    out = x * (x.shape[0] // 2)
+
+
 def by_branch(x, out):
     if x.shape[0] > 32:
         out = x
@@ -179,7 +183,8 @@ def copy(x, out):
 
 
 @pytest.mark.parametrize(
-    "application", [centred, numbered, by_program, by_block_size, by_branch, printed]
+    "application",
+    [centred, numbered, by_program, by_block_size, by_half_a_block, by_branch, printed],
 )
 def test_an_application_that_can_tell_is_not_planned(application):
     assert not planned_names(variants_of(application, count=2))
@@ -198,6 +203,19 @@ def test_an_application_that_can_tell_is_not_planned(application):
 def test_an_arrangement_that_moves_or_skips_elements_is_not_planned(arrangement):
     assert planned_names(variants_of(copy, squares, count=2))
     assert not planned_names(variants_of(copy, arrangement, count=2))
+
+
+def test_a_block_that_is_filled_takes_the_tilings_shape(device):
+    def accumulate(a, b, out):
+        total = ntl.zeros(out.shape, dtype=ntl.int32)
+        for _ in range(3):
+            total += a * b
+        out = total
+
+    variants = variants_of(accumulate, device=device)
+    a, b, out = (random(device, SIDE, SIDE) for _ in range(3))
+    assert variants.run(device, a, b.T, out).endswith("transposed")
+    torch.testing.assert_close(out, 3 * a * b.T)
 
 
 def test_an_unused_first_array_may_leave_elements_out():

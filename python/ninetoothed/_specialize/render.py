@@ -9,15 +9,9 @@ from ninetoothed._specialize.interior import interior_test
 from ninetoothed._specialize.launch import MAX_PROGRAMS, Device, FirstProgram, Variant
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.rows.writer import RowWriter
-from ninetoothed._specialize.source import KernelSource
-from ninetoothed._specialize.writer import Arguments, Lines, Writer, indented
+from ninetoothed._specialize.source import IMPORTS, KernelSource, Lines
+from ninetoothed._specialize.writer import Arguments, Writer, indented
 from ninetoothed._symbolic.expression import Expression, at_most, variable
-
-_IMPORTS = (
-    "import triton",
-    "import triton.language as tl",
-    "from triton.language.extra import libdevice",
-)
 
 
 def render(
@@ -44,7 +38,7 @@ def render(
         return None
 
     helpers = writer.lines([*writer.builder.functions, *program.body.functions], writer.printer())
-    lines = [*((x, None) for x in _IMPORTS), *helpers, *functions]
+    lines = [*IMPORTS, *helpers, *functions]
     source = KernelSource(
         name,
         "".join(f"{text}\n" for text, _ in lines),

@@ -13,6 +13,15 @@ from ninetoothed._errors import Origin
 TENSOR_MAP_ARCHITECTURE = 90
 """The one architecture that kernels with tensor descriptors are compiled for."""
 
+Lines = list[tuple[str, Origin | None]]
+"""Lines of a module, each with the user's line that it came from."""
+
+IMPORTS: Lines = [
+    ("import triton", None),
+    ("import triton.language as tl", None),
+    ("from triton.language.extra import libdevice", None),
+]
+
 _DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d,]+)\]>")
 _WIDEST_SWIZZLE = 128
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ninetoothed._errors import KernelError, Origin
+from ninetoothed._errors import KernelError
 from ninetoothed._frontend import body
 from ninetoothed._frontend.body import Access, Index
 from ninetoothed._frontend.builder import Builder, Names
@@ -20,7 +20,7 @@ from ninetoothed._specialize.comparisons import without_settled_comparisons
 from ninetoothed._specialize.launch import Address, Device, FirstProgram, ScalarValue
 from ninetoothed._specialize.printer import Printer
 from ninetoothed._specialize.program import Program
-from ninetoothed._specialize.source import KernelArgument
+from ninetoothed._specialize.source import KernelArgument, Lines
 from ninetoothed._specialize.stretching import Stretch, stretch_of
 from ninetoothed._specialize.variables import (
     JaggedLength,
@@ -31,8 +31,6 @@ from ninetoothed._specialize.variables import (
     stride_of,
 )
 from ninetoothed._symbolic.expression import Expression, constant, equal, less, substitute, variable
-
-Lines = list[tuple[str, Origin | None]]
 
 Arguments = dict[KernelArgument, tuple[Expression, ...]]
 """What the launcher passes for each argument: one value, or several for a tensor descriptor."""

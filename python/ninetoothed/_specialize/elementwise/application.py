@@ -26,10 +26,9 @@ from ninetoothed._frontend.translator import translate
 from ninetoothed._frontend.values import literal
 from ninetoothed._specialize.launch import Parameter
 from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.source import Lines
 from ninetoothed._symbolic.expression import Expression, constant, variable
 from ninetoothed._symbolic.symbol import Amount
-
-Lines = list[tuple[str, Origin | None]]
 
 MAX_ARRAYS = 32
 """Their strides must fit the arguments of one launch."""

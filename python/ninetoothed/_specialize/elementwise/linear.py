@@ -13,10 +13,10 @@ import contextlib
 from collections.abc import Iterator
 
 from ninetoothed._frontend.values import literal
+from ninetoothed._specialize.alignment import VECTOR_BYTES
 from ninetoothed._specialize.elementwise.application import Application, Operand
 from ninetoothed._specialize.elementwise.writer import (
     COUNT,
-    VECTOR_BYTES,
     Writer,
     address,
     count_of,

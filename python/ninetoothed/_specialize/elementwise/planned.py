@@ -10,12 +10,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ninetoothed._errors import KernelError
+from ninetoothed._frontend.builder import Names
 from ninetoothed._specialize.elementwise import cpu_ladder, gpu_ladder, linear, tilings
 from ninetoothed._specialize.elementwise.application import Application, reads_after_storing
 from ninetoothed._specialize.elementwise.refusals import is_elementwise
 from ninetoothed._specialize.elementwise.writer import COUNT, address
 from ninetoothed._specialize.launch import Device, Guard, Variant
 from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.source import Lines
 from ninetoothed._specialize.variables import size_of
 from ninetoothed._symbolic.expression import at_most, equal
 
@@ -54,9 +56,14 @@ def _application_of(program: Program) -> Application | None:
         application = Application.of(program)
     except KernelError:
         return None
-    # Only this translation shows a use of a block's size, which the first took for a number.
-    is_same = [operand.parameter for operand in application.operands] == program.touched
-    return application if is_same and is_elementwise(program, application.body) else None
+    # It was translated again for blocks of unknown size. Any use of that size changes the code.
+    as_arranged = replace(application, body=program.body)
+    is_same = is_elementwise(program, application.body) and _code(application) == _code(as_arranged)
+    return application if is_same else None
+
+
+def _code(application: Application) -> Lines:
+    return application.definitions(Names(application.body.names), "application")
 
 
 def _guards(program: Program, application: Application) -> Iterator[Guard]:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from ninetoothed._dtypes import DataType
 from ninetoothed._frontend.builder import Names
 from ninetoothed._frontend.values import literal
-from ninetoothed._specialize.elementwise.application import Application, Lines, Operand
+from ninetoothed._specialize.alignment import VECTOR_BYTES
+from ninetoothed._specialize.elementwise.application import Application, Operand
 from ninetoothed._specialize.launch import (
     Address,
     Device,
@@ -21,20 +22,13 @@ from ninetoothed._specialize.launch import (
     WalkRank,
     WalkStride,
 )
-from ninetoothed._specialize.source import KernelArgument, KernelSource
+from ninetoothed._specialize.source import IMPORTS, KernelArgument, KernelSource
 from ninetoothed._symbolic.expression import Expression, at_most, constant, equal, less, variable
 
 COUNT = variable(WalkCount(), 1)
 RANK = variable(WalkRank(), 1)
 
 MAX_RANK = 16
-VECTOR_BYTES = 16
-
-_IMPORTS = (
-    "import triton",
-    "import triton.language as tl",
-    "from triton.language.extra import libdevice",
-)
 
 
 def size(position: int) -> Expression:
@@ -203,8 +197,7 @@ class Writer:
         kernel = self._names.fresh(f"{application.name}_{name}")
         signature = ", ".join(argument.name for argument in self._arguments.values())
         own = ("", "@triton.jit", f"def {kernel}({signature}):", *self._lines)
-        lines: Lines = [(text, None) for text in _IMPORTS]
-        lines += application.definitions(self._names, self._function)
+        lines = IMPORTS + application.definitions(self._names, self._function)
         lines += ((text, None) for text in own)
         source = KernelSource(
             kernel,
