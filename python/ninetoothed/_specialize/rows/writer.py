@@ -15,8 +15,9 @@ from ninetoothed._specialize.launch import Address, Device
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.rows.analysis import REDUCTIONS, Step, literal_shape
 from ninetoothed._specialize.rows.geometry import row_of
+from ninetoothed._specialize.source import Lines
 from ninetoothed._specialize.variables import is_uniform
-from ninetoothed._specialize.writer import Lines, Writer
+from ninetoothed._specialize.writer import Writer
 from ninetoothed._symbolic.expression import (
     Expression,
     at_most,
