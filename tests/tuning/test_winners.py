@@ -36,6 +36,8 @@ def targets_by_candidate(operator, manifest):
     compiled = {(each.device, each.source.digest): each.targets for each in manifest.kernels}
     found = {}
     for variant in operator.points[0].specialization.variants:
+        if variant.planned:
+            continue  # Its kernel is the same for all candidates.
         targets = compiled[variant.device, variant.kernel.digest]
         names = [str(target) + "+" * target.ptx for target in targets] or [variant.device]
         found.setdefault(variant.candidate, set()).update(names)

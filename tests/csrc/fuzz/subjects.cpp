@@ -63,6 +63,7 @@ const std::vector<Subject> &subjects() {
     constexpr int float16 = NINETOOTHED_FLOAT16, float32 = NINETOOTHED_FLOAT32;
     static const std::vector<Subject> all = {
         {"scale", Kind::alike, {"", ""}, true, {3}, {float32}, 0, scale, scale_operator()},
+        {"scale_planned", Kind::alike, {"", ""}, true, {3}, {float32}, 0, nullptr, nullptr},
         {"blend",
          Kind::broadcast,
          {"", "", ""},

@@ -48,6 +48,18 @@ void test_broadcasting() {
     CHECK(launched(2, {64, 1, 1}, {64, 1, 1, 1}));
 }
 
+void test_planned_variants() {
+    const KeptOperator scale(read_kept_record("scale_planned"));
+    const Shape shape = {2, 96, 128}, transposed = {96 * 128, 1, 96};
+    NineToothedArray x = on_gpu(first, float32, shape);
+    x.strides = transposed.data();
+    // Tiles of 32 by 32, 4 across and 3 down. An overlap is seen in a call that is otherwise alike.
+    CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(second, float32, shape)));
+    CHECK(launched(3, {24, 1, 1}, {4, 3, 128, 96}));
+    CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(first, float32, shape)));
+    CHECK(launched(6, {96, 1, 1}, {}));
+}
+
 void test_tuning_descriptors_and_a_persistent_grid() {
     const KeptOperator matmul(read_kept_record("matmul"));
     const auto multiply = [&](int64_t side, int gpu) {
@@ -93,6 +105,7 @@ int main() {
     stand_in.parameter_count = 4;
     RUN(test_guards_and_a_scalar);
     RUN(test_broadcasting);
+    RUN(test_planned_variants);
     RUN(test_tuning_descriptors_and_a_persistent_grid);
     RUN(test_a_plain_triton_kernel);
     RUN(test_each_entry_point_refuses_a_library_for_a_newer_runtime);
