@@ -55,7 +55,9 @@ class Writer:
         self.statements = program.body.statements
         if assumptions.whole_tiles:
             self.statements = without_settled_comparisons(program, self.addressing)
-        self.barriers = statements_after_barriers(self.statements) if device == "cuda" else set()
+        self.barriers: set[int] = set()
+        if device == "cuda":
+            self.barriers = statements_after_barriers(self.statements, program.dtypes)
 
     def printer(self) -> Printer:
         return Printer(self.builder, self.assumptions.bits, self.computed, self._definition)
