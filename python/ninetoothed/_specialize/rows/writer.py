@@ -61,7 +61,9 @@ class RowWriter(Writer):
 
     def function_body(self, masked: bool) -> Lines:
         steps = self._row.analysis.steps
-        barriers = statements_after_barriers([step.statement for step in steps])
+        barriers = statements_after_barriers(
+            [step.statement for step in steps], self.program.dtypes
+        )
         self.barriers = set()
         lines: Lines = [(text, None) for text in self._define_pieces()]
         for step in steps:
