@@ -5,6 +5,7 @@ import mmap
 import numpy as np
 import pytest
 import torch
+import triton.language as tl
 
 from ninetoothed._emit import user_code
 from ninetoothed._emit.grid import make_grid
@@ -70,6 +71,12 @@ def test_each_hint_has_its_guard():
 @pytest.mark.parametrize("loop", ["for", "while"])
 def test_reads_and_writes_are_told_apart(loop):
     parameters = specialize("walk", LOOP=loop).parameters
+    assert [(x.read, x.written) for x in parameters] == [(True, False), (False, True), (False,) * 2]
+
+
+@pytest.mark.skipif(not hasattr(tl, "atomic_store"), reason="needs Triton 3.9")
+def test_atomic_loads_and_stores_are_told_apart():
+    parameters = specialize("signal").parameters
     assert [(x.read, x.written) for x in parameters] == [(True, False), (False, True), (False,) * 2]
 
 

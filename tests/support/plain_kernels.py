@@ -100,6 +100,14 @@ def premake_walk():
 
 
 @triton.jit
+def signal(x, out, spare, n):
+    tl.atomic_store(out, tl.atomic_load(x))
+
+
+premake_signal = premake_walk
+
+
+@triton.jit
 def gather(x, out, stride):
     tl.store(out + tl.program_id(0), tl.load(x + tl.program_id(0) * stride))
 

@@ -10,8 +10,8 @@ from ninetoothed._backends.triton.mlir import Node, NodeBlock
 from ninetoothed._backends.triton.portable import portable_ir
 from ninetoothed._specialize.source import KernelSource
 
-_READS = ("tt.load", "tt.atomic_rmw", "tt.atomic_cas")
-_WRITES = ("tt.store", "tt.atomic_rmw", "tt.atomic_cas")
+_READS = ("tt.load", "tt.atomic_load", "tt.atomic_poll", "tt.atomic_rmw", "tt.atomic_cas")
+_WRITES = ("tt.store", "tt.atomic_store", "tt.atomic_rmw", "tt.atomic_cas")
 # Nothing is known of what these do with an address.
 _OPAQUE = ("tt.call", "tt.elementwise_inline_asm", "tt.extern_elementwise")
 
