@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ninetoothed._runtime import choices, trials
+from ninetoothed._runtime import choices, trial_arrays, trials
 
 __all__ = ["AutoTuner"]
 
@@ -42,8 +42,8 @@ class AutoTuner:
         stored = choices.recall(question)
         if isinstance(stored, list) and len(stored) == len(self._functions):
             return [each if isinstance(each, float) else math.inf for each in stored]
-        args = list(map(trials.scratch_copy, args))
-        kwargs = {name: trials.scratch_copy(value) for name, value in kwargs.items()}
+        args = list(map(trial_arrays.scratch_copy, args))
+        kwargs = {name: trial_arrays.scratch_copy(value) for name, value in kwargs.items()}
         seconds = []
         for function in self._functions:
             call = functools.partial(function, *args, **kwargs)

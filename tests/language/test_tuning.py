@@ -8,7 +8,7 @@ import torch
 import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor
-from ninetoothed._runtime import trials
+from ninetoothed._runtime import trial_arrays, trials
 from ninetoothed.auto_tuner import AutoTuner
 from ninetoothed.utils import calculate_default_configs
 from support.language import assert_close, elementwise, poisoned, random
@@ -124,7 +124,7 @@ def test_the_cpu_prefers_large_blocks_and_runs_a_threads_programs_in_order():
 @pytest.mark.parametrize("library", [numpy, torch])
 def test_scratch_copies_keep_strides_and_alignment(library):
     original = library.arange(200, dtype=library.float32).reshape(10, 20)[1:, 3::2]
-    copy = trials.scratch_copy(original if library is torch else (original := original[::-1]))
+    copy = trial_arrays.scratch_copy(original if library is torch else (original := original[::-1]))
     ours, theirs = numpy.asarray(copy), numpy.asarray(original)
     numpy.testing.assert_array_equal(ours, theirs)
     assert (ours.strides, ours.ctypes.data % 16) == (theirs.strides, theirs.ctypes.data % 16)

@@ -15,7 +15,7 @@ from typing import Any
 from ninetoothed._emit.tuning.file import Shapes, Values
 from ninetoothed._emit.tuning.winners import check_signature, describe_candidate
 from ninetoothed._errors import UserError
-from ninetoothed._runtime import trials
+from ninetoothed._runtime import trial_arrays, trials
 from ninetoothed._runtime.operators import just_in_time
 from ninetoothed._runtime.trial_arrays import disagreement, random_arguments, tolerance_of
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
@@ -69,7 +69,7 @@ class Contest:
             initial = random_arguments(parameters, shapes, scalars, self._device)
             written = [position for position, each in enumerate(parameters) if each.written]
             arguments = [
-                trials.scratch_copy(value) if position in written else value
+                trial_arrays.scratch_copy(value) if position in written else value
                 for position, value in enumerate(initial)
             ]
 
@@ -109,7 +109,9 @@ class Contest:
                 continue
             calls[_code_of(runner)] = call
             if not expected:
-                expected = {name: trials.scratch_copy(value) for name, value in outputs.items()}
+                expected = {
+                    name: trial_arrays.scratch_copy(value) for name, value in outputs.items()
+                }
                 continue
             for name, value in outputs.items():
                 if difference := disagreement(value, expected[name], tolerance):

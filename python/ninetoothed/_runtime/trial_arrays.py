@@ -1,4 +1,4 @@
-"""Random arrays to try candidates on, and whether two candidates' results agree."""
+"""Arrays to try candidates on, random or copied, and whether two candidates' results agree."""
 
 from __future__ import annotations
 
@@ -12,13 +12,48 @@ import numpy
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import UserError
-from ninetoothed._runtime.trials import library_of
 from ninetoothed._specialize.launch import Device, Parameter
 
+_ALIGNMENT = 16
 _LARGEST_INTEGER = 8
 # Room for sums in another order, and for a few roundings along the way. TF32 sets float32's.
 _TOLERANCES = {"float64": 1e-9, "float32": 2e-3, "float16": 1e-2, "bfloat16": 5e-2}
 _FLOAT8_TOLERANCE = 0.3
+
+
+def library_of(value: Any) -> str | None:
+    """Which of the libraries whose arrays we can copy this array is from."""
+    for library, kind in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray")):
+        if library in sys.modules and isinstance(value, getattr(sys.modules[library], kind)):
+            return library
+    return None
+
+
+def scratch_copy(value: Any) -> Any:
+    """A copy of an array with its strides and alignment, which decide the variant that runs."""
+    library = library_of(value)
+    if library is None or (library == "torch" and value.is_meta):
+        return value
+    if library == "torch" and value.is_nested:
+        return value.clone()
+    if math.prod(value.shape) == 0:
+        return value
+    if library == "torch":
+        span = 1 + sum((size - 1) * x for size, x in zip(value.shape, value.stride(), strict=True))
+        skip = value.data_ptr() % _ALIGNMENT // value.element_size()
+        memory = value.new_empty(skip + span)
+        memory[skip:] = value.detach().as_strided((span,), (1,))
+        return memory.as_strided(value.shape, value.stride(), skip)
+    module = sys.modules[library]
+    reaches = [(size - 1) * x for size, x in zip(value.shape, value.strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    address = value.data.ptr if library == "cupy" else value.ctypes.data
+    start = before + (address - before) % _ALIGNMENT
+    memory = module.empty(start + sum(x for x in reaches if x > 0) + value.itemsize, "uint8")
+    first = memory[start : start + value.itemsize].view(value.dtype)
+    copy = module.lib.stride_tricks.as_strided(first, value.shape, value.strides)
+    copy[...] = value
+    return copy
 
 
 def random_arguments(

@@ -1,4 +1,4 @@
-"""Timing candidates without changing the caller's arrays."""
+"""Timing candidates, on a GPU or on the CPU."""
 
 from __future__ import annotations
 
@@ -10,51 +10,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ninetoothed._runtime.trial_arrays import library_of
+
 _ROUNDS = 3
 _SECONDS_PER_ROUND = 0.002
 _MOST_CALLS_PER_ROUND = 50
-_ALIGNMENT = 16
 
 _RACE_ROUNDS = 9
 _RACE_SECONDS_PER_ROUND = 0.003
 _RACE_MOST_CALLS = 400
 # After a few rounds, one that is this many times slower than the best is timed no further.
 _HOPELESS = 1.3
-
-
-def library_of(value: Any) -> str | None:
-    """Which of the libraries whose arrays we can copy this array is from."""
-    for library, kind in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray")):
-        if library in sys.modules and isinstance(value, getattr(sys.modules[library], kind)):
-            return library
-    return None
-
-
-def scratch_copy(value: Any) -> Any:
-    """A copy of an array with its strides and alignment, which decide the variant that runs."""
-    library = library_of(value)
-    if library is None or (library == "torch" and value.is_meta):
-        return value
-    if library == "torch" and value.is_nested:
-        return value.clone()
-    if math.prod(value.shape) == 0:
-        return value
-    if library == "torch":
-        span = 1 + sum((size - 1) * x for size, x in zip(value.shape, value.stride(), strict=True))
-        skip = value.data_ptr() % _ALIGNMENT // value.element_size()
-        memory = value.new_empty(skip + span)
-        memory[skip:] = value.detach().as_strided((span,), (1,))
-        return memory.as_strided(value.shape, value.stride(), skip)
-    module = sys.modules[library]
-    reaches = [(size - 1) * x for size, x in zip(value.shape, value.strides, strict=True)]
-    before = -sum(reach for reach in reaches if reach < 0)
-    address = value.data.ptr if library == "cupy" else value.ctypes.data
-    start = before + (address - before) % _ALIGNMENT
-    memory = module.empty(start + sum(x for x in reaches if x > 0) + value.itemsize, "uint8")
-    first = memory[start : start + value.itemsize].view(value.dtype)
-    copy = module.lib.stride_tricks.as_strided(first, value.shape, value.strides)
-    copy[...] = value
-    return copy
 
 
 def is_capturing(values: Iterable[Any]) -> bool:

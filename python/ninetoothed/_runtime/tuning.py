@@ -11,7 +11,7 @@ from ninetoothed._backends import cuda
 from ninetoothed._emit.compile import run_jobs
 from ninetoothed._emit.jobs import CudaJob
 from ninetoothed._errors import KernelError
-from ninetoothed._runtime import choices, operators, trials
+from ninetoothed._runtime import choices, operators, trial_arrays, trials
 from ninetoothed._runtime.candidates import Candidate, Candidates
 from ninetoothed._runtime.devices import ArrayDescription, gpu_properties
 from ninetoothed._specialize.fingerprint import fingerprint_of
@@ -38,11 +38,11 @@ def fastest(
             return Candidate(tuple(map(int, meta_values)), *options)
 
     written = [values[position] for position in program.written]
-    can_copy = written and all(map(trials.library_of, written))
+    can_copy = written and all(map(trial_arrays.library_of, written))
     if not can_copy or len(candidates.all) == 1 or trials.is_capturing(values):
         return default
     scratch = [
-        trials.scratch_copy(value) if position in program.written else value
+        trial_arrays.scratch_copy(value) if position in program.written else value
         for position, value in enumerate(values)
     ]
     variant = _variant_taken(program, default, scratch)
