@@ -15,45 +15,33 @@ NineToothedResult Call::broadcast(int device_type) {
     walk.strides = static_cast<Strides *>(__builtin_alloca(room * sizeof(Strides)));
     auto *offsets = static_cast<int64_t *>(__builtin_alloca(room * sizeof(int64_t)));
 
-    // The outputs go first.
-    walk.operand_count = 0;
-    int output_count = 0;
+    const int output_count = list_operands(walk);
     NineToothedArray output{};
     const char *output_name = nullptr;
-    for (const bool written : {true, false}) {
-        for (size_t slot = 0; slot < room; ++slot) {
-            const Parameter &parameter = parameters[slot];
-            if (parameter.kind != Parameter::Kind::array || !parameter.touched ||
-                parameter.written != written) {
-                continue;
-            }
-            const int64_t *own = input(slot);
-            const int rank = static_cast<int>(own[ArrayRegisters::rank]);
-            const NineToothedArray array = {
-                nullptr, device_type, parameter.dtype, rank, own + 1, own + 1 + rank, 0};
-            ArrayLayout layout;
-            NINETOOTHED_TRY(check_layout(name_of(slot), &array, layout));
-            if (walk.operand_count == 0) {
-                output = array;
-                output_name = name_of(slot);
-            }
-            if (written && !std::equal(array.shape, array.shape + rank, output.shape,
-                                       output.shape + output.ndim)) {
+    for (int index = 0; index < walk.operand_count; ++index) {
+        const int slot = walk.operands[index].slot;
+        const int64_t *own = input(slot);
+        const int rank = static_cast<int>(own[ArrayRegisters::rank]);
+        const NineToothedArray array = {
+            nullptr, device_type, parameters[slot].dtype, rank, own + 1, own + 1 + rank, 0};
+        ArrayLayout layout;
+        NINETOOTHED_TRY(check_layout(name_of(slot), &array, layout));
+        if (index == 0) {
+            output = array;
+            output_name = name_of(slot);
+        }
+        if (index < output_count) {
+            if (!std::equal(array.shape, array.shape + rank, output.shape,
+                            output.shape + output.ndim)) {
                 return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
                             "the outputs must have one shape, but `%s` has %s and `%s` has %s",
                             output_name, format_sizes(output.shape, output.ndim).text,
                             name_of(slot), format_sizes(array.shape, rank).text);
             }
-            if (written) {
-                NINETOOTHED_TRY(check_output(name_of(slot), array, layout));
-                ++output_count;
-            }
-            NINETOOTHED_TRY(broadcast_strides(name_of(slot), array, layout, output_name, output,
-                                              walk.strides[walk.operand_count]));
-            walk.operands[walk.operand_count++] = {static_cast<int>(slot),
-                                                   data_type_size(parameter.dtype),
-                                                   reinterpret_cast<const char *>(own[0])};
+            NINETOOTHED_TRY(check_output(name_of(slot), array, layout));
         }
+        NINETOOTHED_TRY(broadcast_strides(name_of(slot), array, layout, output_name, output,
+                                          walk.strides[index]));
     }
     if (std::count(output.shape, output.shape + output.ndim, 0) > 0) {
         return NINETOOTHED_SUCCESS;

@@ -44,6 +44,8 @@ private:
     NineToothedResult run_apart(int device_type, Walk &walk, int output_count, int next);
     NineToothedResult replace_input(int device_type, Walk &walk, int output_count, int index,
                                     InputCopy &copy);
+    // The arrays that the kernel uses, the outputs first. Returns how many those are.
+    int list_operands(Walk &walk) const noexcept;
     NineToothedResult run_in_parts(int device_type, Walk &walk);
     void bind_walk(const Walk &walk) noexcept;
 

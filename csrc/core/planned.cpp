@@ -14,39 +14,26 @@ const char *Call::try_to_plan() noexcept {
     walk.operands = static_cast<Walk::Operand *>(__builtin_alloca(room * sizeof(Walk::Operand)));
     walk.strides = static_cast<Strides *>(__builtin_alloca(room * sizeof(Strides)));
 
-    // The outputs go first.
-    walk.operand_count = 0;
-    int output_count = 0;
-    for (const bool written : {true, false}) {
-        for (size_t slot = 0; slot < room; ++slot) {
-            const Parameter &parameter = parameters[slot];
-            if (parameter.kind != Parameter::Kind::array || !parameter.touched ||
-                parameter.written != written) {
-                continue;
-            }
-            const int rank = static_cast<int>(parameter.shape.size());
-            const int64_t *const own = input(slot), *const shape = own + 1;
-            const int64_t *const strides = shape + rank;
-            if (walk.operand_count == 0) {
-                walk.ndim = rank;
-                std::copy_n(shape, rank, walk.shape);
-            }
-            if (!std::equal(shape, shape + rank, walk.shape, walk.shape + walk.ndim) ||
-                std::count(shape, shape + rank, 0) > 0) {
-                return "the arrays have one shape, with elements";
-            }
-            if (written && may_overlap_itself(rank, shape, strides)) {
-                return "no output overlaps itself";
-            }
-            output_count += written;
-            std::copy_n(strides, rank, walk.strides[walk.operand_count]);
-            walk.operands[walk.operand_count++] = {static_cast<int>(slot),
-                                                   data_type_size(parameter.dtype),
-                                                   reinterpret_cast<const char *>(own[0])};
-        }
-    }
+    const int output_count = list_operands(walk);
     if (output_count == 0) {
         return "there is an output";
+    }
+    for (int index = 0; index < walk.operand_count; ++index) {
+        const int slot = walk.operands[index].slot;
+        const int rank = static_cast<int>(parameters[slot].shape.size());
+        const int64_t *const shape = input(slot) + 1, *const strides = shape + rank;
+        if (index == 0) {
+            walk.ndim = rank;
+            std::copy_n(shape, rank, walk.shape);
+        }
+        if (!std::equal(shape, shape + rank, walk.shape, walk.shape + walk.ndim) ||
+            std::count(shape, shape + rank, 0) > 0) {
+            return "the arrays have one shape, with elements";
+        }
+        if (index < output_count && may_overlap_itself(rank, shape, strides)) {
+            return "no output overlaps itself";
+        }
+        std::copy_n(strides, rank, walk.strides[index]);
     }
 
     // No axis is flipped, so each array keeps its address for the variants that come after.

@@ -62,6 +62,24 @@ int Walk::axis_to_cut() const noexcept {
     return -1;
 }
 
+int Call::list_operands(Walk &walk) const noexcept {
+    int output_count = 0;
+    walk.operand_count = 0;
+    for (const bool written : {true, false}) {
+        for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
+            const Parameter &parameter = specialization_.parameters[slot];
+            if (parameter.kind == Parameter::Kind::array && parameter.touched &&
+                parameter.written == written) {
+                walk.operands[walk.operand_count++] = {
+                    static_cast<int>(slot), data_type_size(parameter.dtype),
+                    reinterpret_cast<const char *>(*input(slot))};
+                output_count += written;
+            }
+        }
+    }
+    return output_count;
+}
+
 NineToothedResult Call::run_planned(int device_type, int device_index, Walk &walk) {
     queue_.index = device_index;
     walk.pair_fastest_axes();
