@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 import torch
+import triton
 
 import ninetoothed.language as ntl
 from ninetoothed import Tensor
@@ -178,13 +179,37 @@ def printed(x, out):
     out = x
 
 
+def printed_by_python(x, out):
+    print("x", x)
+    out = x
+
+
+@triton.jit
+def apply(function: ntl.constexpr, x):
+    return function(x)
+
+
+def centred_by_a_helper(x, out):
+    out = x - apply(ntl.max, x)
+
+
 def copy(x, out):
     out = x
 
 
 @pytest.mark.parametrize(
     "application",
-    [centred, numbered, by_program, by_block_size, by_half_a_block, by_branch, printed],
+    [
+        centred,
+        centred_by_a_helper,
+        numbered,
+        by_program,
+        by_block_size,
+        by_half_a_block,
+        by_branch,
+        printed,
+        printed_by_python,
+    ],
 )
 def test_an_application_that_can_tell_is_not_planned(application):
     assert not planned_names(variants_of(application, count=2))
@@ -203,6 +228,38 @@ def test_an_application_that_can_tell_is_not_planned(application):
 def test_an_arrangement_that_moves_or_skips_elements_is_not_planned(arrangement):
     assert planned_names(variants_of(copy, squares, count=2))
     assert not planned_names(variants_of(copy, arrangement, count=2))
+
+
+@pytest.mark.parametrize("height", [1, 2])
+def test_a_squeeze_skips_elements_unless_its_dimension_is_1(height):
+    def arrangement(*tensors):
+        tiled = [x.tile((height, 64)) for x in tensors]
+        for each in tiled:
+            each.dtype = each.dtype.squeeze(0)
+        return tiled
+
+    assert bool(planned_names(variants_of(copy, arrangement, count=2))) == (height == 1)
+
+
+def in_two_steps(x, out):
+    out = x * x
+    out += x
+
+
+def in_a_loop(x, out):
+    for _ in range(2):
+        out = (out + x) * x
+
+
+def in_place(x, out):
+    out += x * x
+
+
+@pytest.mark.parametrize("application", [in_two_steps, in_a_loop, in_place])
+def test_a_float_that_is_read_back_stays_rounded(application):
+    floats = Variants(squares, application, [Tensor(2, dtype="float32") for _ in range(2)])
+    assert bool(planned_names(floats)) == (application is in_place)
+    assert planned_names(variants_of(application, count=2))
 
 
 def test_a_block_that_is_filled_takes_the_tilings_shape(device):

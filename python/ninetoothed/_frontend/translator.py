@@ -188,6 +188,8 @@ class Translator(StatementTranslator):
                 return functools.reduce(
                     lambda a, b: Code(self._call_text(f"tl.{name}imum", [a, b], named)), codes
                 )
+            if target is print:
+                self.builder.triton_calls.add("device_print")
             return Code(self._call_text(name, codes, named), constant and target is not print)
         if target in (pow, math.pow) and len(values) == 2:
             return self.binary(ast.Pow(), *map(self.loaded, values))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ninetoothed._errors import KernelError
+from ninetoothed._frontend.body import Load, Store, Suite, walk
 from ninetoothed._frontend.builder import Names
 from ninetoothed._specialize.elementwise import cpu_ladder, gpu_ladder, linear, tilings
 from ninetoothed._specialize.elementwise.application import Application, reads_after_storing
@@ -52,6 +53,8 @@ def _application_of(program: Program) -> Application | None:
     reveals = not program.body.triton_calls.isdisjoint(_REVEALING_CALLS)
     if not covers_all or reveals or program.jagged or not is_elementwise(program, program.body):
         return None
+    if _reads_back_a_float(program):
+        return None
     try:
         application = Application.of(program)
     except KernelError:
@@ -60,6 +63,20 @@ def _application_of(program: Program) -> Application | None:
     as_arranged = replace(application, body=program.body)
     is_same = is_elementwise(program, application.body) and _code(application) == _code(as_arranged)
     return application if is_same else None
+
+
+def _reads_back_a_float(program: Program) -> bool:
+    """Memory rounds a product. A tiling would hold it in a variable, where it fuses with a sum."""
+    stored: set[int] = set()
+    for statement in program.body.walk():
+        # In a loop, a load may follow a store that is written after it.
+        is_loop = isinstance(statement, Suite) and statement.is_loop
+        ahead = walk([statement]) if is_loop else [statement]
+        stored |= {x.access.parameter for x in ahead if isinstance(x, Store)}
+        if isinstance(statement, Load) and statement.access.parameter in stored:  # noqa: SIM102
+            if program.element_type(statement.access.parameter).is_float:
+                return True
+    return False
 
 
 def _code(application: Application) -> Lines:

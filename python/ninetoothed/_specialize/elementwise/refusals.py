@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from ninetoothed import language
 from ninetoothed._errors import KernelError, Origin
 from ninetoothed._frontend import body
 from ninetoothed._layout.axes import Affine
@@ -66,6 +67,10 @@ def _code_faults(node: ast.AST) -> Iterator[str]:
             in_libdevice = ast.unparse(owner).endswith("libdevice")
             if not (name in _ALLOWED_CALLS or asks_about_dtype or in_libdevice):
                 yield f"`{name}` does not work on each element alone"
+        case ast.Attribute(ast.Name("tl"), name) if name not in _ALLOWED_CALLS:
+            # A function that is passed to a helper is called there by another name.
+            if callable(getattr(language, name, None)):
+                yield f"`{name}` does not work on each element alone"
         case ast.Attribute(_, "shape" | "numel" | "T" as name):
             yield f"`.{name}` depends on how the elements are grouped into blocks"
         case ast.Subscript(_, key) if not (isinstance(key, ast.Constant) and key.value is not None):
@@ -83,6 +88,9 @@ def _arrangement_faults(program: Program) -> Iterator[str]:
         layout = program.layouts[parameter]
         if not _is_plain(layout):
             yield f"the arrangement does more to `{names[parameter]}` than flatten and tile it"
+        squeezed = (x.axis for x in layout.definitions if isinstance(x, Affine) and not x.terms)
+        if any(program.sizes(parameter, axis.size) != 1 for axis in squeezed):
+            yield f"the arrangement squeezes a dimension of `{names[parameter]}` that is not 1"
         first = firsts.setdefault(len(layout.source), parameter)
         if repr(layout.tiling) != repr(program.layouts[first].tiling):
             yield f"the arrangement tiles `{names[first]}` and `{names[parameter]}` differently"
