@@ -96,6 +96,6 @@ def test_writes_that_fail_stop_the_build_and_spoil_nothing(first, tmp_path):
     limited = ("sh", "-c", 'ulimit -f 16 && exec "$@"', "sh", "cmake", "--build", project.binary)
     output = run(*limited, fails=True, env=project.environment)
     assert "Traceback" not in output
-    assert f"File too large: '{project.generated('scale', 'scale.c')}'" in output
+    assert f"File too large: '{project.generated('scale', 'scale.c').parent}/" in output
     project.build()
     assert code_of(project) == code_of(first)

@@ -102,6 +102,7 @@ def test_the_log_and_inspect_show_the_choice(gpu_project):
     built = {
         (variant["candidate"], code["target"])
         for variant in operator["points"][0]["variants"]
+        if not variant["name"].startswith("planned")  # All candidates share those kernels.
         for code in operator["kernels"][variant["kernel"]]["code"]
     }
     assert built == {(0, "sm_80"), (0, "compute_80"), (2, "sm_80"), (2, "sm_90"), (7, "sm_90")}

@@ -87,8 +87,8 @@ def transposed(application: Application, device: Device, *, aligned: bool) -> Va
         layouts = _runs(operand, 0, length)
         if not operand.is_stored:
             layouts += _runs(operand, 1, length) + _is_uniform(operand)
-        runs = f"aligned runs of {length}" if aligned else "runs"
-        writer.require(layouts, f"{writer.name_of(operand)} lies in {runs} of elements")
+        runs = f"aligned runs of {length}" if aligned else "runs of"
+        writer.require(layouts, f"{writer.name_of(operand)} lies in {runs} elements")
 
     # The loads are predicated, so that all are in flight before any branch waits for one.
     stretchable = [operand for operand in application.inputs if not operand.is_stored]
