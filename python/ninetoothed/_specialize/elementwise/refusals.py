@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
-from ninetoothed import language
 from ninetoothed._errors import KernelError, Origin
 from ninetoothed._frontend import body
 from ninetoothed._layout.axes import Affine
@@ -20,6 +20,8 @@ _LANE_WISE = """abs add assume broadcast broadcast_to cast cdiv ceil clamp const
     rand rand4x randint randint4x randn randn4x range rsqrt sigmoid sin sqrt sqrt_rn static_assert
     static_print static_range sub to uint_to_uniform_float umulhi where zeros zeros_like"""
 _ALLOWED_CALLS = frozenset(_LANE_WISE.split())
+# Types, enums and modules, known by name so that a warm build need not import Triton.
+_NOT_A_FUNCTION = re.compile(r"(u?int|b?float)\d\w*|[A-Z]\w*|dtype|tensor|math|extra")
 
 
 def require_elementwise(program: Program, translated: body.Body) -> None:
@@ -69,7 +71,7 @@ def _code_faults(node: ast.AST) -> Iterator[str]:
                 yield f"`{name}` does not work on each element alone"
         case ast.Attribute(ast.Name("tl"), name) if name not in _ALLOWED_CALLS:
             # A function that is passed to a helper is called there by another name.
-            if callable(getattr(language, name, None)):
+            if not _NOT_A_FUNCTION.fullmatch(name):
                 yield f"`{name}` does not work on each element alone"
         case ast.Attribute(_, "shape" | "numel" | "T" as name):
             yield f"`.{name}` depends on how the elements are grouped into blocks"
