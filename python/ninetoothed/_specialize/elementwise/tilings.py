@@ -51,8 +51,8 @@ def contiguous(application: Application) -> Variant:
 def transposed(application: Application, device: Device, *, aligned: bool) -> Variant:
     """Square tiles, where some input runs down the columns and the outputs run along the rows."""
     length = vector_length(application) if aligned else 1
-    # Either way a tile's edge is a whole cache line, or near it, and a thread holds little.
-    height = width = 64 if length > 4 else 32
+    # On the GPU a tile's edge is a whole cache line, or near it, and a thread holds little.
+    height = width = 64 if length > 4 or device == "cpu" else 32
     warps = 4 if len(application.inputs) <= 2 else 8
     writer = Writer(application)
     writer.require(at_most(_FEWEST_ROWS, size(1)), f"there are at least {_FEWEST_ROWS} rows")
