@@ -106,5 +106,4 @@ def _ladder(application: Application, device: Device, on_demand: bool) -> Iterat
         yield tilings.transposed(application, device, aligned=True)
         yield tilings.transposed(application, device, aligned=False)
     else:
-        yield tilings.transposed(application, device, aligned=False)
         yield tilings.rows(application)
