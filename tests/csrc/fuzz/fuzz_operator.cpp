@@ -238,6 +238,10 @@ void try_on_gpu(Choices &choices, const Call &call, Results faults) {
     for (const Operand &operand : call.operands) {
         excuses |= operand.faults() == 0 ? setting.faults(operand) : 0;
     }
+    // The stand-in has no room for a copy of a large input.
+    if (faults == 0 && call.subject.kind == Kind::broadcast && !Memory::fits(call.operands[0])) {
+        excuses |= only(NINETOOTHED_INSUFFICIENT_WORKSPACE);
+    }
     if (outcome.result != NINETOOTHED_SUCCESS) {
         REQUIRE((faults | excuses) & only(outcome.result));
         ++tally.refused;
