@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 import triton
-from harness import Contender, Report, Target, build_project, compare, cuda_clock
+from harness import Contender, Report, Target, build_project, compare, cuda_graph_clock
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -82,7 +82,7 @@ def race(
         COMPILED: lambda: compiled(*inputs),
         **(others or {}),
     }
-    return compare(contenders, rounds=15, clock=cuda_clock)
+    return compare(contenders, rounds=15, clock=cuda_graph_clock())
 
 
 def one_block_softmax(input, output):
@@ -157,7 +157,25 @@ def matrix_products() -> Iterator[Result]:
             yield Result("Matrix products", f"{name} {size}", rates, 0.97)
 
 
-def attention(causal: bool) -> Result:
+def plain_attention(query, key, value, scale, output):
+    """As written for the original: the query is scaled first, and every block is masked."""
+    scaled = (query * scale * 1.4426950408889634).to(query.dtype)
+    total = ntl.zeros(output.shape, ntl.float32)
+    weight = ntl.zeros(output.shape[:1], ntl.float32)
+    largest = ntl.full(output.shape[:1], float("-inf"), ntl.float32)
+    for i in range(key.shape[0]):
+        scores = ntl.dot(scaled, ntl.trans(key[i]))
+        scores = ntl.where(key[i].offsets(2) < key.source.shape[2], scores, float("-inf"))
+        new_largest = ntl.maximum(largest, ntl.max(scores, 1))
+        powers = ntl.exp2(scores - new_largest[:, None])
+        decay = ntl.exp2(largest - new_largest)
+        total = total * decay[:, None] + ntl.dot(powers.to(value[i].dtype), value[i])
+        weight = weight * decay + ntl.sum(powers, 1)
+        largest = new_largest
+    output = total / weight[:, None]
+
+
+def attention(name: str, target: float | None, causal: bool = False, body: Any = None) -> Result:
     batch, heads, length, size = shape = 4, 32, 4096, 128
     inputs = (*(random(*shape) for _ in range(3)), size**-0.5)
 
@@ -174,12 +192,12 @@ def attention(causal: bool) -> Result:
         FLASH: lambda: attend_with(SDPBackend.FLASH_ATTENTION),
         CUDNN: lambda: attend_with(SDPBackend.CUDNN_ATTENTION),
     }
-    kernel = ninetoothed.make(*kernels.attention.premake("fp16", size, causal))
+    arrangement, application, tensors = kernels.attention.premake("fp16", size, causal)
+    kernel = ninetoothed.make(arrangement, body or application, tensors)
     seconds = race(kernel, attend, inputs, others)
     operations = (2 if causal else 4) * batch * heads * length**2 * size
-    rates = {name: operations / seconds[name] / 1e12 for name in seconds}
-    case = f"{'causal ' if causal else ''}attention {'x'.join(map(str, shape))}"
-    return Result("Attention", case, rates, None if causal else 1.5)
+    rates = {each: operations / seconds[each] / 1e12 for each in seconds}
+    return Result("Attention", f"{name} {'x'.join(map(str, shape))}", rates, target)
 
 
 def show(results: Sequence[Result]) -> list[str]:
@@ -242,7 +260,13 @@ def main() -> None:
         torch.manual_seed(0)
         versions = f"torch {torch.__version__}, Triton {triton.__version__}"
         title = f"{torch.cuda.get_device_name()}, float16, {versions}"
-        results = [*memory_bound(), *matrix_products(), attention(False), attention(True)]
+        results = [
+            *memory_bound(),
+            *matrix_products(),
+            attention("attention", 1.5),
+            attention("causal attention", None, causal=True),
+            attention("plain attention", None, body=plain_attention),
+        ]
         if options.json:
             saved = {"version": 1, "title": title, "results": list(map(asdict, results))}
             options.json.write_text(json.dumps(saved, indent=1) + "\n")

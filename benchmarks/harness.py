@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import math
 import statistics
 import subprocess
@@ -52,6 +54,25 @@ def cuda_clock(contender: Contender, calls: int) -> float:
     end.record()
     end.synchronize()
     return float(start.elapsed_time(end)) / 1000
+
+
+def cuda_graph_clock() -> Clock:
+    """Time on the GPU alone. A graph holds the calls, so a slow host holds no contender back."""
+    import torch
+
+    @functools.cache
+    def capture(contender: Contender, calls: int) -> torch.cuda.CUDAGraph:
+        # Freeing an earlier graph in the middle of a capture would spoil it.
+        gc.disable()
+        try:
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                for _ in range(calls):
+                    contender()
+        finally:
+            gc.enable()
+        return graph
+
+    return lambda contender, calls: cuda_clock(capture(contender, calls).replay, 1)
 
 
 def compare(

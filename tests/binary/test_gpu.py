@@ -9,6 +9,7 @@ from support import binary_reference as reference
 from support.binary_families import FAMILIES, check_layouts
 from support.binary_runtime import RefusalError
 from support.broadcast_layouts import CASES
+from support.graphs import capture
 
 pytestmark = pytest.mark.gpu
 
@@ -53,8 +54,7 @@ def test_numbers_give_what_they_do_on_the_cpu(op):
 def test_a_graph_captures_a_first_call_a_number_and_an_overlap():
     a = torch.zeros(300, 300, dtype=torch.int16, device="cuda")
     row, out = torch.zeros_like(a[0]), torch.zeros_like(a)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture() as graph:
         binary.sub(a, row, out)
         binary.mul(out, 3, out)
         binary.add(out, out.T, out)

@@ -11,6 +11,7 @@ from ninetoothed import Symbol, Tensor
 from ninetoothed._runtime import trial_arrays, trials
 from ninetoothed.auto_tuner import AutoTuner
 from ninetoothed.utils import calculate_default_configs
+from support.graphs import capture
 from support.language import assert_close, elementwise, poisoned, random
 
 
@@ -101,7 +102,7 @@ def test_a_choice_persists_and_a_new_shape_gets_its_own(choices, monkeypatch):
 def test_a_first_call_during_graph_capture_is_not_timed(choices):
     kernel = elementwise(accumulate, 1, 1, 0, block=ninetoothed.block_size(64, 128))
     x, y = random(500, device="cuda"), torch.zeros(500, device="cuda")
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture() as graph:
         kernel(x, y, 2)
     graph.replay()
     assert_close(y, x * 2)

@@ -1,6 +1,7 @@
 """Streams, graphs, contexts and other libraries' arrays, on a real GPU."""
 
 import ctypes
+import gc
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import torch
 from ninetoothed import load
 from ninetoothed._runtime.devices import gpu_properties
 from support import c_interface as c
+from support.graphs import capture
 from support.projects import activated, run
 
 pytestmark = pytest.mark.gpu
@@ -127,11 +129,12 @@ def test_a_graph_replays_a_call_even_if_it_was_the_first(built, preloaded):
         library.product.preload()
     a, b, product = operands().cuda()
     x, out = torch.zeros(2, 100, 100, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture() as graph:
         library.product(a, b, product)
         library.older(x, 2, out)
-    del library
+        # Neither the capture nor the graph may depend on when an operator is freed.
+        del library
+        gc.collect()
     assert product.isnan().all()
 
     for _ in range(2):

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import ninetoothed
+from support.graphs import capture
 from support.projects import run
 from support.shipping import BACKENDS, QUICK, example, tools, write_project
 
@@ -150,8 +151,7 @@ def test_a_torch_op_needs_a_namespace(shift):
 def test_a_torch_op_is_captured_on_the_current_stream(registered):
     x = torch.zeros(5000, device="cuda")
     out = torch.full_like(x, -1)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture() as graph:
         registered(x, 4.0, 1, out, "down", torch.float16)
     torch.cuda.synchronize()
     assert (out == -1).all()
