@@ -114,7 +114,9 @@ function(_ninetoothed_finish_python_module name)
         _ninetoothed_verbatim(errors "${errors}")
         message(FATAL_ERROR "The module ${name} cannot be generated.\n${errors}")
     endif()
-    _ninetoothed_add_generated_source(${name} "${folder}/module.c")
+    # No build rule writes these, so `clean` must leave them, and losing one must run CMake again.
+    _ninetoothed_add_source(${name} "${folder}/module.c")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${folder}/module.c" "${stub}")
 
     # The stub follows the module to wherever `install(TARGETS)` has put it.
     set(code

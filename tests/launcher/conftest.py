@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,12 @@ from support.projects import Project
 
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
-    """The build folder of project/, for the GPU that is here, or else for sm_90."""
+    """The build folder of project/, for the GPU that is here, or else for sm_90.
+
+    NINETOOTHED_TEST_BUILT names one from another machine, such as one with no GPU.
+    """
+    if folder := os.environ.get("NINETOOTHED_TEST_BUILT"):
+        return Path(folder).resolve()
     has_gpu = torch.cuda.is_available()
     project = Project(Path(__file__).parent / "project", tmp_path_factory.mktemp("launching"))
     project.configure(

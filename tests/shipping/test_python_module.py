@@ -101,6 +101,27 @@ def test_a_module_exports_one_symbol_and_needs_no_library_of_ours(built):
     assert "ninetoothed" not in run("readelf", "--dynamic", file)
 
 
+@pytest.mark.parametrize("generator", ["Ninja", "Ninja Multi-Config", "Unix Makefiles"])
+def test_a_module_is_built_again_after_a_clean_or_a_loss(generator, tmp_path):
+    body = """
+        ninetoothed_add_operator(shift SOURCE shift.py BACKENDS cpu GRID ndim=1 mode=up inner=int32)
+        ninetoothed_add_python_module(shifts OPERATORS shift)
+    """
+    project = write_project(tmp_path, body, {"shift.py": SHIFT}, generator=generator)
+    project.configure()
+    project.build()
+    project.build("--clean-first")
+    for file in project.generated("shifts.module", "module.c"), project.binary / "shifts.pyi":
+        file.unlink()
+        project.build()
+        assert file.is_file()
+    (module,) = project.binary.rglob("shifts.*.so")
+    call = "x = numpy.ones(3, 'f'); shifts.shift(x, 2, 3, x); print(x)"
+    assert "[8. 8. 8.]" in run(
+        sys.executable, "-c", f"import numpy, shifts; {call}", cwd=module.parent
+    )
+
+
 def test_the_stub_checks_calls(built, tmp_path):
     pytest.importorskip("mypy")
     shutil.copy(built / "shifts.pyi", tmp_path)

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional
 
 from ninetoothed import kernels
 from ninetoothed._backends.cuda import parse_architectures
@@ -79,3 +80,41 @@ def test_the_winners_are_right_at_and_between_their_sizes(tmp_path, monkeypatch,
             expected = a.double() @ b.double()
             torch.testing.assert_close(output.double(), expected, rtol=2e-3, atol=2e-2)
     assert capfd.readouterr().err.count(" chose ") == (12 if findings.used else 0)
+
+
+def attend(causal):
+    def reference(query, key, value, scale):
+        visible = query.new_ones(query.shape[2], key.shape[2], dtype=torch.bool)
+        visible = visible.tril(key.shape[2] - query.shape[2]) if causal else visible
+        return functional.scaled_dot_product_attention(query, key, value, visible, scale=scale)
+
+    return reference
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "point", "scalars", "reference"),
+    [
+        ("bmm", {}, (), torch.bmm),
+        ("addmm", {}, (0.5, 2.0), lambda x, a, b, beta, alpha: beta * x + alpha * a @ b),
+        ("conv2d", {"stride": 1, "padding": 1}, (), lambda *x: functional.conv2d(*x, padding=1)),
+        ("attention", {"head_size": 128, "causal": False}, (0.1,), attend(causal=False)),
+        ("attention", {"head_size": 64, "causal": True}, (0.1,), attend(causal=True)),
+    ],
+)
+def test_the_other_winners_are_right(name, point, scalars, reference, tmp_path, monkeypatch):
+    architecture = "{}{}-real".format(*torch.cuda.get_device_capability())
+    monkeypatch.setenv("CUDAARCHS", architecture)
+    point = {"dtype": "float16", **point}
+    space = space_of(name, " ".join(f"{key}={value}".lower() for key, value in point.items()))
+    targets = parse_architectures([architecture])
+    operator, findings = sweep_tuned(name, space, ["cuda"], targets, False, None)
+    assert findings.problems == []
+    kernel = build_and_load(operator, "cuda", tmp_path)
+    entries = [x for x in read_entries(space.own_file) if (x.kernel, x.point) == (name, point)]
+    assert entries
+    for each in entries:
+        *inputs, output = (torch.randn(x, device="cuda").half() for x in each.shapes.values())
+        kernel(*inputs, *scalars, output.fill_(torch.nan), *point.values())
+        expected = reference(*(x.float() for x in inputs), *scalars)
+        assert (output - expected).abs().max() < 2e-3 * expected.abs().max(), each.shapes

@@ -106,8 +106,9 @@ def premake(
     output = Tensor((batch, heads // key_heads * key_heads, query_length, head_size), dtype=dtype)
     tensors = query, key, value, Tensor(0, dtype=float32), output
 
-    # Exact float32 cannot use the GPU's tensor cores, and a causal mask wastes less of small tiles.
-    side = 32 if dtype == float32 else 64 if causal or head_size > 128 else 128
+    # Exact float32 cannot use the GPU's tensor cores. Tiles of 128 need two groups of warps, which
+    # Triton 3.9 makes wait for each other, so that neither's softmax overlaps the other's product.
+    side = 32 if dtype == float32 else 64
     sizes = block_size_m or side, block_size_n or side
     chosen = causal_application if causal else application
     return partial(arrangement, block_sizes=sizes), chosen, tensors
