@@ -111,11 +111,24 @@ def division_by_zero(x, y):
     y = x + 1 // 0  # | ZeroDivisionError
 
 
+def default_by_or(x, y):
+    y = x / (ntl.sum(x) or 1)  # | for a default, write `ntl.where
+
+
+def store_that_python_would_skip(x, y):
+    ntl.program_id(0) == 1 and fill(y)  # | cannot skip this store
+
+
 MISTAKES = [
     value
     for value in list(globals().values())
     if inspect.isfunction(value) and value.__module__ == __name__
 ]
+
+
+def fill(y):
+    y = 5
+    return True
 
 
 def check(error, function):

@@ -82,6 +82,10 @@ class Builder:
         self.line(f"{name}{': tl.constexpr' if code.is_constexpr else ''} = {code.text}")
         return Code(name, code.is_constexpr, code.known, code.below)
 
+    def require(self, condition: str, complaint: str) -> None:
+        """Check what only Triton knows, such as the shape or the type of a value."""
+        self.line(f"tl.static_assert({condition}, {complaint!a})")
+
     def helper(self, wish: str, parameters: str, *lines: str) -> str:
         """The name of a small Triton function, which is defined on first use."""
         if wish not in self._helpers:

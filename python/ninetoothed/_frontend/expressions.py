@@ -302,6 +302,7 @@ class ExpressionTranslator(abc.ABC):
     def _subscript_view(self, view: View, key: ast.expr) -> Value:
         subscripts: list[int | Index | None] = []
         reshape: list[str] = []
+        follows_index = False
         if isinstance(key, ast.Constant) and key.value is Ellipsis:
             return view
         for node in key.elts if isinstance(key, ast.Tuple) else [key]:
@@ -318,13 +319,20 @@ class ExpressionTranslator(abc.ABC):
             for value in values[0].items if values and isinstance(values[0], Items) else values:
                 if value == Static(None):
                     reshape.append("None")
+                    follows_index |= any(isinstance(x, Index) for x in subscripts)
                 else:
                     subscripts.append(self._index(value))
         if "None" not in reshape:
             return self.parameters.subscript(view, subscripts)
         if any(subscript is not None for subscript in subscripts):
             view = self.parameters.subscript(view, subscripts)
-        return Code(f"{self.parameters.load(view).text}[{', '.join(reshape)}]")
+        loaded = self.parameters.load(view).text
+        if follows_index:
+            self.builder.require(
+                f"{loaded}.numel == {self.parameters.lane_count(view)}",
+                "`None` cannot follow a block of indices: add the axis after, as in x[i][:, None]",
+            )
+        return Code(f"{loaded}[{', '.join(reshape)}]")
 
     def _index(self, value: Value) -> int | Index:
         match settled(value):
@@ -336,13 +344,13 @@ class ExpressionTranslator(abc.ABC):
         if code.below is not None:
             return Index(code.text, code.below)
         index = self.builder.keep(Code(code.text), "index")
-        self.builder.line(
-            f"tl.static_assert({index.text}.dtype.is_int(), 'a subscript must be an integer: "
-            "convert it with `.to(ntl.int32)`, or divide with `//`')"
+        self.builder.require(
+            f"{index.text}.dtype.is_int()",
+            "a subscript must be an integer: convert it with `.to(ntl.int32)`, or divide with `//`",
         )
-        self.builder.line(
-            f"tl.static_assert(not {index.text}.dtype.is_bool(), 'a condition cannot be a "
-            "subscript: to choose element by element, use `ntl.where`')"
+        self.builder.require(
+            f"not {index.text}.dtype.is_bool()",
+            "a condition cannot be a subscript: to choose element by element, use `ntl.where`",
         )
         return Index(index.text)
 
@@ -370,25 +378,52 @@ class ExpressionTranslator(abc.ABC):
         if isinstance(operation, ast.UAdd):
             return code
         known = not code.known if symbol == "not " and isinstance(code.known, int) else None
+        # Triton's `not` takes no numbers. In its own functions, an argument may be `None` too.
+        if symbol == "not " and not code.is_constexpr and self.scope.is_inlined:
+            return Code(f"({code.text} == 0)", known=known)
         return Code(f"({symbol}{code.text})", code.is_constexpr, known)
 
     def _join(self, word: str, operands: Iterable[Value]) -> Value:
         """`and` or `or`. A compile-time operand that settles it hides the later ones."""
         remaining: list[Value] = []
         value: Value = Static(word == "and")
+        start = len(self.builder.statements)
         for value in operands:
+            if remaining and may_store(self.builder.statements[start:]):
+                raise self.builder.error(
+                    f"`{word}` works element by element, so it cannot skip this store: use an `if`"
+                )
+            start = len(self.builder.statements)
             if not is_static(value):
                 remaining.append(value)
             elif bool(to_python(value)) == (word == "or"):
-                return value
-        if len(remaining) <= 1:
-            return remaining[0] if remaining else value
+                break
+        if not remaining:
+            return value
+        if is_static(value):
+            constant = to_python(value)
+            is_default = bool(constant) and constant is not True
+            if is_default and all(map(is_constexpr, remaining)):
+                remaining.append(value)
+            elif bool(constant) == (word == "or"):
+                self._require_conditions(remaining if is_default else ())
+                return Static(word == "or")
+        if len(remaining) == 1 and (word == "or" or remaining[0] is value):
+            return remaining[0]
         codes = [self.code(value) for value in remaining]
         if all(code.is_constexpr for code in codes):
             return Code(f"({f' {word} '.join(code.text for code in codes)})", is_constexpr=True)
         # Triton has deprecated the words for blocks.
         symbol = " & " if word == "and" else " | "
         return Code(f"({symbol.join(f'({code.text} != 0)' for code in codes)})")
+
+    def _require_conditions(self, values: Iterable[Value]) -> None:
+        """`count or 1` means a default in Python, and would be just true here."""
+        for code in (self.code(value) for value in values if not is_constexpr(value)):
+            self.builder.require(
+                f"{self.builder.keep(code).text}.dtype.is_bool()",
+                "`or` gives true or false here: for a default, write `ntl.where(x != 0, x, 1)`",
+            )
 
     def _choose(self, node: ast.IfExp) -> Value:
         test = self.condition(node.test)
@@ -412,7 +447,7 @@ class ExpressionTranslator(abc.ABC):
         return Code(name)
 
     def _power(self, base: Code, exponent: Value, exponent_code: Code) -> Code:
-        match exponent:
+        match settled(exponent):
             case Static(int(count)) if 1 <= count <= _LARGEST_UNROLLED_POWER:
                 return Code(f"({' * '.join([self.builder.keep(base).text] * count)})")
         return Code(f"{library.power(self.builder)}({base.text}, {exponent_code.text})")

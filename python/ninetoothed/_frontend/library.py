@@ -76,6 +76,11 @@ def call(
     if function in ("tl.arange", "tl.static_range"):
         arguments = [settled(argument) for argument in arguments]
     elif module == "tl" and name in _SHAPE_POSITION:
+        if name == "reshape" and arguments:
+            arguments[0] = block = builder.keep(code(arguments[0]))
+            _check_reshape(
+                builder, block.text, keywords.get("shape") or Items(tuple(arguments[1:]))
+            )
         if "shape" in keywords:
             keywords["shape"] = _block_shape(builder, keywords["shape"])
         elif len(arguments) > (position := _SHAPE_POSITION[name]):
@@ -102,8 +107,22 @@ def power(builder: Builder) -> str:
     return builder.helper(
         "power",
         "base, exponent",
-        "dtype = tl.float64 if (base + exponent).dtype.is_fp64() else tl.float32",
+        "is_wide: tl.constexpr = (base + exponent).dtype.primitive_bitwidth == 64",
+        "dtype = tl.float64 if is_wide else tl.float32",
         "return libdevice.pow(tl.full((), 1, dtype) * base, tl.full((), 1, dtype) * exponent)",
+    )
+
+
+def conversion(builder: Builder, kind: str) -> str:
+    """`int` or `float`. Each gives 32 bits, or 64 where the value would not fit."""
+    wide = "value.dtype.primitive_bitwidth == 64"
+    if kind == "int":
+        wide += " or value.dtype.is_uint32()"
+    return builder.helper(
+        f"to_{kind}",
+        "value",
+        "value = value",
+        f"return value.to(tl.{kind}64 if {wide} else tl.{kind}32)",
     )
 
 
@@ -115,6 +134,30 @@ def _widen(builder: Builder) -> str:
         "narrow: tl.constexpr = value.dtype.is_floating() and value.dtype.primitive_bitwidth < 32",
         "return value.to(tl.float32) if narrow else value",
     )
+
+
+def _check_reshape(builder: Builder, block: str, shape: Value) -> None:
+    """A size may only be rounded up where the lanes that it adds line up with the block's own."""
+    sizes = [size for size in _sizes_in(shape) if size != Static(1)]
+    rounded = [_block_shape(builder, size) for size in sizes]
+    if rounded == sizes or not isinstance(last := rounded[-1], Static):
+        return
+    allowed = []
+    if rounded[1:] == sizes[1:]:
+        allowed += (f"{block}.shape[{axis}] == {block}.numel" for axis in (0, -1))
+    if len(sizes) > 1:
+        allowed.append(f"{block}.shape[-1] == {last.value}")
+    builder.require(
+        " or ".join(allowed),
+        "blocks are padded to powers of two, so this reshape would mix padding with elements: "
+        "shape the block in the arrangement, or write the padded sizes",
+    )
+
+
+def _sizes_in(shape: Value) -> list[Value]:
+    if isinstance(shape, Items):
+        return [size for item in shape.items for size in _sizes_in(item)]
+    return [settled(shape)]
 
 
 def _block_shape(builder: Builder, shape: Value) -> Value:

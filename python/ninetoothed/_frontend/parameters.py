@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -140,12 +141,36 @@ class Parameters:
 
     def load(self, view: View) -> Code:
         name = self._builder.names.fresh(f"{self._names[view.parameter]}_value")
-        self._builder.statements.append(Load(self._builder.origin, name, self._access(view)))
+        access = self._checked_access(view)
+        self._builder.statements.append(Load(self._builder.origin, name, access))
         return Code(name)
 
     def store(self, view: View, converted: Code) -> None:
         value = self._builder.keep(converted, f"{self._names[view.parameter]}_value")
-        self._builder.statements.append(Store(self._builder.origin, value.text, self._access(view)))
+        access = self._checked_access(view)
+        self._builder.statements.append(Store(self._builder.origin, value.text, access))
+
+    def lane_count(self, view: View) -> int:
+        """How many elements the view has if all its subscripts are scalars."""
+        return math.prod(self._access(view).shape)
+
+    def _checked_access(self, view: View) -> Access:
+        """Indices that broadcast against a `:` of their own level would give only a diagonal."""
+        access = self._access(view)
+        rank = (
+            len(access.subscripts) if view.in_source else self._layouts[view.parameter].block_rank
+        )
+        innermost = access.subscripts[len(access.subscripts) - rank :]
+        indices = [x.name for x in innermost if isinstance(x, Index) and x.below is None]
+        for index, (depth, count) in itertools.product(indices, enumerate(access.shape[::-1], 1)):
+            if count > 1:
+                self._builder.require(
+                    f"len({index}.shape) < {depth} or {index}.shape[-{depth}] == 1",
+                    "these indices run along the same axis as a dimension that has none: "
+                    "give each its own, as in `x[rows[:, None], :]` or "
+                    "`x[ntl.arange(0, n)[:, None], columns[None, :]]`",
+                )
+        return access
 
     def _access(self, view: View) -> Access:
         axes = self._axes(view)
@@ -161,12 +186,12 @@ class Parameters:
             given = view.subscripts[position] if position < len(view.subscripts) else None
             subscripts.append(Lanes(len(shape)) if given is None else given)
             if given is None:
-                shape.append(self._lane_count(view, axis))
+                shape.append(self._lanes_along(view, axis))
         if math.prod(shape) > MAX_BLOCK_SIZE:
             raise self._too_large(view, math.prod(shape))
         return Access(view.parameter, tuple(subscripts), tuple(shape), view.in_source)
 
-    def _lane_count(self, view: View, axis: Axis) -> int:
+    def _lanes_along(self, view: View, axis: Axis) -> int:
         size = self._binding.convert(view.parameter, axis.size)
         if size.upper <= MAX_BLOCK_SIZE:
             return round_up_to_power_of_two(int(size.upper))

@@ -23,6 +23,8 @@ class Variable:
     """None if it has no value that can be used here."""
     is_emitted: bool = False
     """Whether generated code holds the value under `name`."""
+    is_carried: bool = False
+    """Whether a run-time loop reads it under `name`, so that even a constant must go there."""
     is_parameter: bool = False
     """Whether assigning to it stores to memory."""
     is_unread_scalar: bool = False
@@ -80,10 +82,10 @@ def contains_return(statements: Iterable[ast.stmt]) -> bool:
 
 def loop_variables(statements: Iterable[ast.stmt]) -> set[str]:
     loops = (node for x in statements for node in ast.walk(x) if isinstance(node, ast.For))
-    return {name for loop in loops for name in names_in(loop.target)}
+    return {name for loop in loops for name in _names_in(loop.target)}
 
 
-def names_in(expression: ast.expr) -> set[str]:
+def _names_in(expression: ast.expr) -> set[str]:
     return {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
 
 

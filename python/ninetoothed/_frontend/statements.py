@@ -11,7 +11,7 @@ from ninetoothed._errors import Origin
 from ninetoothed._frontend import library
 from ninetoothed._frontend.body import Statement
 from ninetoothed._frontend.expressions import ExpressionTranslator
-from ninetoothed._frontend.scope import Variable, contains_return, loop_variables, names_in
+from ninetoothed._frontend.scope import Variable, contains_return, loop_variables
 from ninetoothed._frontend.values import (
     Code,
     Extent,
@@ -83,9 +83,7 @@ class StatementTranslator(ExpressionTranslator):
             case ast.Pass() | ast.AnnAssign(value=None):
                 pass
             case ast.Expr(expression):
-                value = self.evaluate(expression)
-                if isinstance(value, Code) and not value.text.isidentifier():
-                    self.builder.line(value.text)
+                self._discard(self.evaluate(expression))
             case ast.Assign(targets, expression):
                 value = self.evaluate(expression)
                 if len(targets) > 1 or isinstance(targets[0], ast.Tuple | ast.List):
@@ -115,6 +113,14 @@ class StatementTranslator(ExpressionTranslator):
                 word += " ... else" if isinstance(node, ast.For | ast.While) else ""
                 cure = _CURES.get(type(node), "use assignments, `if`, `for` and `while`")
                 raise self.builder.error(f"`{word}` is not supported in a kernel: {cure}")
+
+    def _discard(self, value: Value) -> None:
+        """Keep only the effects of an expression."""
+        if isinstance(value, Items):
+            for item in value.items:
+                self._discard(item)
+        elif isinstance(value, Code) and not value.text.isidentifier():
+            self.builder.line(value.text)
 
     def _assign(self, target: ast.expr, value: Value, is_constexpr: bool = False) -> None:
         match target:
@@ -168,13 +174,17 @@ class StatementTranslator(ExpressionTranslator):
         if isinstance(value, Static) and (is_constexpr or not isinstance(value.value, int | float)):
             variable.value = value
             text = literal(value.value)
+            is_plain = isinstance(value.value, DataType | None)
             # The branch may be one that Triton decides, and then Triton must carry the value out.
-            if self.scope.depth and text is not None:
-                annotation = "" if isinstance(value.value, DataType | None) else ": tl.constexpr"
+            if text is not None and (self.scope.depth or (is_plain and variable.is_carried)):
+                annotation = "" if is_plain else ": tl.constexpr"
                 self.builder.line(f"{variable.name}{annotation} = {text}")
                 variable.is_emitted = True
         elif not self._needs_variable(value):
             variable.value = value
+            if variable.is_carried and isinstance(value, Items):
+                self.builder.line(f"{variable.name} = {self.code(value).text}")
+                variable.is_emitted = True
         else:
             code = self.code(value)
             known = value.value if isinstance(value, Static) else code.known
@@ -225,6 +235,7 @@ class StatementTranslator(ExpressionTranslator):
                 self._set(variable, value)
             if forget:
                 is_carried = variable.is_emitted and name not in lost
+                variable.is_carried |= is_carried
                 variable.value = Code(variable.name) if is_carried else None
 
     def _branch(self, statements: Sequence[ast.stmt]) -> list[Statement]:
@@ -292,9 +303,7 @@ class StatementTranslator(ExpressionTranslator):
         iterable, below = self._iterable(node.iter)
         self.scope.loops += 1
         if isinstance(iterable, Items):
-            if not names_in(node.iter).isdisjoint(self.scope.assigned_in(node.body)):
-                iterable = self._kept(iterable)
-            for item in iterable.items:
+            for item in self._kept(iterable).items:
                 self._bind(node.target, item)
                 self.run(node.body)
         elif isinstance(iterable, Code) and isinstance(node.target, ast.Name):
@@ -329,7 +338,8 @@ class StatementTranslator(ExpressionTranslator):
             return self.compute(range, *(x.value for x in known if isinstance(x, Static))), None
         keywords = {str(keyword.arg): self.operand(keyword.value) for keyword in node.keywords}
         code = library.call(self.builder, self.code, name or "range", bounds, keywords)
-        return code, _counter_limit(known)
+        has_named_bounds = not keywords.keys().isdisjoint(("arg2", "step"))
+        return code, None if has_named_bounds else _counter_limit(known)
 
     def _kept(self, sequence: Items) -> Items:
         """The items as they are now, whatever is assigned later. Parameters stay in memory."""

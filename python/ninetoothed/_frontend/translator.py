@@ -179,7 +179,7 @@ class Translator(StatementTranslator):
             code = self.code(first)
             if code.is_constexpr:
                 return Code(f"{name}({code.text})", is_constexpr=True)
-            return Code(f"tl.cast({code.text}, tl.{name}32)")
+            return Code(f"{library.conversion(self.builder, name)}({code.text})")
         if target in (min, max, len, print):
             codes: list[Value] = [self.code(value) for value in values]
             constant = target is len or all(self.code(x).is_constexpr for x in codes)
