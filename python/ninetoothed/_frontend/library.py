@@ -142,7 +142,7 @@ def _check_reshape(builder: Builder, block: str, shape: Value) -> None:
     rounded = [_block_shape(builder, size) for size in sizes]
     if rounded == sizes or not isinstance(last := rounded[-1], Static):
         return
-    allowed = []
+    allowed: list[str] = []
     if rounded[1:] == sizes[1:]:
         allowed += (f"{block}.shape[{axis}] == {block}.numel" for axis in (0, -1))
     if len(sizes) > 1:
