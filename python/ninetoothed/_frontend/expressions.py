@@ -30,6 +30,7 @@ from ninetoothed._frontend.values import (
     from_python,
     is_constexpr,
     is_static,
+    known_integer,
     literal,
     settled,
     to_python,
@@ -245,7 +246,7 @@ class ExpressionTranslator(abc.ABC):
                 return self._join("and", map(self.binary, operations, values, values[1:]))
             case ast.BoolOp(operation, operands):
                 word = "and" if isinstance(operation, ast.And) else "or"
-                return self._join(word, map(self.operand, operands))
+                return self._join(word, (known_integer(self.operand(x)) for x in operands))
             case ast.IfExp():
                 return self._choose(node)
             case ast.Call():
@@ -377,10 +378,10 @@ class ExpressionTranslator(abc.ABC):
         code = self.code(value)
         if isinstance(operation, ast.UAdd):
             return code
-        known = not code.known if symbol == "not " and isinstance(code.known, int) else None
-        # Triton's `not` takes no numbers. In its own functions, an argument may be `None` too.
+        known = function(code.known) if symbol != "~" and isinstance(code.known, int) else None
+        # In a function of Triton's own, an argument may be a constant that we do not know of.
         if symbol == "not " and not code.is_constexpr and self.scope.is_inlined:
-            return Code(f"({code.text} == 0)", known=known)
+            return Code(f"{library.negation(self.builder)}({code.text})", known=known)
         return Code(f"({symbol}{code.text})", code.is_constexpr, known)
 
     def _join(self, word: str, operands: Iterable[Value]) -> Value:
@@ -447,13 +448,22 @@ class ExpressionTranslator(abc.ABC):
         return Code(name)
 
     def _power(self, base: Code, exponent: Value, exponent_code: Code) -> Code:
-        match settled(exponent):
+        match known_integer(exponent):
             case Static(int(count)) if 1 <= count <= _LARGEST_UNROLLED_POWER:
-                return Code(f"({' * '.join([self.builder.keep(base).text] * count)})")
+                if not base.is_constexpr:
+                    name = self.builder.keep(base).text
+                    product = " * ".join([name] * count)
+                    if is_static(exponent):
+                        return Code(f"({product})")
+                    # A variable's exponent widens a 16-bit float, but an integer must stay exact.
+                    power = f"{library.power(self.builder)}({name}, {exponent_code.text})"
+                    return Code(f"({product} if {name}.dtype.is_int() else {power})")
         return Code(f"{library.power(self.builder)}({base.text}, {exponent_code.text})")
 
 
 def _as_data_type(value: Value) -> Value:
+    if isinstance(value, Items):
+        return Items(tuple(map(_as_data_type, value.items)))
     return (
         Static(find_data_type(value.value) or value.value) if isinstance(value, Static) else value
     )

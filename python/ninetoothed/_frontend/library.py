@@ -76,11 +76,6 @@ def call(
     if function in ("tl.arange", "tl.static_range"):
         arguments = [settled(argument) for argument in arguments]
     elif module == "tl" and name in _SHAPE_POSITION:
-        if name == "reshape" and arguments:
-            arguments[0] = block = builder.keep(code(arguments[0]))
-            _check_reshape(
-                builder, block.text, keywords.get("shape") or Items(tuple(arguments[1:]))
-            )
         if "shape" in keywords:
             keywords["shape"] = _block_shape(builder, keywords["shape"])
         elif len(arguments) > (position := _SHAPE_POSITION[name]):
@@ -114,16 +109,21 @@ def power(builder: Builder) -> str:
 
 
 def conversion(builder: Builder, kind: str) -> str:
-    """`int` or `float`. Each gives 32 bits, or 64 where the value would not fit."""
-    wide = "value.dtype.primitive_bitwidth == 64"
+    """`int` or `float`. Each gives 32 bits, or 64 for a type that needs them."""
+    wide = "value.dtype.is_fp64()"
     if kind == "int":
-        wide += " or value.dtype.is_uint32()"
+        wide = "value.dtype.primitive_bitwidth == 64 or value.dtype.is_uint32()"
     return builder.helper(
         f"to_{kind}",
         "value",
         "value = value",
         f"return value.to(tl.{kind}64 if {wide} else tl.{kind}32)",
     )
+
+
+def negation(builder: Builder) -> str:
+    """Triton's own `not` takes no numbers."""
+    return builder.helper("negation", "value", "return True if value is None else value == 0")
 
 
 def _widen(builder: Builder) -> str:
@@ -134,30 +134,6 @@ def _widen(builder: Builder) -> str:
         "narrow: tl.constexpr = value.dtype.is_floating() and value.dtype.primitive_bitwidth < 32",
         "return value.to(tl.float32) if narrow else value",
     )
-
-
-def _check_reshape(builder: Builder, block: str, shape: Value) -> None:
-    """A size may only be rounded up where the lanes that it adds line up with the block's own."""
-    sizes = [size for size in _sizes_in(shape) if size != Static(1)]
-    rounded = [_block_shape(builder, size) for size in sizes]
-    if rounded == sizes or not isinstance(last := rounded[-1], Static):
-        return
-    allowed: list[str] = []
-    if rounded[1:] == sizes[1:]:
-        allowed += (f"{block}.shape[{axis}] == {block}.numel" for axis in (0, -1))
-    if len(sizes) > 1:
-        allowed.append(f"{block}.shape[-1] == {last.value}")
-    builder.require(
-        " or ".join(allowed),
-        "blocks are padded to powers of two, so this reshape would mix padding with elements: "
-        "shape the block in the arrangement, or write the padded sizes",
-    )
-
-
-def _sizes_in(shape: Value) -> list[Value]:
-    if isinstance(shape, Items):
-        return [size for item in shape.items for size in _sizes_in(item)]
-    return [settled(shape)]
 
 
 def _block_shape(builder: Builder, shape: Value) -> Value:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -78,6 +77,11 @@ class Parameters:
 
     def subscript(self, view: View, subscripts: Sequence[int | Index | None]) -> View:
         """Add subscripts. They first fill the places that an earlier `:` left open."""
+        for index in self._gathers(view).values() if any(x is not None for x in subscripts) else ():
+            self._builder.require(
+                f"{index}.numel == 1",
+                "what a block of indices gathered cannot be subscripted: give all indices at once",
+            )
         new = iter(subscripts)
         filled = [next(new, None) if old is None else old for old in view.subscripts]
         result = replace(view, subscripts=(*filled, *new))
@@ -102,6 +106,8 @@ class Parameters:
         if name == "source":
             return View(owner.parameter, in_source=True)
         if name in ("shape", "ndim"):
+            if self._gathers(owner):
+                return None
             shape = self._shape(owner)
             return Items(shape) if name == "shape" else Static(len(shape))
         if name == "dtype":
@@ -123,6 +129,12 @@ class Parameters:
 
     def call(self, view: View, method: str, dim: Value | None) -> Value:
         builder = self._builder
+        if method == "size" and self._gathers(view):
+            match dim and settled(dim):
+                case Static(int(position)):
+                    return Code(f"{self.load(view).text}.shape[{position}]", is_constexpr=True)
+                case None:
+                    return Code(f"{self.load(view).text}.shape", is_constexpr=True)
         if method == "size":
             shape = self._shape(view)
             return Items(shape) if dim is None else shape[self._dimension(dim, len(shape), method)]
@@ -154,21 +166,36 @@ class Parameters:
         """How many elements the view has if all its subscripts are scalars."""
         return math.prod(self._access(view).shape)
 
+    def unpadded_shape(self, view: View) -> Items | None:
+        """None for a gather, whose shape depends on its indices."""
+        if self._gathers(view):
+            return None
+        pairs = zip(self._axes(view), self._access(view).subscripts, strict=True)
+        lanes = (axis for axis, subscript in pairs if isinstance(subscript, Lanes))
+        return Items(tuple(self.amount(view.parameter, axis.size) for axis in lanes))
+
+    def _gathers(self, view: View | Level) -> dict[int, str]:
+        """The subscripts into a block that may be blocks themselves, by position."""
+        if isinstance(view, Level) or not self.is_block(view):
+            return {}
+        layout = self._layouts[view.parameter]
+        first = 0 if view.in_source else len(layout.inner_axes) - layout.block_rank
+        return {
+            position: subscript.name
+            for position, subscript in enumerate(view.subscripts)
+            if position >= first and isinstance(subscript, Index) and subscript.below is None
+        }
+
     def _checked_access(self, view: View) -> Access:
-        """Indices that broadcast against a `:` of their own level would give only a diagonal."""
+        """A vector of indices would share an axis with a `:`, and give only a diagonal."""
         access = self._access(view)
-        rank = (
-            len(access.subscripts) if view.in_source else self._layouts[view.parameter].block_rank
-        )
-        innermost = access.subscripts[len(access.subscripts) - rank :]
-        indices = [x.name for x in innermost if isinstance(x, Index) and x.below is None]
-        for index, (depth, count) in itertools.product(indices, enumerate(access.shape[::-1], 1)):
-            if count > 1:
+        for position, index in self._gathers(view).items():
+            has_later_lanes = any(isinstance(x, Lanes) for x in access.subscripts[position:])
+            if has_later_lanes or math.prod(access.shape) > 1:
                 self._builder.require(
-                    f"len({index}.shape) < {depth} or {index}.shape[-{depth}] == 1",
-                    "these indices run along the same axis as a dimension that has none: "
-                    "give each its own, as in `x[rows[:, None], :]` or "
-                    "`x[ntl.arange(0, n)[:, None], columns[None, :]]`",
+                    f"{index}.numel == 1 or len({index}.shape) > {len(access.shape)}",
+                    "these indices run along the same axis as a dimension that has none: write "
+                    "`x[rows[:, None], :]`, or `x[ntl.arange(0, n)[:, None], columns[None, :]]`",
                 )
         return access
 

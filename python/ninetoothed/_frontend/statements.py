@@ -20,6 +20,7 @@ from ninetoothed._frontend.values import (
     Value,
     View,
     is_static,
+    known_integer,
     literal,
     settled,
     typed_literal,
@@ -337,6 +338,10 @@ class StatementTranslator(ExpressionTranslator):
         if name == "tl.static_range" and all(map(is_static, known)) and not node.keywords:
             return self.compute(range, *(x.value for x in known if isinstance(x, Static))), None
         keywords = {str(keyword.arg): self.operand(keyword.value) for keyword in node.keywords}
+        # Triton only counts down by a constant.
+        bounds[2:3] = map(known_integer, bounds[2:3])
+        if "step" in keywords:
+            keywords["step"] = known_integer(keywords["step"])
         code = library.call(self.builder, self.code, name or "range", bounds, keywords)
         has_named_bounds = not keywords.keys().isdisjoint(("arg2", "step"))
         return code, None if has_named_bounds else _counter_limit(known)
@@ -347,7 +352,9 @@ class StatementTranslator(ExpressionTranslator):
         def keep(item: Value) -> Value:
             if isinstance(item, Items):
                 return self._kept(item)
-            return self.builder.keep(item, "item") if isinstance(item, Code) else item
+            if isinstance(item, Code) and not item.is_constexpr:
+                return self.builder.keep(item, "item")
+            return item
 
         return Items(tuple(map(keep, sequence.items)))
 

@@ -18,6 +18,7 @@ from ninetoothed._frontend.builder import Builder
 from ninetoothed._frontend.function import Function, is_from_triton, is_inlined
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._frontend.parameters import Binding, Parameters
+from ninetoothed._frontend.reshaping import check_reshape
 from ninetoothed._frontend.scope import Scope, Variable
 from ninetoothed._frontend.statements import StatementTranslator
 from ninetoothed._frontend.values import (
@@ -138,7 +139,10 @@ class Translator(StatementTranslator):
         if not inlined:
             return value
         variable = self.scope.variables.get(node.id) if isinstance(node, ast.Name) else None
-        if variable is not None:
+        # A loop's variable may stand for a parameter, which the callee can then store to.
+        if variable is not None and not (
+            isinstance(value, View) and self.parameters.is_block(value)
+        ):
             return variable
         return value if isinstance(value, View) else self.frozen(value, "argument")
 
@@ -150,6 +154,8 @@ class Translator(StatementTranslator):
         all_static = all(map(is_static, (*values, *named.values())))
         if name is not None and not (all_static and name.startswith("triton.")):
             name = "tl.cdiv" if name == "triton.cdiv" else name
+            if name == "tl.reshape" and values:
+                values[0] = self._reshaped(values[0], named.get("shape", Items(tuple(values[1:]))))
             return library.call(self.builder, self.code, name, values, named)
         is_compile_time = type(target).__name__ == "ConstexprFunction"
         if is_from_triton(type(target)) and not is_compile_time and name is None:
@@ -161,6 +167,12 @@ class Translator(StatementTranslator):
             keywords = {keyword: to_python(value) for keyword, value in named.items()}
             return self.compute(function, *map(to_python, values), **keywords)
         return self._call_builtin(target, values, named)
+
+    def _reshaped(self, value: Value, shape: Value) -> Code:
+        before = self.parameters.unpadded_shape(value) if isinstance(value, View) else None
+        block = self.builder.keep(self.code(value))
+        check_reshape(self.builder, block, before, shape)
+        return block
 
     def _call_builtin(self, target: Any, values: list[Value], named: dict[str, Value]) -> Value:
         """A Python function with run-time arguments."""

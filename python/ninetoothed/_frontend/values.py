@@ -127,6 +127,12 @@ def settled(value: Value) -> Value:
     return value
 
 
+def known_integer(value: Value) -> Value:
+    """Like `settled`, but a size that the launch decides stays as it is."""
+    is_known = isinstance(value, Code) and isinstance(value.known, int)
+    return settled(value) if is_known else value
+
+
 def literal(value: Any) -> str | None:
     """How generated code spells a constant, if it can."""
     if isinstance(value, DataType):
