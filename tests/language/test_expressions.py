@@ -32,7 +32,11 @@ def square(x, y):
 
 
 def power_of_ten(x, y):
-    y = 10**x + 0.5
+    y = 10**x
+
+
+def inverse_power(x, y):
+    y = 8 * 2 ** (-x)
 
 
 def as_integer(x, y):
@@ -87,6 +91,8 @@ def total_of_floats(x, y):
         (with_variables, torch.int32, [1, 2], [108, 111]),
         (missing_if_integer, torch.int32, [7], [1]),
         (total_of_floats, torch.int64, [3, 4], [7, 7]),
+        (power_of_ten, torch.int32, [0, 2, 5, 7], [1, 100, 10**5, 10**7]),
+        (inverse_power, torch.int32, [0, 1, 3], [8, 4, 1]),
         (power_of_ten, torch.int64, [11, 13], [10**11, 10**13]),
         (as_integer, torch.int64, [2**40, -5], [2**40 + 1, -4]),
         (as_integer, torch.float64, [2.0**40 + 0.5, -1.5], [2**40 + 1, 0]),

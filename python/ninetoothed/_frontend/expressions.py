@@ -449,15 +449,13 @@ class ExpressionTranslator(abc.ABC):
 
     def _power(self, base: Code, exponent: Value, exponent_code: Code) -> Code:
         match known_integer(exponent):
-            case Static(int(count)) if 1 <= count <= _LARGEST_UNROLLED_POWER:
-                if not base.is_constexpr:
-                    name = self.builder.keep(base).text
-                    product = " * ".join([name] * count)
-                    if is_static(exponent):
-                        return Code(f"({product})")
-                    # A variable's exponent widens a 16-bit float, but an integer must stay exact.
-                    power = f"{library.power(self.builder)}({name}, {exponent_code.text})"
-                    return Code(f"({product} if {name}.dtype.is_int() else {power})")
+            case Static(int(count)) if (
+                1 <= count <= _LARGEST_UNROLLED_POWER and not base.is_constexpr
+            ):
+                # A variable widens a 16-bit float whether or not its value is known.
+                if not is_static(exponent):
+                    base = Code(f"{library.widen(self.builder)}({base.text})")
+                return Code(f"({' * '.join([self.builder.keep(base).text] * count)})")
         return Code(f"{library.power(self.builder)}({base.text}, {exponent_code.text})")
 
 

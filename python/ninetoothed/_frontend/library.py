@@ -89,7 +89,7 @@ def call(
 
     codes = [code(argument) for argument in arguments]
     if module == "libdevice" or (module == "tl" and name in _NEEDS_WIDE_FLOATS):
-        codes = [x if x.is_constexpr else Code(f"{_widen(builder)}({x.text})") for x in codes]
+        codes = [x if x.is_constexpr else Code(f"{widen(builder)}({x.text})") for x in codes]
     return Code(f"{function}({argument_list(codes, {k: code(v) for k, v in keywords.items()})})")
 
 
@@ -99,12 +99,16 @@ def argument_list(arguments: list[Code], keywords: dict[str, Code]) -> str:
 
 
 def power(builder: Builder) -> str:
+    """A GPU's `pow` gives 99.99999 for 10 ** 2, so a power of integers is rounded from float64."""
     return builder.helper(
         "power",
         "base, exponent",
-        "is_wide: tl.constexpr = (base + exponent).dtype.primitive_bitwidth == 64",
-        "dtype = tl.float64 if is_wide else tl.float32",
-        "return libdevice.pow(tl.full((), 1, dtype) * base, tl.full((), 1, dtype) * exponent)",
+        "both = base + exponent",
+        "dtype = tl.float64 if both.dtype.primitive_bitwidth == 64 else tl.float32",
+        "one = tl.full((), 1, tl.float64 if both.dtype.is_int() else dtype)",
+        "result = libdevice.pow(one * base, one * exponent)",
+        "rounded = tl.where(one * exponent < 0, result, libdevice.rint(result))",
+        "return rounded.to(dtype) if both.dtype.is_int() else result",
     )
 
 
@@ -126,7 +130,7 @@ def negation(builder: Builder) -> str:
     return builder.helper("negation", "value", "return True if value is None else value == 0")
 
 
-def _widen(builder: Builder) -> str:
+def widen(builder: Builder) -> str:
     return builder.helper(
         "widen",
         "value",
