@@ -162,9 +162,7 @@ class StatementTranslator(ExpressionTranslator):
     def _unpack(self, value: Value, count: int) -> Sequence[Value]:
         if not isinstance(value, Items):
             code = self.code(value)
-            self.builder.line(
-                f"tl.static_assert(len({code.text}) == {count}, 'expected {count} values here')"
-            )
+            self.builder.require(f"len({code.text}) == {count}", f"expected {count} values here")
             return [Code(f"{code.text}[{i}]", code.is_constexpr) for i in range(count)]
         if len(value.items) != count:
             raise self.builder.error(f"{len(value.items)} values cannot be unpacked into {count}")
