@@ -18,7 +18,7 @@ from torch.nn import functional
 import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, block_size
-from ninetoothed._backends import cpu, triton
+from ninetoothed._targets import cpu, triton
 
 BLOCK = Symbol("BLOCK", constexpr=True)
 

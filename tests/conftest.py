@@ -1,6 +1,12 @@
 import functools
+import os
+import shutil
+from pathlib import Path
 
 import pytest
+
+from support.language import reset_draws
+from support.projects import activated
 
 
 @functools.cache
@@ -18,3 +24,16 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def same_data_in_any_order():
+    reset_draws()
+
+
+@pytest.fixture(scope="module")
+def tools(request):
+    """A generator, and the folder of a CMake. The oldest is NINETOOTHED_TEST_OLD_CMAKE, if set."""
+    generator, age = request.param
+    old = os.environ.get("NINETOOTHED_TEST_OLD_CMAKE") if age == "oldest" else None
+    return generator, str(Path(old or shutil.which("cmake", path=activated()["PATH"])).parent)

@@ -1,4 +1,4 @@
-// The launch record, as python/ninetoothed/_emit/record.py writes it. An `int` here is a position
+// The launch record, as python/ninetoothed/_package/record.py writes it. An `int` here is a position
 // in one of the record's tables, and has been checked.
 #pragma once
 

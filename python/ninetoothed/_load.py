@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ninetoothed._runtime.library import Library
+    from ninetoothed._calling.library import Library
 
 
 def load(path: str | os.PathLike[str]) -> Library:
@@ -16,6 +16,6 @@ def load(path: str | os.PathLike[str]) -> Library:
     on the device of its arrays. On a GPU it uses the current stream of the arrays' library.
     """
     # Here, so that `import ninetoothed` works without the native module.
-    from ninetoothed._runtime import library
+    from ninetoothed._calling import library
 
     return library.load(path)

@@ -23,8 +23,8 @@ def aot(
 
     Writes `<kernel_name>.h`, `.cpp` and `.so` for `caller`, "cuda" or "cpu". Returns the kernel.
     """
+    from ninetoothed._calling.ahead_of_time import build_kernel
     from ninetoothed._frontend.kernel import make_kernel
-    from ninetoothed._runtime.ahead_of_time import build_kernel
 
     return build_kernel(
         make_kernel(None, func, None, name=kernel_name),

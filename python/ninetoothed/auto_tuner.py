@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ninetoothed._runtime import choices, trial_arrays, trials
+from ninetoothed._tuning import choices, trial_arrays, trials
 
 __all__ = ["AutoTuner"]
 

@@ -32,7 +32,7 @@ def build(
 
     @functools.cache
     def kernel() -> Callable[..., None]:
-        from ninetoothed._runtime.build import build_configs
+        from ninetoothed._calling.build import build_configs
 
         device = caller or "cuda"
         return build_configs(premake, configs, meta_parameters, device, kernel_name, output_dir)
@@ -54,10 +54,10 @@ def build_grid(
     Writes `<op_name>.h` and `<op_name>.c`. The latter holds all the code, and compiles with the
     flags that `ninetoothed cflags` and `ninetoothed libs` print.
     """
-    from ninetoothed._emit.grid import make_grid
-    from ninetoothed._emit.names import check_name
-    from ninetoothed._emit.standalone import device_of, write_source
-    from ninetoothed._emit.sweep import sweep
+    from ninetoothed._package.grid import make_grid
+    from ninetoothed._package.names import check_name
+    from ninetoothed._package.standalone import device_of, write_source
+    from ninetoothed._package.sweep import sweep
 
     device = device_of(caller)
     grid = make_grid(constexpr_param_grid, dtype_keys)

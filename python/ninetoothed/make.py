@@ -33,7 +33,7 @@ def make(
         raise ValueError(f"`caller` is {caller!r}, but must be one of {', '.join(_CALLERS)}")
     kernel = make_kernel(arrangement, application, tensors, name=kernel_name)
     if caller in ("cuda", "cpu"):
-        from ninetoothed._runtime.ahead_of_time import build_kernel
+        from ninetoothed._calling.ahead_of_time import build_kernel
 
         return build_kernel(
             kernel,
@@ -43,7 +43,7 @@ def make(
             num_warps=num_warps,
             num_stages=num_stages,
         )
-    from ninetoothed._runtime.candidates import Candidates
-    from ninetoothed._runtime.just_in_time import JustInTimeKernel
+    from ninetoothed._calling.just_in_time import JustInTimeKernel
+    from ninetoothed._tuning.candidates import Candidates
 
     return JustInTimeKernel(kernel, Candidates(kernel, num_warps, num_stages, max_num_configs))

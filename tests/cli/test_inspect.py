@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import triton
 
-from ninetoothed._backends.cuda import Target
-from ninetoothed._backends.cuda.resources import registers_and_spills
-from ninetoothed._emit.compile import run_jobs
-from ninetoothed._emit.jobs import CudaJob
-from ninetoothed._emit.sweep import kernel_of, specialize
+from ninetoothed._compile.compile import run_jobs
+from ninetoothed._compile.jobs import CudaJob
+from ninetoothed._package.sweep import kernel_of, specialize
+from ninetoothed._targets.cuda import Target
+from ninetoothed._targets.cuda.resources import registers_and_spills
 from ninetoothed.kernels import softmax
 from support.projects import Project, unwrapped
 from support.tuning import command

@@ -10,14 +10,14 @@ import pytest
 import torch
 
 import ninetoothed
-from ninetoothed._emit.grid import make_grid
-from ninetoothed._emit.tuning.file import read_entries
-from ninetoothed._emit.tuning.shapes import parse_request
-from ninetoothed._emit.tuning.space import Space
 from ninetoothed._errors import UserError
-from ninetoothed._runtime import trials
-from ninetoothed._runtime.trial_arrays import disagreement
-from ninetoothed._runtime.tuning_run import TuningRun
+from ninetoothed._package.grid import make_grid
+from ninetoothed._tuning import trials
+from ninetoothed._tuning.file import read_entries
+from ninetoothed._tuning.shapes import parse_request
+from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.trial_arrays import disagreement
+from ninetoothed._tuning.tuning_run import TuningRun
 from support.projects import activated
 from support.tuning import ACCUMULATE, command, write_module
 

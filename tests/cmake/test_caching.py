@@ -61,7 +61,7 @@ def test_a_warm_build_in_a_new_folder_does_not_import_triton(first, tmp_path):
     project = Project("scale", tmp_path, NINETOOTHED_CACHE_DIR=first.cache, PYTHONVERBOSE=1)
     output = project.configure(OPTIONS) + project.build()
     assert "scale: every kernel was in the cache" in output
-    assert "import 'ninetoothed._emit.compile'" in output
+    assert "import 'ninetoothed._compile.compile'" in output
     assert "import 'triton'" not in output
     assert "import 'torch'" not in output
     assert code_of(project) == code_of(first)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ninetoothed._emit.record import find_records
+from ninetoothed._package.record import find_records
 from support.projects import ROOT, Project, run
 
 

@@ -3,8 +3,8 @@
 import dataclasses
 
 from ninetoothed import Tensor
+from ninetoothed._calling.operators import just_in_time
 from ninetoothed._frontend.kernel import make_kernel
-from ninetoothed._runtime.operators import just_in_time
 from ninetoothed._specialize.elementwise import specialize_with_broadcasting
 from ninetoothed._specialize.specialize import settle_ahead_of_time
 

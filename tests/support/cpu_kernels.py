@@ -8,7 +8,7 @@ import tempfile
 
 import numpy as np
 
-from ninetoothed._backends import cpu
+from ninetoothed._targets import cpu
 from support.triton_sources import triton_source
 
 ALL_LEVELS = cpu.levels(platform.machine())

@@ -16,9 +16,9 @@ import numpy as np
 
 from ninetoothed import _native
 from ninetoothed._binary_kernels import binary_operator
+from ninetoothed._compile.compile import cpu_library
+from ninetoothed._compile.jobs import LIBRARY_SYMBOL
 from ninetoothed._dtypes import find_data_type
-from ninetoothed._emit.compile import cpu_library
-from ninetoothed._emit.jobs import LIBRARY_SYMBOL
 from support.binary_runtime import Runtime
 from support.cpu_kernels import KernelRecord
 

@@ -3,7 +3,7 @@
 import itertools
 
 from ninetoothed._dtypes import find_data_type
-from ninetoothed._emit.operator import GridParameter, GridValue, Operator, Point
+from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._specialize import launch
 from ninetoothed._specialize.source import KernelSource
 from ninetoothed._symbolic.expression import as_expression, variable

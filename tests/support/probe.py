@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ninetoothed._runtime.operators import just_in_time
+from ninetoothed._calling.operators import just_in_time
 
 _INTEGERS = ctypes.POINTER(ctypes.c_int64)
 _RUN = ctypes.CFUNCTYPE(None, _INTEGERS, _INTEGERS, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)

@@ -4,9 +4,9 @@ import dataclasses
 
 import torch
 
+from ninetoothed._calling import operators
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._frontend.kernel import make_kernel
-from ninetoothed._runtime import operators
 from ninetoothed._specialize.specialize import settle, specialize
 
 MARGIN = 64

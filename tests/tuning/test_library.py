@@ -5,15 +5,15 @@ import torch
 from torch.nn import functional
 
 from ninetoothed import kernels
-from ninetoothed._backends.cuda import parse_architectures
-from ninetoothed._emit.grid import make_grid, parse_grid
-from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.sweep import sweep
-from ninetoothed._emit.tuning.file import read_entries, shown
-from ninetoothed._emit.tuning.shapes import resolve
-from ninetoothed._emit.tuning.space import Space
-from ninetoothed._emit.tuning.winners import sweep_tuned
-from ninetoothed._runtime.ahead_of_time import build_and_load
+from ninetoothed._calling.ahead_of_time import build_and_load
+from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.manifest import Manifest
+from ninetoothed._package.sweep import sweep
+from ninetoothed._targets.cuda import parse_architectures
+from ninetoothed._tuning.file import read_entries, shown
+from ninetoothed._tuning.shapes import resolve
+from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.winners import sweep_tuned
 from support.tuning import entry, write_entries
 
 TUNED = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "tuning_candidates")]

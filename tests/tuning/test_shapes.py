@@ -3,8 +3,8 @@
 import pytest
 
 from ninetoothed import kernels
-from ninetoothed._emit.tuning.shapes import declared_by, default_case, parse_request, resolve
 from ninetoothed._errors import UserError
+from ninetoothed._tuning.shapes import declared_by, default_case, parse_request, resolve
 
 MATMUL = declared_by(kernels.matmul.premake("fp16"))
 NORM = declared_by(kernels.rms_norm.premake(2, "fp16"))

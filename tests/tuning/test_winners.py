@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from ninetoothed import _native
-from ninetoothed._backends.cuda import parse_architectures
-from ninetoothed._emit.grid import make_grid, parse_grid
-from ninetoothed._emit.header import header_text
-from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.record import record_text
-from ninetoothed._emit.sweep import sweep
-from ninetoothed._emit.tuning.hashes import hash_kernel
-from ninetoothed._emit.tuning.space import Space
-from ninetoothed._emit.tuning.winners import sweep_tuned
 from ninetoothed._errors import UserError
+from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.header import header_text
+from ninetoothed._package.manifest import Manifest
+from ninetoothed._package.record import record_text
+from ninetoothed._package.sweep import sweep
+from ninetoothed._targets.cuda import parse_architectures
+from ninetoothed._tuning.hashes import hash_kernel
+from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.winners import sweep_tuned
 from support.tuning import ACCUMULATE, entry, write_entries, write_module
 
 GRID = "dtype=float32 block_size=64,256,1024"

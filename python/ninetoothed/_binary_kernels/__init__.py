@@ -13,10 +13,10 @@ from dataclasses import replace
 from ninetoothed._binary_kernels.application import application_for
 from ninetoothed._binary_kernels.families import COSTLY, FAMILIES, UNIVERSAL, Family
 from ninetoothed._dtypes import unsigned
-from ninetoothed._emit.operator import GridParameter, GridValue, Operator, Point
-from ninetoothed._emit.record import RUNTIME_OPERATOR
 from ninetoothed._frontend.kernel import make_kernel
 from ninetoothed._layout.tensor import Tensor
+from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
+from ninetoothed._package.record import RUNTIME_OPERATOR
 from ninetoothed._specialize.elementwise import gpu_ladder, linear, specialization_of, tilings
 from ninetoothed._specialize.elementwise.application import Application
 from ninetoothed._specialize.launch import ScalarValue, Variant

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ninetoothed._backends import cuda
-from ninetoothed._emit.cache import Cache
-from ninetoothed._emit.compiled import compile_operator
-from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.progress import ProgressLine
+from ninetoothed._compile.cache import Cache
+from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_if_changed
+from ninetoothed._package.compiled import compile_operator
+from ninetoothed._package.manifest import Manifest
+from ninetoothed._targets import cuda
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from ninetoothed._emit.cache import Cache
+from ninetoothed._compile.cache import Cache
 from ninetoothed._files import cache_directory
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from ninetoothed._emit.runtime_files import installed
+from ninetoothed._package.runtime_files import installed
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ninetoothed._emit.build_folder import BuildFolder
-from ninetoothed._emit.cache import Cache
-from ninetoothed._emit.compiled import compile_operator
-from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.progress import ProgressLine
+from ninetoothed._compile.cache import Cache
+from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import UserError
+from ninetoothed._package.build_folder import BuildFolder
+from ninetoothed._package.compiled import compile_operator
+from ninetoothed._package.manifest import Manifest
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ninetoothed._emit.progress import counted
-from ninetoothed._emit.record import Record
-from ninetoothed._emit.report import report_on
+from ninetoothed._compile.progress import counted
+from ninetoothed._package.record import Record
+from ninetoothed._package.report import report_on
 
 _WIDTH = 100
 _COLUMNS = {

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from ninetoothed._emit import user_code
-from ninetoothed._emit.grid import make_grid, parse_grid
-from ninetoothed._emit.operator import GridParameter
-from ninetoothed._emit.sweep import Premake
 from ninetoothed._errors import UserError
-from ninetoothed._plain_triton import traced_premake
+from ninetoothed._functions import traced_premake
+from ninetoothed._package import user_code
+from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.operator import GridParameter
+from ninetoothed._package.sweep import Premake
 
 
 def import_file_or_module(name: str, search_path: Sequence[Path] = ()) -> ModuleType:

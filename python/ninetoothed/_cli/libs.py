@@ -3,7 +3,7 @@
 import shlex
 from argparse import ArgumentParser, Namespace
 
-from ninetoothed._emit.runtime_files import link_flags
+from ninetoothed._package.runtime_files import link_flags
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,11 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ninetoothed._emit import extension
-from ninetoothed._emit.build_folder import BuildFolder
-from ninetoothed._emit.manifest import Manifest
+from ninetoothed._calling import binding
 from ninetoothed._files import write_if_changed
-from ninetoothed._runtime import binding
+from ninetoothed._package import extension
+from ninetoothed._package.build_folder import BuildFolder
+from ninetoothed._package.manifest import Manifest
 
 
 def add_arguments(parser: ArgumentParser) -> None:

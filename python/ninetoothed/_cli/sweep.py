@@ -9,18 +9,18 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from types import ModuleType
 
-from ninetoothed._backends import cpu, cuda
 from ninetoothed._cli import tuning_options
 from ninetoothed._cli.kernel_module import find_grid, find_premake
-from ninetoothed._emit import names, user_code
-from ninetoothed._emit.build_folder import BuildFolder
-from ninetoothed._emit.cache import make_key
-from ninetoothed._emit.header import header_text
-from ninetoothed._emit.manifest import Manifest
-from ninetoothed._emit.progress import counted
-from ninetoothed._emit.sweep import parse_devices, sweep
-from ninetoothed._emit.sweep_inputs import SweepInputs, digest_of
-from ninetoothed._emit.tuning.winners import Findings, sweep_tuned
+from ninetoothed._compile.cache import make_key
+from ninetoothed._compile.progress import counted
+from ninetoothed._package import names, user_code
+from ninetoothed._package.build_folder import BuildFolder
+from ninetoothed._package.header import header_text
+from ninetoothed._package.manifest import Manifest
+from ninetoothed._package.sweep import parse_devices, sweep
+from ninetoothed._package.sweep_inputs import SweepInputs, digest_of
+from ninetoothed._targets import cpu, cuda
+from ninetoothed._tuning.winners import Findings, sweep_tuned
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -9,13 +9,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ninetoothed._backends.cuda.driver import installed_architectures
 from ninetoothed._cli import sweep
 from ninetoothed._cli.kernel_module import find_grid
-from ninetoothed._emit.build_folder import BuildFolder
-from ninetoothed._emit.grid import with_point
-from ninetoothed._emit.manifest import Manifest
 from ninetoothed._errors import UserError
+from ninetoothed._package.build_folder import BuildFolder
+from ninetoothed._package.grid import with_point
+from ninetoothed._package.manifest import Manifest
+from ninetoothed._targets.cuda.driver import installed_architectures
 
 _SKIPPED = 77
 _CASE_BYTES = 1 << 16

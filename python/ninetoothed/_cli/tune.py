@@ -8,13 +8,13 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ninetoothed._backends.cuda.driver import installed_architectures
 from ninetoothed._cli import tuning_options
 from ninetoothed._cli.kernel_module import find_grid, find_premake, import_file_or_module
-from ninetoothed._emit import user_code
-from ninetoothed._emit.sweep import DEVICES, parse_devices
-from ninetoothed._emit.tuning.shapes import parse_request
-from ninetoothed._runtime.tuning_run import TuningRun
+from ninetoothed._package import user_code
+from ninetoothed._package.sweep import DEVICES, parse_devices
+from ninetoothed._targets.cuda.driver import installed_architectures
+from ninetoothed._tuning.shapes import parse_request
+from ninetoothed._tuning.tuning_run import TuningRun
 
 
 def add_arguments(parser: ArgumentParser) -> None:

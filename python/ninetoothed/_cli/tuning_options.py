@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
-from ninetoothed._emit.operator import GridParameter
-from ninetoothed._emit.sweep import Premake
-from ninetoothed._emit.tuning.shapes import parse_request
-from ninetoothed._emit.tuning.space import Space
-from ninetoothed._emit.tuning.winners import Findings
 from ninetoothed._errors import UserError
+from ninetoothed._package.operator import GridParameter
+from ninetoothed._package.sweep import Premake
+from ninetoothed._tuning.shapes import parse_request
+from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.winners import Findings
 
 _MOST_PROBLEMS = 10
 

@@ -13,12 +13,12 @@ from typing import Any
 
 from ninetoothed import naming
 from ninetoothed._cli.kernel_module import find_premake, import_file_or_module
-from ninetoothed._emit import user_code
-from ninetoothed._emit.grid import make_grid, parse_grid
-from ninetoothed._emit.sweep import kernel_of, parameters_taken
 from ninetoothed._errors import UserError
 from ninetoothed._layout.concrete import arrange
 from ninetoothed._layout.tensor import Tensor
+from ninetoothed._package import user_code
+from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.sweep import kernel_of, parameters_taken
 from ninetoothed._symbolic.symbol import Symbol
 
 _DEFAULT_SIZES = (6, 10, 20, 40, 80, 160, 320, 640, 1280, 2560, 5120)

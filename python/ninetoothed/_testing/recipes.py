@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ninetoothed._emit.user_code import blamed_on_user
 from ninetoothed._errors import UserError
+from ninetoothed._package.user_code import blamed_on_user
 from ninetoothed._testing.reference import Reference
 from ninetoothed._testing.subject import Dimension, Subject
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ninetoothed._dtypes import DataType
-from ninetoothed._emit.user_code import blamed_on_user, origin_of_function
 from ninetoothed._errors import UserError
+from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._testing.declaration import Declaration, tolerance_for
 from ninetoothed._testing.elements import Array, decode
 from ninetoothed._testing.subject import Subject

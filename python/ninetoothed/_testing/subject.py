@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ninetoothed._dtypes import DATA_TYPES
-from ninetoothed._emit.grid import show_point
-from ninetoothed._emit.operator import GridParameter
-from ninetoothed._emit.record import Record
+from ninetoothed._package.grid import show_point
+from ninetoothed._package.operator import GridParameter
+from ninetoothed._package.record import Record
 from ninetoothed._specialize.launch import Parameter
 from ninetoothed._testing.devices import Cpu, Device
 from ninetoothed._testing.placement import PlacedArray

@@ -1,5 +1,0 @@
-"""From Triton's IR to ours."""
-
-from ninetoothed._backends.cpu.importer.control import import_kernel
-
-__all__ = ["import_kernel"]

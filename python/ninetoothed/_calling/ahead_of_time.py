@@ -1,0 +1,54 @@
+"""Building an operator into a folder from Python, and loading it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ninetoothed._calling.library import load
+from ninetoothed._calling.operators import Launcher
+from ninetoothed._files import write_if_changed
+from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._package.names import check_name
+from ninetoothed._package.operator import Operator, Point
+from ninetoothed._package.standalone import device_of, link_library, write_source
+from ninetoothed._package.sweep import specialize
+from ninetoothed._specialize.launch import Device
+
+
+def build_kernel(
+    kernel: Kernel,
+    *,
+    caller: str,
+    kernel_name: str | None = None,
+    output_dir: str | os.PathLike[str] | None = None,
+    num_warps: object = None,
+    num_stages: object = None,
+) -> Launcher:
+    device = device_of(caller)
+    specialization = specialize(
+        kernel, [device], {"num_warps": num_warps, "num_stages": num_stages}
+    )
+    operator = Operator(check_name(kernel_name or kernel.name), (), (Point((), specialization),))
+    with output_folder(output_dir) as folder:
+        return build_and_load(operator, device, folder)
+
+
+def build_and_load(operator: Operator, device: Device, folder: Path) -> Launcher:
+    """Write `<op>.h`, `<op>.cpp` and `<op>.so`. Files that are already right are left alone."""
+    library = folder / f"{operator.name}.so"
+    write_if_changed(library, link_library(write_source(operator, device, folder, ".cpp")))
+    return Launcher(getattr(load(library), operator.name))
+
+
+@contextlib.contextmanager
+def output_folder(path: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """With no path, a temporary folder: a loaded library does not need its file."""
+    if path is not None:
+        yield Path(path)
+    else:
+        with tempfile.TemporaryDirectory(prefix="ninetoothed-") as folder:
+            yield Path(folder)

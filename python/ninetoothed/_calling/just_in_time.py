@@ -1,0 +1,122 @@
+"""A kernel that compiles itself for each kind of arguments that it is called with."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from ninetoothed import _native
+from ninetoothed._calling import arguments, operators
+from ninetoothed._calling.devices import ArrayDescription, describe_array
+from ninetoothed._dtypes import DataType
+from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._specialize.fingerprint import fingerprint_of
+from ninetoothed._specialize.launch import Device
+from ninetoothed._specialize.program import Program
+from ninetoothed._specialize.specialize import settle, specialize
+from ninetoothed._tuning import tuning
+from ninetoothed._tuning.candidates import Candidate, Candidates
+
+# Programs often call `make` again for each call, and this spares them the work of the first.
+_RECENT_LIMIT = 1024
+_recent: collections.OrderedDict[object, _native.Operator] = collections.OrderedDict()
+
+
+class JustInTimeKernel(_native.Dispatcher):
+    """Call it with one argument for each parameter, and each constexpr Symbol by keyword."""
+
+    def __init__(self, kernel: Kernel, candidates: Candidates) -> None:
+        parameters = arguments.dispatcher_parameters(kernel)
+        super().__init__(kernel.name, parameters, key_layouts=candidates.may_be_several)
+        self.__name__ = kernel.name
+        self._kernel = kernel
+        self._candidates = candidates
+        self._operators: dict[object, _native.Operator] = {}
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.__name__}({', '.join(self._kernel.parameters)})>"
+
+    def _normalize(self, /, *positional: Any, **keywords: Any) -> list[Any]:
+        return arguments.normalize(self._kernel, positional, keywords)
+
+    def _specialize(self, *values: Any) -> _native.Operator:
+        call = _Call(self._kernel, values)
+        candidate = self._candidates.without_timing(call.known, call.device)
+        if call.device == "cuda" and self._candidates.may_be_several:
+            candidate = tuning.fastest(
+                self._candidates, candidate, call.settle, call.values, call.arrays
+            )
+        key = (call.device, call.dtypes, repr(call.constants), repr(call.known), candidate)
+        if key not in self._operators:
+            program = call.settle(candidate)
+            self._operators[key] = _operator(program, call.device, candidate)
+        return self._operators[key]
+
+
+def _operator(program: Program, device: Device, candidate: Candidate) -> _native.Operator:
+    options = (candidate.num_warps, candidate.num_stages)
+    # Errors point at lines, so a kernel that moved is not the same one.
+    key = (fingerprint_of(program), program.kernel.application.origin, device, options)
+    operator = _recent.pop(key, None)
+    if operator is None:
+        specialization = specialize(program, (device,), *options, on_demand=True)
+        operator = operators.just_in_time(program.kernel.name, specialization)
+    _recent[key] = operator
+    if len(_recent) > _RECENT_LIMIT:
+        _recent.popitem(last=False)
+    return operator
+
+
+class _Call:
+    """What one call tells the compiler."""
+
+    def __init__(self, kernel: Kernel, values: Sequence[Any]) -> None:
+        self._kernel = kernel
+        count = len(values) - len(kernel.keywords)
+        self.values = values[:count]
+        self.arrays: dict[int, ArrayDescription] = {}
+        self.constants: dict[int, Any] = {}
+        dtypes: list[DataType | None] = []
+        for position, layout in enumerate(kernel.layouts):
+            if not layout.is_scalar:
+                dtypes.append(self._describe(position).dtype)
+            elif layout.constexpr:
+                self.constants[position] = values[position]
+                dtypes.append(None)
+            else:
+                dtypes.append(arguments.scalar_type(values[position]))
+        self.dtypes = tuple(dtypes)
+        self.known = dict(zip(map(str, kernel.keywords.values()), values[count:], strict=True))
+        for name, (position, dimension) in kernel.constexpr_sizes.items():
+            self.known[name] = self.arrays[position].shape[dimension]
+        self.device = self._common_device()
+
+    def settle(self, candidate: Candidate) -> Program:
+        names = map(str, self._kernel.meta_symbols)
+        values = self.known | dict(zip(names, candidate.meta_values, strict=True))
+        return settle(self._kernel, self.dtypes, self.constants, values)
+
+    def _describe(self, position: int) -> ArrayDescription:
+        name, rank = self._kernel.parameters[position], len(self._kernel.layouts[position].source)
+        array = self.arrays[position] = describe_array(self.values[position], name)
+        if len(array.shape) != rank:
+            raise arguments.mistake(
+                self._kernel,
+                ValueError,
+                f"`{name}` is declared with {rank} dimensions, but has the shape {array.shape}: "
+                f"reshape it, or make the kernel with `Tensor({len(array.shape)})`",
+            )
+        return array
+
+    def _common_device(self) -> Device:
+        places = {
+            f"{array.device}:{array.device_index}".replace("cpu:0", "cpu"): position
+            for position, array in reversed(self.arrays.items())
+            if array.device != "meta"
+        }
+        if len(places) > 1:
+            names = self._kernel.parameters
+            found = " and ".join(f"`{names[i]}` is on {place}" for place, i in places.items())
+            raise arguments.mistake(self._kernel, ValueError, f"{found}: move them to one device")
+        return "cuda" if any(place.startswith("cuda") for place in places) else "cpu"

@@ -1,0 +1,1 @@
+"""Compiling kernels: the cache, the pool of workers, and the cluster."""

@@ -1,1 +1,0 @@
-"""Grids, launch records, generated C, the manifest and the cache."""

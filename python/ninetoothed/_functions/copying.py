@@ -1,0 +1,144 @@
+"""Copying a `@triton.jit` function, and all that it uses, into a module that stands alone."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import copy
+import math
+import sys
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ninetoothed._errors import KernelError, Origin
+from ninetoothed._frontend.function import MISSING, Function, is_from_triton
+from ninetoothed._targets.triton import jit
+
+Line = tuple[str, Origin | None]
+
+
+class Module:
+    """Its names `triton` and `tl` are always those modules."""
+
+    def __init__(self, reserved: Sequence[str], wide_ids: bool) -> None:
+        """With `wide_ids`, program ids are int64, so that offsets made of them do not overflow."""
+        self.wide_ids = wide_ids
+        self.lines: list[Line] = [("import triton", None), ("import triton.language as tl", None)]
+        self._taken = {*reserved, "triton", "tl", *vars(builtins)}
+        self._names: dict[tuple[int, str], str] = {}
+
+    def name_for(self, value: Any, wish: str, user: Function | None = None) -> str:
+        """The name that `value` has here, once it is defined. `user` is the function that asks."""
+        if isinstance(value, types.ModuleType) and (wish, value.__name__) in (
+            ("triton", "triton"),
+            ("tl", "triton.language"),
+        ):
+            return wish
+        name = self._names.get((id(value), wish))
+        # `helpers.step` becomes `step`, which a local of this function may hide.
+        if name is None or (user and user.is_local(name)):
+            name = wish
+            while name in self._taken or (user and user.is_local(name)):
+                name += "_"
+            self._taken.add(name)
+            self._names[id(value), wish] = name
+            # Defining it adds the lines of what it uses, and those must come first.
+            lines = list(self._define(value, name))
+            self.lines += lines
+        return name
+
+    def literal(self, value: Any) -> str:
+        """An expression for a compile-time value."""
+        value = jit.plain_value(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return f'float("{value}")'
+        if isinstance(value, tuple | list):
+            return f"({''.join(f'{self.literal(each)}, ' for each in value)})"
+        for kind in (bool, int, float, str):
+            if isinstance(value, kind):
+                return repr(kind(value))
+        if value is None:
+            return "None"
+        if name := jit.name_in_language(value):
+            return f"tl.{name}"
+        if callable(value) and (is_from_triton(value) or is_from_triton(type(value))):
+            return self.name_for(value, value.__name__)
+        raise KernelError(
+            f"{value!r} cannot be compiled in: a constexpr is a number, a string, None, a dtype of "
+            "Triton's, a `@triton.jit` function, or a tuple of these"
+        )
+
+    def _define(self, value: Any, name: str) -> Iterator[Line]:
+        decorator = jit.decorator_of(value)
+        if _is_importable(value):
+            yield f"import {value.__name__} as {name}", None
+        elif decorator and not is_from_triton(value.fn):
+            yield from self._copy(Function(value.fn), decorator, name)
+        elif _is_importable(home := _home_of(value)):
+            yield f"from {home.__name__} import {value.__name__} as {name}", None
+        elif jit.plain_value(value) is not value:
+            yield f"{name} = tl.constexpr({self.literal(value)})", None
+        elif isinstance(value, types.FunctionType):
+            raise KernelError(f"a kernel can call `{value.__name__}` only if it is `@triton.jit`")
+        else:
+            yield f"{name} = {self.literal(value)}", None
+
+    def _copy(self, function: Function, decorator: str, name: str) -> Iterator[Line]:
+        definition = copy.deepcopy(function.definition)
+        definition.name, definition.decorator_list, definition.returns = name, [], None
+        definition = _Renamer(self, function).visit(definition)
+        text = ast.unparse(definition)
+        pairs = zip(_statements(ast.parse(text).body[0]), _statements(definition), strict=True)
+        origins = {new.lineno: Origin(function.file, old.lineno) for new, old in pairs}
+        yield f"@triton.{decorator}", function.origin
+        for number, line in enumerate(text.splitlines(), start=1):
+            yield line, origins.get(number)
+
+
+class _Renamer(ast.NodeTransformer):
+    def __init__(self, module: Module, function: Function) -> None:
+        self._module, self._function = module, function
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self._outer(node, node.id)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        owner = self._function.resolve(node.value)
+        if isinstance(owner, types.ModuleType) and not _is_importable(owner):
+            return self._outer(node, node.attr)
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_id = jit.name_in_language(self._function.resolve(node.func)) == "program_id"
+        self.generic_visit(node)
+        if is_id and self._module.wide_ids:
+            return ast.parse(f"{ast.unparse(node)}.to(tl.int64)", mode="eval").body
+        return node
+
+    def _outer(self, node: ast.expr, wish: str) -> ast.expr:
+        value = self._function.resolve(node)
+        if value is MISSING or (isinstance(node, ast.Name) and value is vars(builtins).get(wish)):
+            return node
+        try:
+            return ast.Name(self._module.name_for(value, wish, self._function), ast.Load())
+        except KernelError as error:
+            origin = error.origin or Origin(self._function.file, node.lineno)
+            raise KernelError(error.message, origin) from None
+
+
+def _is_importable(value: Any) -> bool:
+    """Whether it is a module that any machine that compiles has too."""
+    return isinstance(value, types.ModuleType) and (
+        is_from_triton(value) or value.__name__ in sys.builtin_module_names or value is math
+    )
+
+
+def _home_of(value: Any) -> Any:
+    """The module that has a function or a class under its own name."""
+    home = sys.modules.get(getattr(getattr(value, "fn", value), "__module__", None) or "")
+    return home if getattr(home, getattr(value, "__name__", ""), MISSING) is value else None
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]

@@ -1,0 +1,223 @@
+"""The launch record: all that the launcher knows about an operator, as JSON.
+
+Expressions, guards, checks, kernels and specializations each sit once in a table, and are referred
+to by position. `csrc/core/record.cpp` is the reader.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from typing import Any
+
+from ninetoothed._errors import UserError
+from ninetoothed._package import names
+from ninetoothed._package.operator import Operator
+from ninetoothed._package.signature import open_keys, slots
+from ninetoothed._specialize import launch
+from ninetoothed._symbolic.expression import Expression, constant
+
+Record = dict[str, Any]
+
+FORMAT = 1
+RUNTIME_OPERATOR = "ninetoothed_binary_gpu"
+"""The runtime's own operator, which is private to every file that the runtime is linked into."""
+_FORMAT_KEY = "ninetoothed_launch_record"
+_EMBEDDED_RECORD = re.compile(rb'\{"%s":\d+,"[ -~]*\}(?=\0)' % _FORMAT_KEY.encode())
+_INT64 = range(-(2**63), 2**63)
+
+
+def describe(operator: Operator) -> Record:
+    """The operator's record. It names kernels by device and digest, and holds no code."""
+    tables = _Tables(operator.unchecked_shapes)
+    points = [
+        {
+            "keys": [value.key for value in point.values],
+            "specialization": tables.specialization(point.specialization),
+        }
+        for point in operator.points
+    ]
+    grid = [
+        {
+            "name": parameter.name,
+            "open": is_open,
+            "values": [
+                {"key": value.key, "spelling": value.spelling, "named": value.named}
+                for value in parameter.values
+            ],
+        }
+        for parameter, is_open in zip(operator.grid, open_keys(operator), strict=True)
+    ]
+    record = {
+        _FORMAT_KEY: FORMAT,
+        "name": operator.name,
+        "parameters": slots(operator),
+        "grid": grid,
+        "points": points,
+        **tables.rows,
+    }
+    names.refuse_clashes(record)
+    return record
+
+
+def record_text(record: Record) -> str:
+    """One line of ASCII, which starts with the format so that `find_records` can spot it."""
+    rest = {key: value for key, value in record.items() if key != _FORMAT_KEY}
+    text = json.dumps(rest, separators=(",", ":"), sort_keys=True)
+    return f'{{"{_FORMAT_KEY}":{record[_FORMAT_KEY]},{text[1:]}'
+
+
+def find_records(binary: bytes) -> list[Record]:
+    """The records in a library, an archive or a program, by name. Nothing is loaded or run."""
+    records = [json.loads(text) for text in _EMBEDDED_RECORD.findall(binary)]
+    for record in records:
+        if record[_FORMAT_KEY] > FORMAT:
+            raise UserError(
+                f"the library was built by a newer NineToothed: its launch records have format "
+                f"{record[_FORMAT_KEY]}, and this one reads format {FORMAT}. "
+                "Upgrade ninetoothed-cmake."
+            )
+    records = [record for record in records if record["name"] != RUNTIME_OPERATOR]
+    return sorted(records, key=lambda record: record["name"])
+
+
+class _Tables:
+    """Each method enters its argument, unless an equal one is there, and returns its position."""
+
+    def __init__(self, unchecked_shapes: bool) -> None:
+        self.rows: dict[str, list[Any]] = {
+            table: []
+            for table in ("nodes", "groups", "guards", "checks", "kernels", "specializations")
+        }
+        self._unchecked_shapes = unchecked_shapes
+        self._positions: dict[tuple[str, str], int] = {}
+        self._nodes: dict[str, int] = {}
+
+    def specialization(self, specialization: launch.Specialization) -> int:
+        programs = self._node(specialization.programs)
+        row = {
+            "parameters": [
+                {
+                    "kind": parameter.kind,
+                    "dtype": parameter.dtype and parameter.dtype.code,
+                    "shape": list(parameter.shape),
+                    "read": parameter.read,
+                    "written": parameter.written,
+                }
+                for parameter in specialization.parameters
+            ],
+            "checks": [
+                self._check(check)
+                for check in specialization.checks
+                if not (check.compares_shapes and self._unchecked_shapes)
+            ],
+            "programs": programs,
+            **({"broadcasts": True} if specialization.broadcasts else {}),
+            "variants": [
+                {
+                    "name": variant.name,
+                    "kernel": self._kernel(variant),
+                    "guards": [self._guard(guard) for guard in variant.guards],
+                    "arguments": [self._node(argument) for argument in variant.arguments],
+                    "grid": [
+                        self._node(axis)
+                        for axis in variant.grid or (variant.programs or specialization.programs,)
+                    ],
+                }
+                | ({"candidate": variant.candidate} if variant.candidate else {})
+                | ({"planned": True} if variant.planned else {})
+                for variant in specialization.variants
+            ],
+        }
+        if specialization.tuned:
+            row["tuned"] = [vars(entry) for entry in specialization.tuned]
+        return self._enter("specializations", row)
+
+    def _kernel(self, variant: launch.Variant) -> int:
+        kernel = variant.kernel
+        row: Record = {"device": variant.device, "digest": kernel.digest, "name": kernel.name}
+        if kernel.persistent:
+            row["persistent"] = True
+        if kernel.tensor_maps:
+            row["tensor_maps"] = [
+                {**vars(each), "box": list(each.box), "swizzle": each.swizzle}
+                for each in kernel.tensor_maps
+            ]
+        return self._enter("kernels", row)
+
+    def _check(self, check: launch.Check) -> int:
+        row = {
+            "condition": self._node(check.condition),
+            "message": check.message,
+            "values": [self._node(value) for value in check.values],
+        }
+        return self._enter("checks", row)
+
+    def _guard(self, guard: launch.Guard) -> int:
+        row = {"condition": self._node(guard.condition), "description": guard.description}
+        return self._enter("guards", row)
+
+    def _group(self, group: launch.Group) -> int:
+        row = {"parameter": group.parameter, "dimensions": list(group.dimensions)}
+        return self._enter("groups", row)
+
+    def _node(self, expression: Expression) -> int:
+        if expression.text not in self._nodes:
+            self._nodes[expression.text] = self._new_node(expression)
+        return self._nodes[expression.text]
+
+    def _new_node(self, expression: Expression) -> int:
+        operation, operands = expression.operation, expression.operands
+        if operation == "variable":
+            return self._enter("nodes", self._variable(expression.value))
+        if operation == "constant":
+            if expression.value not in _INT64:
+                raise UserError(f"the arrangement needs {expression.value}, which exceeds 64 bits")
+            return self._enter("nodes", ["constant", expression.value])
+        if operation == "less" and operands[1].is_constant and operands[1].value >= _INT64.stop:
+            # True of every 64-bit value, but the left side must still be computed without overflow.
+            return self._enter("nodes", ["equal", *[self._node(operands[0])] * 2])
+        if operation == "less" and operands[0].is_constant and operands[0].value < _INT64.start:
+            return self._node(constant(1))
+        return functools.reduce(
+            lambda left, right: self._enter("nodes", [operation, left, right]),
+            map(self._node, operands),
+        )
+
+    def _variable(self, key: object) -> list[str | int]:
+        match key:
+            case launch.Size(parameter, dimension):
+                return ["size", parameter, dimension]
+            case launch.Stride(parameter, dimension):
+                return ["stride", parameter, dimension]
+            case launch.Address(parameter):
+                return ["address", parameter]
+            case launch.ScalarValue(parameter):
+                return ["scalar", parameter]
+            case launch.GroupRank(group):
+                return ["group_rank", self._group(group)]
+            case launch.GroupSize(group, position):
+                return ["group_size", self._group(group), position]
+            case launch.GroupStride(group, position):
+                return ["group_stride", self._group(group), position]
+            case launch.FirstProgram():
+                return ["first_program"]
+            case launch.WalkRank():
+                return ["walk_rank"]
+            case launch.WalkCount():
+                return ["walk_count"]
+            case launch.WalkCopies():
+                return ["walk_copies"]
+            case launch.WalkAxis(quantity, position):
+                return [f"walk_{quantity}", position]
+            case launch.WalkStride(parameter, position):
+                return ["walk_stride", parameter, position]
+        raise TypeError(f"the launcher cannot read {key!r} from a call")
+
+    def _enter(self, table: str, row: object) -> int:
+        rows = self.rows[table]
+        position = self._positions.setdefault((table, repr(row)), len(rows))
+        if position == len(rows):
+            rows.append(row)
+        return position

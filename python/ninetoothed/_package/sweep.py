@@ -1,0 +1,127 @@
+"""Calling `premake` at each point of a grid, and specialising what it returns."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ninetoothed._errors import UserError
+from ninetoothed._frontend.kernel import Kernel, make_kernel
+from ninetoothed._functions import Launch, specialize_launch
+from ninetoothed._package.grid import all_points, by_name, show_values, with_point
+from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
+from ninetoothed._package.options import COMPILER_OPTIONS, check_options
+from ninetoothed._package.user_code import blamed_on_user, origin_of_function
+from ninetoothed._specialize.elementwise import specialize_with_broadcasting
+from ninetoothed._specialize.launch import Device, Specialization
+from ninetoothed._specialize.specialize import settle_ahead_of_time, specialize_ahead_of_time
+
+Premake = Callable[..., Any]
+
+DEVICES: tuple[Device, ...] = ("cpu", "cuda")
+
+
+def sweep(
+    name: str,
+    premake: Premake,
+    grid: Sequence[GridParameter],
+    devices: Sequence[Device],
+    unchecked_shapes: bool = False,
+    broadcast: bool = False,
+) -> Operator:
+    """An operator with every point of the grid."""
+    taken = parameters_taken(premake, [parameter.name for parameter in grid])
+
+    def make_point(values: tuple[GridValue, ...]) -> Point:
+        given = by_name(grid, values)
+        with at_point(premake, show_values(given)):
+            options = check_options(
+                {key: given[key] for key in COMPILER_OPTIONS if given.get(key) is not None}
+            )
+            premade = premake(**{key: given[key] for key in taken})
+            if broadcast:
+                return Point(values, _specialize_with_broadcasting(name, premade, devices))
+            if isinstance(premade, Launch):
+                options = check_options(premade.call.options | options)
+                return Point(values, specialize_launch(premade, devices, options))
+            return Point(values, specialize(kernel_of(name, premade), devices, options))
+
+    return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
+
+
+def _specialize_with_broadcasting(
+    name: str, premade: object, devices: Sequence[Device]
+) -> Specialization:
+    if isinstance(premade, Launch):
+        raise UserError("A plain Triton KERNEL finds its own elements, so it cannot BROADCAST.")
+    return specialize_with_broadcasting(settle_ahead_of_time(kernel_of(name, premade)), devices)
+
+
+def kernel_of(name: str | None, premade: object) -> Kernel:
+    """`premade` is what `premake` returned."""
+    if not isinstance(premade, tuple | list) or len(premade) != 3:
+        raise UserError(
+            f"`premake` must return (arrangement, application, tensors). It returned {premade!r}."
+        )
+    return make_kernel(*premade, name=name)
+
+
+def specialize(
+    kernel: Kernel, devices: Sequence[Device], options: Mapping[str, Any]
+) -> Specialization:
+    """`options` may hold the compiler's; None stands for the default."""
+    return specialize_ahead_of_time(kernel, devices=tuple(devices), **check_options(options))
+
+
+@contextlib.contextmanager
+def at_point(premake: Premake, point: str) -> Iterator[None]:
+    """Add the grid point, and the user's line, to whatever goes wrong."""
+    try:
+        with blamed_on_user(origin_of_function(premake)):
+            yield
+    except UserError as error:
+        error.message = with_point(point, error.message)
+        raise
+
+
+def parse_devices(words: Iterable[str]) -> tuple[Device, ...]:
+    """With no words, every device."""
+    chosen = [word.strip().lower() for word in words]
+    for word in chosen:
+        if word not in DEVICES:
+            raise UserError(f"{word!r} is not a back end. Choose from {', '.join(DEVICES)}.")
+    return tuple(device for device in DEVICES if device in chosen or not chosen)
+
+
+def parameters_taken(premake: Premake, names: Sequence[str]) -> list[str]:
+    """Those of the grid's parameters that `premake` is given."""
+    origin = origin_of_function(premake)
+    parameters = inspect.signature(premake).parameters.values()
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    named = {
+        each.name: each
+        for each in parameters
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+    }
+    allowed = list(dict.fromkeys([*named, *COMPILER_OPTIONS]))
+    for name in names:
+        if name not in allowed and not takes_any:
+            raise UserError(
+                f"The grid has {name}, which `premake` does not take. "
+                f"A grid may have {', '.join(allowed)}.",
+                origin,
+            )
+    needed = [
+        each.name
+        for each in parameters
+        if each.default is each.empty and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    ]
+    if missing := [name for name in needed if name not in names]:
+        raise UserError(
+            f"`premake` needs {', '.join(missing)}, which the grid lacks. Give the values in GRID "
+            "or, with no GRID, in a dict named `constexpr_param_grid` in the module.",
+            origin,
+        )
+    return [name for name in names if name in named or name not in COMPILER_OPTIONS]

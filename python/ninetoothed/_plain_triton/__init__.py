@@ -1,6 +1,0 @@
-"""Plain `@triton.jit` kernels, for `KERNEL`: from a traced launch to variants and their guards."""
-
-from ninetoothed._plain_triton.tracing import Launch, traced_premake
-from ninetoothed._plain_triton.variants import specialize_launch
-
-__all__ = ["Launch", "specialize_launch", "traced_premake"]

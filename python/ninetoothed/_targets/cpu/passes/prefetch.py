@@ -1,0 +1,122 @@
+"""Fetches the memory of the next program, or of a loop's next step, while this one computes.
+
+A kernel reads, computes and writes in separate loops, and so would leave the memory idle most of
+the time. Each contiguous access gets a stream, which learns how far it moves each time. The busiest
+loop prefetches for the long rows, and a product of matrices for the tiles that it is fed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ninetoothed._targets.cpu.ir import (
+    ELEMENTWISE,
+    SIZES,
+    Block,
+    Builder,
+    Operation,
+    Type,
+    Value,
+    constant,
+)
+
+_SHORTEST_ROW = 256
+_MOST_STREAMS = 8
+_REPEATING = ("for", "while")
+
+
+@dataclass(frozen=True)
+class _Loop:
+    scope: Block
+    vectors: Operation
+
+    @property
+    def extent(self) -> int:
+        return int(self.vectors.attributes["extent"])
+
+    @property
+    def body(self) -> Block:
+        return self.vectors.regions[0]
+
+    @property
+    def work(self) -> int:
+        names = (operation.name for operation in self.body.walk())
+        return sum(ELEMENTWISE[name].cost if name in ELEMENTWISE else 1 for name in names)
+
+
+def add_prefetches(kernel: Block) -> int:
+    """In place. Returns the number of streams."""
+    streams = _Streams()
+    repeated = [kernel, *(e.regions[-1] for e in kernel.walk() if e.name in _REPEATING)]
+    for block in repeated:
+        loops: list[_Loop] = []
+        for operation in block.operations:
+            if _is_dot(operation):
+                operation.operands += [stream for stream, _ in streams.track(loops, "track_row")]
+                loops = []
+            elif not any(map(_is_dot, operation.walk())):
+                loops += (loop for region in operation.regions for loop in _loops(region, ()))
+        rows = [loop for loop in _loops(block, _REPEATING) if loop.extent >= _SHORTEST_ROW]
+        for stream, size in streams.track(rows, "track"):
+            body = max(rows, key=lambda loop: loop.work).body
+            _insert(body, -1, "prefetch", [stream, body.arguments[0], constant(size)])
+    for operation in kernel.walk():
+        if operation.name == "for":
+            _prefetch_beside(_loops(operation.regions[0], _REPEATING), streams.tracked)
+    kernel.operations[:0] = streams.builder.block.operations
+    return len(streams.tracked)
+
+
+def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
+    """For the short rows of a tile, guess that the next program has the tile beside this one."""
+    for loop in loops:
+        for access in list(loop.body.walk()):
+            if access.attributes.get("access") not in (None, *tracked):
+                row_bytes = constant(loop.extent * _size(access))
+                _insert(loop.body, -1, "prefetch", [access.operands[0], row_bytes])
+
+
+def _is_dot(operation: Operation) -> bool:
+    return bool(operation.attributes.get("function", "").startswith("dot<"))
+
+
+def _loops(block: Block, skipped: tuple[str, ...]) -> Iterator[_Loop]:
+    for operation in block.operations:
+        if operation.name == "vectors":
+            yield _Loop(block, operation)
+        elif operation.name not in skipped:
+            for region in operation.regions:
+                yield from _loops(region, skipped)
+
+
+def _size(access: Operation) -> int:
+    return SIZES[(access.results or access.operands[1:])[0].element]
+
+
+def _insert(block: Block, position: int, function: str, operands: list[Value]) -> None:
+    builder = Builder()
+    builder.call(function, "prefetch", operands)
+    block.operations.insert(position, builder.block.operations[0])
+
+
+class _Streams:
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.tracked: set[int] = set()
+
+    def track(self, loops: Iterable[_Loop], function: str) -> Iterator[tuple[Value, int]]:
+        """Give a stream to each access that has none yet, and yield it with its element's size."""
+        for loop in loops:
+            for access in list(loop.body.walk()):
+                number = access.attributes.get("access")
+                if number is None or number in self.tracked or len(self.tracked) == _MOST_STREAMS:
+                    continue
+                position = len(self.tracked)
+                self.tracked.add(number)
+                stream = self.builder.emit("stream", [], [Type("i64")], position=position).result
+                size = _size(access)
+                # The access is at the start of its run, plus the loop's offset.
+                starts = access.operands[0].operands_if("add")[:1] or [constant(0)]
+                _insert(loop.scope, 0, function, [stream, *starts, constant(loop.extent * size)])
+                yield stream, size

@@ -1,0 +1,152 @@
+"""From a kernel's source to images that the launcher can run."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+from ninetoothed._dtypes import find_data_type
+from ninetoothed._errors import KernelError, UserError
+from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE, KernelSource
+from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, SHARED_MEMORY, Target
+from ninetoothed._targets.image import Image
+from ninetoothed._targets.triton import CudaKernel, compile_for_cuda, triton_fingerprint
+
+PORTABLE_PTX_VERSION = 80
+"""ISA 8.0, which every driver from 525 on can compile."""
+
+_ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
+_MAX_THREADS = 1024
+_POINTER_SIZE = 8
+_SCRATCH_POINTERS = 2
+_TENSOR_MAP_SIZE = 128
+# Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
+_PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
+# How `ptxas` turns down the code itself.
+_REFUSAL = re.compile(r"^ptxas .*(\berror +:|Insufficient registers|allocation failed with)", re.M)
+_ASSEMBLER_FAILED = "`ptxas` did not finish. Check that memory and the temporary folder have room."
+
+
+@functools.cache
+def cuda_fingerprint() -> str:
+    """Changes with anything but the source and the target that could change an image."""
+    digest = hashlib.sha256(triton_fingerprint().encode())
+    for module in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(module.read_bytes())
+    return digest.hexdigest()
+
+
+def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
+    """The cubin, the PTX or both, from one compilation. Nothing if it is meant for other GPUs."""
+    architecture = target.architecture
+    if source.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
+        return ()
+    options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
+    try:
+        kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
+    except KernelError as error:
+        # A `KernelError` may be remembered, so it must not stand for a bad moment of the machine.
+        if "`ptxas`" in error.message and not _REFUSAL.search(error.message):
+            raise UserError(f"{_ASSEMBLER_FAILED}\n{error.message}") from None
+        raise
+    if kernel.cubin is not None and not _is_whole(kernel.cubin):
+        raise UserError(_ASSEMBLER_FAILED)
+    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
+    if source.flexible_stages and source.num_stages > 1 and limit is not None and need > limit:
+        return compile_images(replace(source, num_stages=source.num_stages - 1), target)
+    # Warp specialisation can add to the warps that were asked for.
+    threads = 32 * kernel.metadata["num_warps"]
+    _check_limits(source, kernel, architecture, threads)
+    _check_parameters(source, kernel)
+    _check_tensor_maps(source, kernel)
+
+    launch = (architecture, kernel.metadata["name"], threads, kernel.metadata["shared"])
+    images = []
+    if kernel.cubin is not None:
+        images.append(Image("cubin", *launch, kernel.cubin))
+    if target.ptx:
+        images.append(Image("ptx", *launch, _without_comments(kernel.ptx).encode()))
+    return tuple(images)
+
+
+def _is_whole(cubin: bytes) -> bool:
+    """An ELF file ends with its tables of headers."""
+    if len(cubin) < _ELF_HEADER.size:
+        return False
+    programs, sections, *sizes = _ELF_HEADER.unpack_from(cubin)
+    return bool(len(cubin) >= max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
+
+
+def _check_limits(
+    source: KernelSource, kernel: CudaKernel, architecture: int, threads: int
+) -> None:
+    """Refuse what Triton compiles in silence, and the driver would not launch."""
+    origin = next(filter(None, source.origins), None)
+    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
+    if limit is not None and need > limit:
+        raise KernelError(
+            f"The kernel needs {need} bytes of shared memory, and sm_{architecture} has {limit}. "
+            "Use smaller tiles or a lower num_stages, or leave that architecture out.",
+            origin,
+        )
+    if threads > _MAX_THREADS:
+        raise KernelError(
+            f"The kernel needs {threads} threads in a block, and the limit is {_MAX_THREADS}. "
+            "Use a lower num_warps.",
+            origin,
+        )
+    if kernel.metadata.get("global_scratch_size") or kernel.metadata.get("profile_scratch_size"):
+        raise KernelError(
+            "The kernel needs scratch memory on the GPU, as `make_tensor_descriptor` does, and a "
+            "launch allocates none. Load and store through pointers instead.",
+            origin,
+        )
+
+
+def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:
+    """The launcher passes arguments by position, so a layout that differs would corrupt memory."""
+    entry = re.search(rf"\.entry {re.escape(kernel.metadata['name'])}\(([^)]*)\)", kernel.ptx)
+    declared = _PARAMETER.findall(entry[1]) if entry else []
+    found = [-(-int(bits) // 8) * int(length or 1) for bits, length in declared]
+    expected = [size for argument in source.arguments for size in _sizes_of(argument.type)]
+    expected += [_POINTER_SIZE] * _SCRATCH_POINTERS
+    if found != expected:
+        raise KernelError(
+            f"Triton gave {source.name} parameters of {found} bytes, where the launcher passes "
+            f"{expected}. Install a version of Triton that this release supports."
+        )
+
+
+def _check_tensor_maps(source: KernelSource, kernel: CudaKernel) -> None:
+    """The launcher encodes the maps from the record, which is written before Triton has its say."""
+    found = [
+        (each["elem_size"], tuple(each["block_size"]), each["swizzle"])
+        for each in kernel.metadata.get("tensordesc_meta") or ()
+    ]
+    expected = [(each.element_size, each.box, each.swizzle) for each in source.tensor_maps]
+    if found != expected:
+        raise KernelError(
+            f"Triton wants the tensor maps {found} for {source.name}, where the launcher makes "
+            f"{expected} (element size, box, swizzle). Load and store through pointers instead."
+        )
+
+
+def _sizes_of(argument_type: str) -> list[int]:
+    if argument_type.startswith("tensordesc"):
+        rank = argument_type.count(",") + 1
+        return [_TENSOR_MAP_SIZE, *[4] * rank, *[8] * rank]
+    data_type = find_data_type(argument_type)
+    return [data_type.size if data_type else _POINTER_SIZE]
+
+
+def _without_comments(ptx: str) -> str:
+    """Comments and padding are about a third of the text, which is embedded as it is."""
+    lines = (
+        line.strip() if '"' in line else " ".join(line.partition("//")[0].split())
+        for line in ptx.splitlines()
+    )
+    return "".join(f"{line}\n" for line in lines if line)

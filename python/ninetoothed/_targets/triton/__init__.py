@@ -1,0 +1,20 @@
+"""The only package that touches the internals of Triton.
+
+Importing it does not import Triton. Nothing here reads or writes Triton's own cache.
+"""
+
+from ninetoothed._targets.triton.accesses import accesses
+from ninetoothed._targets.triton.cuda import CudaKernel, compile_for_cuda
+from ninetoothed._targets.triton.fingerprint import triton_fingerprint
+from ninetoothed._targets.triton.front_end import check, preload
+from ninetoothed._targets.triton.portable import portable_ir
+
+__all__ = [
+    "CudaKernel",
+    "accesses",
+    "check",
+    "compile_for_cuda",
+    "portable_ir",
+    "preload",
+    "triton_fingerprint",
+]

@@ -1,0 +1,108 @@
+"""Which of a kernel's pointers it reads through, and which it writes through."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ninetoothed._specialize.source import KernelSource
+from ninetoothed._targets.triton.mlir import Node, NodeBlock
+from ninetoothed._targets.triton.portable import portable_ir
+
+_READS = ("tt.load", "tt.atomic_load", "tt.atomic_poll", "tt.atomic_rmw", "tt.atomic_cas")
+_WRITES = ("tt.store", "tt.atomic_store", "tt.atomic_rmw", "tt.atomic_cas")
+# Nothing is known of what these do with an address.
+_OPAQUE = ("tt.call", "tt.elementwise_inline_asm", "tt.extern_elementwise")
+
+_Value = tuple[int, str]
+"""Its name is unique only within its region, which the number identifies."""
+
+
+@functools.lru_cache(maxsize=64)
+def accesses(source: KernelSource) -> tuple[frozenset[int], frozenset[int]]:
+    """The positions of the arguments that may be read, and of those that may be written."""
+    flow = _Flow()
+    (body,) = portable_ir(source)[source.name].regions
+    flow.visit(body, {}, None)
+    pointers = {
+        (id(body), name): position
+        for position, (name, kind) in enumerate(body[0].arguments.items())
+        if "ptr" in kind.element
+    }
+    read, written = (
+        frozenset(pointers[value] for value in flow.sources_of(used) if value in pointers)
+        for used in (flow.read, flow.written)
+    )
+    return read, written
+
+
+class _Flow:
+    def __init__(self) -> None:
+        self.read: list[_Value] = []
+        self.written: list[_Value] = []
+        self._made_from: defaultdict[_Value, list[_Value]] = defaultdict(list)
+
+    def sources_of(self, values: Sequence[_Value]) -> set[_Value]:
+        found, waiting = set(values), list(values)
+        while waiting:
+            more = set(self._made_from[waiting.pop()]) - found
+            found |= more
+            waiting += more
+        return found
+
+    def visit(
+        self, region: list[NodeBlock], outer: Mapping[str, _Value], owner: list[_Value] | None
+    ) -> Mapping[str, _Value]:
+        """Returns the region's scope. `owner` holds what its yields are assigned to."""
+        scope = {**outer, **{name: (id(region), name) for name in _names_in(region)}}
+        blocks = {block.label: [scope[name] for name in block.arguments] for block in region}
+        for node in (node for block in region for node in block.nodes):
+            operands = [scope[name] for name in node.operands]
+            results = [scope[name] for name in node.results]
+            if node.name in _READS + _WRITES + _OPAQUE:
+                addresses = operands if node.name in _OPAQUE else operands[:1]
+                self.read += addresses * (node.name in _READS + _OPAQUE)
+                self.written += addresses * (node.name in _WRITES + _OPAQUE)
+            elif node.name in ("scf.for", "scf.if", "scf.while"):
+                self._visit_structured(node, scope, operands, results)
+            elif node.name in ("scf.yield", "scf.condition") and owner:
+                self._assign(owner, operands[-len(owner) :])
+            else:
+                # Any result, or any argument of a block that it leads to, may be any operand.
+                inner = [(id(each), name) for each in node.regions for name in each[0].arguments]
+                targets = [x for label in node.successors for x in blocks[label]]
+                for each in node.regions:
+                    inside = self.visit(each, scope, None)
+                    operands += [inside[name] for name in each[-1].nodes[-1].operands]
+                for value in (*results, *inner, *targets):
+                    self._made_from[value] += operands
+        return scope
+
+    def _visit_structured(
+        self, node: Node, scope: Mapping[str, _Value], operands: list[_Value], results: list[_Value]
+    ) -> None:
+        """A loop often carries an input's pointers beside an output's, so keep them apart."""
+        regions = list(filter(None, node.regions))
+        entries = [[(id(each), name) for name in each[0].arguments] for each in regions]
+        owners = [results] * len(regions)
+        if node.name == "scf.for":
+            self._assign(results, operands[3:])
+            self._assign(entries[0][1:], results)
+        elif node.name == "scf.while":
+            self._assign(entries[0], operands)
+            self._assign(entries[1], results)
+            owners[1] = entries[0]
+        for region, owner in zip(regions, owners, strict=True):
+            self.visit(region, scope, owner)
+
+    def _assign(self, targets: Sequence[_Value], values: Sequence[_Value]) -> None:
+        for target, value in zip(targets, values, strict=True):
+            self._made_from[target].append(value)
+
+
+def _names_in(region: list[NodeBlock]) -> Iterator[str]:
+    for block in region:
+        yield from block.arguments
+        for node in block.nodes:
+            yield from node.results

@@ -1,0 +1,87 @@
+"""What the launcher would make of a call on row-major, aligned arrays, with no device at hand."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from ninetoothed._specialize import launch
+from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE
+from ninetoothed._symbolic.expression import Expression, substitute
+from ninetoothed._tuning.file import Shapes
+
+_ADDRESS = 2**20
+
+
+def failed_check(
+    specialization: launch.Specialization, shapes: Shapes, unchecked_shapes: bool
+) -> str | None:
+    """Why `<op>_run` would refuse these shapes, if it would."""
+    call = _Call(specialization, shapes)
+    for check in specialization.checks:
+        if not (check.compares_shapes and unchecked_shapes) and call(check.condition) == 0:
+            return check.message.format(*map(call, check.values))
+    return None
+
+
+def variants_tried(
+    specialization: launch.Specialization, shapes: Shapes, architecture: int
+) -> Iterator[launch.Variant]:
+    """Those whose guards hold, in order. A call takes the first that has code."""
+    call = _Call(specialization, shapes)
+    for variant in specialization.variants:
+        if variant.kernel.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
+            continue
+        if all(call(guard.condition) != 0 for guard in variant.guards):
+            yield variant
+
+
+class _Call:
+    def __init__(self, specialization: launch.Specialization, shapes: Shapes) -> None:
+        self._shapes = [shapes.get(parameter.name, ()) for parameter in specialization.parameters]
+        pairs = zip(self._shapes, specialization.parameters, strict=True)
+        walked = {tuple(shape) for shape, each in pairs if each.read or each.written}
+        # Row-major arrays of one shape merge to one axis. Others have no walk.
+        self._walk_count = math.prod(walked.pop()) if len(walked) == 1 else 0
+
+    def __call__(self, expression: Expression) -> Expression:
+        """A constant, unless it depends on more than the shapes."""
+        values = {key: self._value(key) for key in expression.variables}
+        return substitute(expression, {key: x for key, x in values.items() if x is not None})
+
+    def _value(self, key: object) -> int | None:
+        match key:
+            case launch.Size(parameter, dimension):
+                return self._shapes[parameter][dimension]
+            case launch.Stride(parameter, dimension):
+                return self._stride(parameter, dimension)
+            case launch.Address():
+                return _ADDRESS
+            case launch.GroupRank(group):
+                return len(self._collapse(group))
+            case launch.GroupSize(group, position):
+                return dict(enumerate(self._collapse(group))).get(position, (1, 0))[0]
+            case launch.GroupStride(group, position):
+                return dict(enumerate(self._collapse(group))).get(position, (1, 0))[1]
+            case launch.WalkCount() | launch.WalkAxis("size", 0):
+                return self._walk_count
+            case launch.WalkRank() | launch.WalkAxis("size", _):
+                return 1
+            case launch.WalkStride(_, position):
+                return int(position == 0)
+        return None
+
+    def _stride(self, parameter: int, dimension: int) -> int:
+        return math.prod(self._shapes[parameter][dimension + 1 :])
+
+    def _collapse(self, group: launch.Group) -> list[tuple[int, int]]:
+        """Sizes and strides, innermost first."""
+        axes: list[tuple[int, int]] = []
+        for dimension in reversed(group.dimensions):
+            size = self._shapes[group.parameter][dimension]
+            stride = self._stride(group.parameter, dimension)
+            if axes and stride == math.prod(axes[-1]):
+                axes[-1] = (size * axes[-1][0], axes[-1][1])
+            elif size != 1:
+                axes.append((size, stride))
+        return axes or [(1, 1)]

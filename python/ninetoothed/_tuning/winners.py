@@ -1,0 +1,222 @@
+"""An operator that holds the winners of its tuning files.
+
+Under `TUNE`, a winner has all its variants, and replaces the first candidate on its architecture.
+A module's own candidates only refine an operator that is complete without them, so there a winner
+adds just the variant that was timed, and other calls run as if untuned.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ninetoothed._compile.progress import counted
+from ninetoothed._errors import UserError
+from ninetoothed._package.grid import show_values
+from ninetoothed._package.operator import Operator, Point
+from ninetoothed._package.sweep import sweep
+from ninetoothed._package.sweep_inputs import digest_of
+from ninetoothed._package.user_code import is_editable
+from ninetoothed._specialize.launch import Device, Parameter, Specialization, TunedEntry, Variant
+from ninetoothed._targets.cuda import Target
+from ninetoothed._targets.cuda.architectures import serves_others
+from ninetoothed._tuning.dry_run import variants_tried
+from ninetoothed._tuning.file import Entry, Values, read_entries, show_shapes, shown
+from ninetoothed._tuning.space import Space
+
+_REMOVE = "Remove the entry, and tune again."
+
+
+@dataclass
+class Findings:
+    used: int = 0
+    """How many entries the operator holds."""
+    unused: int = 0
+    """How many of the user's are for points that the grid lacks."""
+    problems: list[str] = field(default_factory=list)
+    """They are only warnings, since tuning again needs a project that configures."""
+    files: dict[Path, str | None] = field(default_factory=dict)
+    """The digest of each tuning file, or None for one that does not exist yet."""
+
+    def __str__(self) -> str:
+        parts = [counted(self.used, "tuned size")]
+        if self.unused:
+            parts.append(f"{self.unused} more for points outside the grid")
+        parts += (f"no {path.name} yet" for path, digest in self.files.items() if not digest)
+        return ", ".join(parts)
+
+
+def sweep_tuned(
+    name: str,
+    space: Space,
+    devices: Sequence[Device],
+    targets: Sequence[Target],
+    unchecked_shapes: bool,
+    file: Path | None,
+) -> tuple[Operator, Findings]:
+    firsts = [replace(parameter, values=parameter.values[:1]) for parameter in space.listed]
+    untuned = sweep(name, space.premake, [*space.grid, *firsts], devices, unchecked_shapes)
+    findings = Findings()
+    built = {f"sm_{target.architecture}" for target in targets if target.cubin}
+    entries = _entries_by_point(space, file, built | set(devices), findings)
+
+    points = []
+    for values, point in zip(space.points(), untuned.points, strict=True):
+        merger = _Merger(name, space, values, point.specialization)
+        for entry, is_users in entries.pop(space.point_key(values), ()):
+            if (reason := merger.add(entry)) is not None:
+                findings.problems.append(_outdated(entry, reason))
+            elif is_users and entry.kernel_hash not in (None, space.kernel_hash):
+                findings.problems.append(
+                    f"{entry.place} ({entry}) is outdated: the kernel has been edited since. "
+                    "Its winner is still used. Tune again."
+                )
+        specialization = merger.result(targets)
+        findings.used += len(specialization.tuned)
+        points.append(Point(point.values[: len(space.grid)], specialization))
+    findings.unused = sum(is_users for each in entries.values() for _, is_users in each)
+    return replace(untuned, grid=space.grid, points=tuple(points)), findings
+
+
+def _entries_by_point(
+    space: Space, file: Path | None, built: set[str], findings: Findings
+) -> defaultdict[object, list[tuple[Entry, bool]]]:
+    """The user's entries come after the module's, and so replace those of the same size."""
+    by_point: defaultdict[object, list[tuple[Entry, bool]]] = defaultdict(list)
+    for path in dict.fromkeys(filter(None, (space.own_file, file))):
+        if path == file or is_editable(path) or path.exists():
+            findings.files[path] = digest_of(path)
+        entries = read_entries(path)
+        kernels = sorted({entry.kernel for entry in entries})
+        if path == file and kernels and space.kernel not in kernels:
+            findings.problems.append(
+                f"{path} has no entry for the kernel {space.kernel}, only for {', '.join(kernels)}."
+            )
+        for entry in entries:
+            if _letters(entry.kernel) != _letters(space.kernel) or entry.device not in built:
+                continue
+            if entry.kernel != space.kernel:
+                reason = f"the kernel's name is {space.kernel}"
+            elif name := space.foreign_parameter(entry):
+                reason = f"{name} is not a parameter of the grid"
+            elif name := space.missing_parameter(entry):
+                reason = f"its point lacks {name}"
+            else:
+                is_users = path == file or is_editable(path)
+                by_point[space.point_key(entry.point)].append((entry, is_users))
+                continue
+            findings.problems.append(_outdated(entry, f"{reason}. {_REMOVE}"))
+    return by_point
+
+
+def _letters(name: str) -> str:
+    """Equal for a name and a slip in typing it, which must not pass for another kernel's."""
+    return re.sub(r"\W", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def _outdated(entry: Entry, reason: str) -> str:
+    return f"{entry.place} ({entry}) is outdated, and is not used: {reason}"
+
+
+def check_signature(
+    parameters: Sequence[Parameter], candidate: Values, specialization: Specialization
+) -> None:
+    for ours, theirs in itertools.zip_longest(parameters, specialization.parameters):
+        if ours != theirs:
+            raise UserError(
+                f"The candidate {show_values(candidate)} changes the parameter "
+                f"{(ours or theirs).name}: its dtype, rank, fixed sizes or use. Only what changes "
+                "nothing but speed can be tuned."
+            )
+
+
+def describe_candidate(candidate: Values) -> str:
+    return show_values(candidate) or "the defaults"
+
+
+class _Merger:
+    """Gathers the winners of one point into one specialization."""
+
+    def __init__(self, name: str, space: Space, point: Values, untuned: Specialization) -> None:
+        self._name, self._space, self._point, self._untuned = name, space, point, untuned
+        self._entries: dict[tuple[int, tuple[tuple[int, ...], ...]], tuple[Entry, int]] = {}
+
+    def add(self, entry: Entry) -> str | None:
+        """Returns why the entry cannot be used, if so."""
+        parameters = self._untuned.parameters
+        arrays = {each.name: each.shape for each in parameters if each.kind == "array"}
+        if arrays.keys() != entry.shapes.keys():
+            return f"the kernel's arrays are {', '.join(arrays)}. {_REMOVE}"
+        for name, shape in entry.shapes.items():
+            pairs = zip(arrays[name], shape, strict=False)
+            if len(shape) != len(arrays[name]) or any(a not in (None, b) for a, b in pairs):
+                return f"{name} cannot have that shape. {_REMOVE}"
+        candidates = [shown(each) for each in self._space.candidates(self._point, entry.backend)]
+        if shown(entry.winner) not in candidates:
+            return (
+                f"its winner, {describe_candidate(entry.winner)}, is not a candidate. Tune again."
+            )
+        shapes = tuple(entry.shapes[x.name] if x.read or x.written else () for x in parameters)
+        self._entries[entry.architecture, shapes] = entry, candidates.index(shown(entry.winner))
+        return None
+
+    def result(self, targets: Sequence[Target]) -> Specialization:
+        winners: defaultdict[tuple[Device, int], list[Entry]] = defaultdict(list)
+        tuned = []
+        for (architecture, shapes), (entry, number) in sorted(self._entries.items()):
+            winners[entry.backend, number].append(entry)
+            winner = self._space.candidates(self._point, entry.backend)[number]
+            in_order = {x.name: entry.shapes[x.name] for x in self._untuned.parameters if x.shape}
+            description = f"{describe_candidate(winner)}, tuned {show_shapes(in_order)}"
+            tried = (number,) if self._space.listed or not number else (number, 0)
+            tuned.append(TunedEntry(entry.backend, architecture, shapes, tried, description))
+        variants = [
+            variant
+            for (device, number), entries in sorted(winners.items())
+            if number
+            for variant in self._winning_variants(device, number, entries)
+        ]
+        variants += self._untuned_variants(tuned, targets)
+        return replace(self._untuned, variants=tuple(variants), tuned=tuple(tuned))
+
+    def _winning_variants(
+        self, device: Device, number: int, entries: Sequence[Entry]
+    ) -> Iterator[Variant]:
+        candidate = self._space.candidates(self._point, device)[number]
+        made = self._space.specialize(self._name, {**self._point, **candidate}, device)
+        check_signature(self._untuned.parameters, candidate, made)
+        timed = [next(variants_tried(made, x.shapes, x.architecture), None) for x in entries]
+        for variant in made.variants:
+            architectures = frozenset(
+                entry.architecture
+                for entry, taken in zip(entries, timed, strict=True)
+                if self._space.listed or taken is variant
+            )
+            if architectures:
+                yield replace(
+                    variant,
+                    optional=variant.optional or not self._space.listed,
+                    programs=variant.programs or made.programs,
+                    candidate=number,
+                    architectures=architectures,
+                )
+
+    def _untuned_variants(
+        self, tuned: Sequence[TunedEntry], targets: Sequence[Target]
+    ) -> Iterator[Variant]:
+        """They are left out only where no call, on any GPU, could reach them."""
+        replaced = {entry.architecture for entry in tuned}
+        replaced -= {entry.architecture for entry in tuned if 0 in entry.candidates}
+        built = {target.architecture for target in targets}
+        needed = frozenset(each for each in built if each not in replaced or serves_others(each))
+        for variant in self._untuned.variants:
+            if variant.device == "cpu":
+                if 0 not in replaced:
+                    yield variant
+            elif needed:
+                yield replace(variant, architectures=needed)

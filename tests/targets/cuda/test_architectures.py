@@ -1,0 +1,45 @@
+import pytest
+
+from ninetoothed._errors import UserError
+from ninetoothed._targets.cuda import Target, architectures, parse_architectures
+
+FALLBACK = Target(80, cubin=False, ptx=True, optional=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "targets"),
+    [
+        ([], [Target(80, ptx=True), Target(90)]),
+        (["90"], [FALLBACK, Target(90)]),
+        (["90-real"], [Target(90)]),
+        (["80-real;90a"], [Target(80, ptx=True), Target(90)]),
+        (["80-virtual"], [Target(80, cubin=False, ptx=True)]),
+        (["75", "89"], [Target(75, ptx=True), FALLBACK, Target(89)]),
+        (["9.0+PTX, sm_86", "SM_90a", "100f-real"], [FALLBACK, *map(Target, (86, 90, 100))]),
+        (["all-major"], [Target(70, ptx=True), Target(80, ptx=True), *map(Target, (90, 100, 120))]),
+    ],
+)
+def test_lists_as_people_write_them(words, targets):
+    assert list(parse_architectures(words)) == targets
+
+
+@pytest.mark.parametrize("word", ["35", "52-real", "ampere", "9", "90-fast"])
+def test_an_unknown_architecture_lists_the_known(word):
+    with pytest.raises(UserError, match=f"'{word}' .* 70, 75, 80, 86"):
+        parse_architectures(["80", word])
+
+
+def test_native(monkeypatch):
+    monkeypatch.setattr(architectures, "installed_architectures", lambda: (90, 86, 90))
+    assert parse_architectures(["native"]) == (Target(86), Target(90))
+    monkeypatch.setattr(architectures, "installed_architectures", tuple)
+    with pytest.raises(UserError, match="no GPU was found"):
+        parse_architectures(["native"])
+
+
+@pytest.mark.gpu
+def test_native_is_this_gpu():
+    import torch
+
+    major, minor = torch.cuda.get_device_capability()
+    assert Target(10 * major + minor) in parse_architectures(["native"])

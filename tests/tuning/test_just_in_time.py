@@ -1,0 +1,169 @@
+import json
+import time
+
+import numpy
+import pytest
+import torch
+
+import ninetoothed
+import ninetoothed.language as ntl
+from ninetoothed import Symbol, Tensor
+from ninetoothed._tuning import trial_arrays, trials
+from ninetoothed.auto_tuner import AutoTuner
+from ninetoothed.utils import calculate_default_configs
+from support.graphs import capture
+from support.language import assert_close, elementwise, poisoned, random
+
+
+@pytest.fixture
+def choices(tmp_path, monkeypatch):
+    """The files of what was tuned since the test began."""
+    monkeypatch.setattr("ninetoothed._tuning.choices.cache_directory", lambda: tmp_path)
+    return lambda: list(tmp_path.glob("auto_tuning/*.json"))
+
+
+def accumulate(x, y, step):
+    y += x * step
+
+
+def candidates(*tile, **options):
+    def application(x):
+        x = 0
+
+    tensors = (Tensor(len(tile)),)
+    return ninetoothed.make(lambda x: x.tile(tile), application, tensors, **options)._candidates.all
+
+
+def test_candidates_are_all_combinations_that_fit():
+    a, b = ninetoothed.block_size(), Symbol("b", meta=True, lower_bound=30, upper_bound=300)
+    found = candidates(a, b, num_warps=(4, 8), num_stages=2)
+    sizes = [(x, y) for x in (32, 64, 128, 256, 512, 1024) for y in (32, 64, 128, 256)]
+    assert found == [(s, warps, 2) for s in sizes if s[0] * s[1] <= 32768 for warps in (4, 8)]
+
+
+def test_a_large_space_is_solved_before_it_is_listed():
+    a, b, c = (Symbol(x, meta=True, lower_bound=30, power_of_two=False) for x in "abc")
+    found = {candidate.meta_values for candidate in candidates(a, b, c + 1)}
+    near = range(30, 40)
+    assert found == {
+        (x, y, z) for x in near for y in near for z in near if x * y * (z + 1) <= 32768
+    }
+
+
+def test_constexpr_symbols_count_at_their_upper_bound():
+    block = ninetoothed.block_size()
+    assert len(candidates(block, Symbol("n", constexpr=True, upper_bound=512))) == 2
+    assert len(candidates(block // 2, Symbol("n", constexpr=True, upper_bound=512))) == 3
+    with pytest.raises(ValueError, match="lower the bounds"):
+        candidates(block, Symbol("n", constexpr=True))
+    assert len(candidates(1024, Symbol("n", constexpr=True))) == 1
+
+
+def test_max_num_configs_spaces_evenly_from_the_first():
+    kept = candidates(ninetoothed.block_size(), max_num_configs=3)
+    assert [candidate.meta_values for candidate in kept] == [(32,), (128,), (512,)]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "options"),
+    [
+        ((64, 256), {"num_warps": (2, 4)}),
+        ((None, None), {"max_num_configs": 1}),
+        ((64, 64), {"num_warps": (4,)}),
+    ],
+)
+def test_an_in_place_kernel_applies_once(device, bounds, options, choices):
+    kernel = elementwise(accumulate, 2, 2, 0, block=ninetoothed.block_size(*bounds), **options)
+    x, buffer = random(50, 33, device=device), random(50, 70, device=device)
+    expected = buffer.clone()
+    for step in (1, 2, 3):
+        kernel(x, buffer[:, 1:67:2], step)
+        expected[:, 1:67:2] += x * step
+    assert_close(buffer, expected)
+    # A new scalar is no reason to tune again, and the CPU does not search at all.
+    assert len(choices()) == (device == "cuda" and bounds == (64, 256))
+
+
+@pytest.mark.gpu
+def test_a_choice_persists_and_a_new_shape_gets_its_own(choices, monkeypatch):
+    def call(length):
+        x, y = random(length, device="cuda"), torch.zeros(length, device="cuda")
+        elementwise(accumulate, 1, 1, 0, block=ninetoothed.block_size(64, 128))(x, y, 1)
+        assert_close(y, x)
+
+    call(1000)
+    call(2000)
+    assert len(choices()) == 2
+    monkeypatch.delattr(trials, "seconds_per_call")
+    call(1000)
+
+
+@pytest.mark.gpu
+def test_a_first_call_during_graph_capture_is_not_timed(choices):
+    kernel = elementwise(accumulate, 1, 1, 0, block=ninetoothed.block_size(64, 128))
+    x, y = random(500, device="cuda"), torch.zeros(500, device="cuda")
+    with capture() as graph:
+        kernel(x, y, 2)
+    graph.replay()
+    assert_close(y, x * 2)
+    assert not choices()
+
+
+def test_the_cpu_prefers_large_blocks_and_runs_a_threads_programs_in_order():
+    def application(x, previous):
+        x = x.shape[0] + x.shape[1] + ntl.max(previous)
+
+    def arrangement(x, previous):
+        block = (ninetoothed.block_size(), 8)
+        return x.tile(block), previous.pad(((block[0], -block[0]), (0, 0))).tile(block)
+
+    x = torch.zeros(256, 8)
+    ninetoothed.make(arrangement, application, (Tensor(2), Tensor(2)))(x, x)
+    assert x[::128, 0].tolist() == [136, 272]
+
+
+@pytest.mark.parametrize("library", [numpy, torch])
+def test_scratch_copies_keep_strides_and_alignment(library):
+    original = library.arange(200, dtype=library.float32).reshape(10, 20)[1:, 3::2]
+    copy = trial_arrays.scratch_copy(original if library is torch else (original := original[::-1]))
+    ours, theirs = numpy.asarray(copy), numpy.asarray(original)
+    numpy.testing.assert_array_equal(ours, theirs)
+    assert (ours.strides, ours.ctypes.data % 16) == (theirs.strides, theirs.ctypes.data % 16)
+    assert not numpy.shares_memory(ours, theirs)
+
+
+def test_auto_tuner(device, choices, monkeypatch):
+    calls = []
+    monkeypatch.setattr(time, "perf_counter", lambda: sum(calls))
+
+    def taking(seconds):
+        def function(x, *, step):
+            calls.append(seconds)
+            x += step
+            return seconds
+
+        return function
+
+    def failing(x, *, step):
+        raise RuntimeError("too much shared memory")
+
+    def tuner():
+        return AutoTuner([failing, taking(5), taking(2)], ["failing", "slow", "fast"])
+
+    x = torch.zeros(3, device=device)
+    assert tuner()(x, step=1) == 2
+    assert_close(x, 1)
+    (stored,) = choices()
+    assert json.loads(stored.read_text())["answer"] == [None, 5, 2]
+    calls.clear()
+    assert tuner()(poisoned(3, device=device), step=1) == 2
+    assert calls == [2]
+    stored.write_text("{")
+    assert tuner()(x, step=1) == tuner()(x[:2], step=1) == 2
+    assert len(choices()) == 2
+
+
+def test_default_configs():
+    warps, stages = calculate_default_configs()
+    shared = torch.cuda.is_available() and torch.cuda.get_device_properties(0)
+    assert (warps, stages) == (8, shared.shared_memory_per_block_optin // 32768 if shared else 1)
