@@ -14,7 +14,7 @@ from ninetoothed._tuning.file import read_entries, shown
 from ninetoothed._tuning.shapes import resolve
 from ninetoothed._tuning.space import Space
 from ninetoothed._tuning.winners import sweep_tuned
-from support.tuning import entry, write_entries
+from support.tuning import entry, write_entries, write_module
 
 TUNED = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "tuning_candidates")]
 TARGETS = parse_architectures(["80 90"])
@@ -39,6 +39,47 @@ def test_each_size_suits_its_point_and_each_shipped_entry_is_current(name):
         if each.kernel == name and each.backend == "cuda":
             assert each.shapes in sizes[space.point_key(each.point)]
             assert shown(each.winner) in winners[space.point_key(each.point)]
+
+
+WRAPPER = """from ninetoothed.kernels import attention
+
+
+def premake(dtype, block_size_m=64):
+    return attention.premake(dtype, 64, True, block_size_m)
+"""
+
+
+def problems_of(module, kernel_hash, folder):
+    made_up = entry(
+        kernel=module.__name__.rpartition(".")[2],
+        point={"dtype": "float16"},
+        shapes=dict.fromkeys(["query", "key", "value", "output"], (1, 4, 512, 64)),
+        winner={"block_size_m": 128},
+        kernel_hash=kernel_hash,
+    )
+    grid = make_grid(parse_grid("dtype=float16 block_size_m=64,128"))
+    space = Space.find(module, module.premake, grid, ["block_size_m"])
+    file = write_entries(folder / "t.json", made_up)
+    _, findings = sweep_tuned("op", space, ["cpu"], [], False, file)
+    assert findings.used == 1
+    return findings.problems
+
+
+# In each pair are the hashes that users' files hold: from the first release, and from later ones.
+@pytest.mark.parametrize("recorded", ["45e35e8b7a88", "library-d19a441e6eb8"])
+def test_our_edits_to_a_kernel_do_not_date_an_entry(recorded, tmp_path):
+    assert problems_of(kernels.attention, recorded, tmp_path) == []
+
+
+@pytest.mark.parametrize("recorded", ["1809debc53a9", "library-135e23d6f084"])
+def test_nor_that_of_a_kernel_that_is_built_on_it(recorded, tmp_path):
+    assert problems_of(write_module(tmp_path, WRAPPER), recorded, tmp_path) == []
+
+
+def test_the_users_own_edit_to_such_a_kernel_does(tmp_path):
+    edited = write_module(tmp_path, WRAPPER.replace("True", "False"))
+    [problem] = problems_of(edited, "library-135e23d6f084", tmp_path)
+    assert "the kernel has been edited" in problem
 
 
 def test_a_winner_too_large_for_sm_80_adds_one_kernel_for_sm_90(tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """What tells a tuning entry that its kernel was edited.
 
 Only the author's own syntax counts: no comment, layout or generated text, and so no release of
-ours or of Python, changes a hash.
+ours or of Python, changes a hash. For that reason a function of our kernel library counts only by
+its name.
 """
 
 from __future__ import annotations
@@ -18,11 +19,29 @@ from ninetoothed._frontend.function import Function, is_from_triton
 from ninetoothed._package.user_code import is_kernel_code
 from ninetoothed._tuning.file import Values, shown
 
+_LIBRARY = "ninetoothed.kernels."
+_USES_LIBRARY = "library-"
+
+
+class _LibraryName(str):
+    """The full name of a function of our kernel library."""
+
 
 def hash_kernel(*functions: object) -> str:
     """Covers these, and the functions and plain constants that they lead to."""
     seen: set[object] = set()
-    return _hash(fact for function in functions for fact in _facts(function, seen))
+    facts = [fact for function in functions for fact in _facts(function, seen)]
+    uses_library = any(isinstance(fact, _LibraryName) for fact in facts)
+    return (_USES_LIBRARY if uses_library else "") + _hash(facts)
+
+
+def is_same_kernel(recorded: str | None, current: str) -> bool:
+    """Whether an entry's hash shows that the kernel has not been edited since it was tuned."""
+    if recorded and current.startswith(_USES_LIBRARY) and not recorded.startswith(_USES_LIBRARY):
+        # The first release hashed the library's syntax too, and so gave no prefix. Such a hash
+        # cannot tell the user's edits from ours, and is taken on trust.
+        return True
+    return recorded == current
 
 
 def hash_candidates(candidates: Iterable[Values]) -> str:
@@ -43,6 +62,9 @@ def _facts(value: object, seen: set[object]) -> Iterator[object]:
         yield from _facts(value.fn, seen)
     elif (code := getattr(value, "__code__", None)) and code not in seen:
         seen.add(code)
+        if str(value.__module__).startswith(_LIBRARY):
+            yield _LibraryName(f"{value.__module__}.{code.co_qualname}")
+            return
         # A function with no source to read goes unnoticed.
         with contextlib.suppress(KernelError):
             if is_kernel_code(Path(code.co_filename)):

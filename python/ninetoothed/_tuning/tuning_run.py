@@ -22,7 +22,7 @@ from ninetoothed._tuning import shapes as sizes
 from ninetoothed._tuning.contest import Contest, Runner
 from ninetoothed._tuning.dry_run import failed_check, variants_tried
 from ninetoothed._tuning.file import Entry, Values, read_entries, save_entry, shown
-from ninetoothed._tuning.hashes import hash_candidates
+from ninetoothed._tuning.hashes import hash_candidates, is_same_kernel
 from ninetoothed._tuning.space import Space
 from ninetoothed._tuning.winners import describe_candidate
 
@@ -149,7 +149,7 @@ class TuningRun:
             )
             is_current = (
                 old is not None
-                and old.kernel_hash == entry.kernel_hash
+                and is_same_kernel(old.kernel_hash, self._space.kernel_hash)
                 and old.candidates_hash == entry.candidates_hash
                 and shown(old.winner) in map(shown, candidates)
             )

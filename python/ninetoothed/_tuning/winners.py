@@ -27,6 +27,7 @@ from ninetoothed._targets.cuda import Target
 from ninetoothed._targets.cuda.architectures import serves_others
 from ninetoothed._tuning.dry_run import variants_tried
 from ninetoothed._tuning.file import Entry, Values, read_entries, show_shapes, shown
+from ninetoothed._tuning.hashes import is_same_kernel
 from ninetoothed._tuning.space import Space
 
 _REMOVE = "Remove the entry, and tune again."
@@ -71,7 +72,9 @@ def sweep_tuned(
         for entry, is_users in entries.pop(space.point_key(values), ()):
             if (reason := merger.add(entry)) is not None:
                 findings.problems.append(_outdated(entry, reason))
-            elif is_users and entry.kernel_hash not in (None, space.kernel_hash):
+            elif is_users and not (
+                entry.kernel_hash is None or is_same_kernel(entry.kernel_hash, space.kernel_hash)
+            ):
                 findings.problems.append(
                     f"{entry.place} ({entry}) is outdated: the kernel has been edited since. "
                     "Its winner is still used. Tune again."
