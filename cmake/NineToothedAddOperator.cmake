@@ -53,9 +53,8 @@ function(ninetoothed_add_operator target)
             "digits and underscores that does not start with a digit."
         )
     endif()
-    # CMake's own variable may be OFF, which leaves the choice to us.
-    if(NOT DEFINED arg_CUDA_ARCHITECTURES AND CMAKE_CUDA_ARCHITECTURES)
-        set(arg_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+    if(NOT DEFINED arg_CUDA_ARCHITECTURES)
+        _ninetoothed_project_architectures(arg_CUDA_ARCHITECTURES)
     endif()
 
     set(folder "${CMAKE_CURRENT_BINARY_DIR}/ninetoothed_generated/${arg_NAME}")

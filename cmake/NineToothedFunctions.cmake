@@ -2,6 +2,7 @@
 
 include("${CMAKE_CURRENT_LIST_DIR}/NineToothedPython.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/NineToothedArguments.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/NineToothedArchitectures.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/NineToothedGenerator.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/NineToothedOperators.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/NineToothedTuning.cmake")
