@@ -34,3 +34,7 @@ class UserError(Exception):
 
 class KernelError(UserError, ValueError):
     """A kernel that cannot be compiled as it is written."""
+
+
+class TooLargeError(KernelError):
+    """A kernel that is sound, but needs more of something than a GPU has."""

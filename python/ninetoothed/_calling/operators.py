@@ -61,7 +61,8 @@ def compile_variant(variant: Variant, architecture: int) -> int | Sequence[Image
 
     source, optional = variant.kernel, variant.optional
     if variant.device == "cuda":
-        (images,) = compile.run_jobs([jobs.CudaJob(source, cuda.Target(architecture), optional)])
+        target = cuda.target_for_gpu(architecture)
+        (images,) = compile.run_jobs([jobs.CudaJob(source, target, optional)])
         return () if isinstance(images, KernelError) else images
     (library,) = compile.run_jobs([compile.host_library_job(source, optional)])
     if isinstance(library, KernelError):

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ninetoothed._compile.cache import Cache
-from ninetoothed._compile.progress import ProgressLine
+from ninetoothed._compile.progress import ProgressLine, counted
 from ninetoothed._errors import UserError
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.compiled import compile_operator
@@ -29,3 +29,6 @@ def run(arguments: Namespace) -> None:
         progress.clear()
     folder.write_code(compiled)
     progress.summarize()
+    if compiled.notes:
+        notes = counted(len(compiled.notes), "note")
+        print(f"{manifest.name}: {notes} on what is left out or slow, in {folder.path}/notes.txt")

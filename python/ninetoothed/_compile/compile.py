@@ -16,7 +16,7 @@ from ninetoothed._compile.cache import Cache, Entry
 from ninetoothed._compile.cluster import SCHEDULER_VARIABLE, run_on_cluster
 from ninetoothed._compile.jobs import CpuLibraryJob, Job
 from ninetoothed._compile.pool import run_in_workers
-from ninetoothed._errors import KernelError, UserError
+from ninetoothed._errors import KernelError, TooLargeError, UserError
 from ninetoothed._specialize.source import KernelSource
 from ninetoothed._targets import cpu, triton
 
@@ -35,12 +35,18 @@ def run_jobs(
     progress: Progress | None = None,
     explain: Callable[[int, str], str] = lambda position, message: message,
     isolate: bool = False,
+    may_be_too_large: bool = False,
 ) -> list[T | KernelError]:
     """The result of each job, or the error of an optional one. Any other failure is raised.
 
     `explain` may add to the message of that failure, given the position of its job.
     A lone job runs in this process, unless `isolate` asks to outlive a compiler's crash.
+    With `may_be_too_large`, a `TooLargeError` is a result for any job.
     """
+
+    def is_result(error: KernelError, job: Job[T]) -> bool:
+        return job.optional or (may_be_too_large and isinstance(error, TooLargeError))
+
     cache = cache or default_cache()
     keys = [job.key() for job in jobs]
     entries = {key: cache.get(key) for key in keys}
@@ -48,7 +54,8 @@ def run_jobs(
     missing: dict[str, int] = {}
     for position, (key, job) in enumerate(zip(keys, jobs, strict=True)):
         entry = entries[key]
-        needed = entry is None or (_failure_in(entry) and not job.optional)
+        failure = _failure_in(entry)
+        needed = entry is None or (failure is not None and not is_result(failure, job))
         if needed and (key not in missing or (jobs[missing[key]].optional and not job.optional)):
             missing[key] = position
 
@@ -57,8 +64,9 @@ def run_jobs(
         for done, (index, outcome) in enumerate(outcomes, start=1):
             position = positions[index]
             # Only a `KernelError` is sure to recur, and so safe to remember.
-            if isinstance(outcome, KernelError) and jobs[position].optional:
-                outcome = Entry({"failure": outcome.message})
+            if isinstance(outcome, KernelError) and is_result(outcome, jobs[position]):
+                too_large = isinstance(outcome, TooLargeError)
+                outcome = Entry({"failure": outcome.message, "too_large": too_large})
             if isinstance(outcome, UserError):
                 raise KernelError(explain(position, outcome.message), outcome.origin)
             if isinstance(outcome, Exception):
@@ -129,7 +137,8 @@ def _execute(jobs: Sequence[Job[Any]], isolate: bool) -> Generator[tuple[int, En
 def _failure_in(entry: Entry | None) -> KernelError | None:
     if entry is None or entry.parts or "failure" not in entry.metadata:
         return None
-    return KernelError(entry.metadata["failure"])
+    kind = TooLargeError if entry.metadata.get("too_large") else KernelError
+    return kind(entry.metadata["failure"])
 
 
 def _result(job: Job[T], entry: Entry | None) -> T | KernelError:

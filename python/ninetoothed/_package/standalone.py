@@ -20,7 +20,7 @@ from ninetoothed._package.runtime_files import compile_flags, link_flags
 from ninetoothed._package.sweep import DEVICES
 from ninetoothed._specialize.launch import Device
 from ninetoothed._targets import cpu, cuda
-from ninetoothed._targets.cuda.driver import installed_architectures
+from ninetoothed._targets.cuda.architectures import installed_gpus
 from ninetoothed._version import __version__
 
 
@@ -75,4 +75,4 @@ def _targets() -> tuple[cuda.Target, ...]:
     """Those of `CUDAARCHS`, as in CMake; else this machine's GPUs; else the usual ones."""
     if listed := os.environ.get("CUDAARCHS"):
         return cuda.parse_architectures([listed])
-    return cuda.parse_architectures(map(str, installed_architectures()))
+    return cuda.parse_architectures(installed_gpus())

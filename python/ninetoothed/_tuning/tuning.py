@@ -101,7 +101,7 @@ def _compile(
             each = specialize(settle(candidate), ("cuda",), *options, on_demand=True, only=variant)
             if each.variants:
                 written[candidate] = each
-    target = cuda.Target(architecture)
+    target = cuda.target_for_gpu(architecture)
     jobs = [CudaJob(each.variants[0].kernel, target, optional=True) for each in written.values()]
     outcomes = zip(written.items(), run_jobs(jobs), strict=True)
     return dict(item for item, outcome in outcomes if not isinstance(outcome, KernelError))

@@ -203,7 +203,7 @@ class TuningRun:
     def _job(self, variant: Variant) -> Job[Any]:
         if self._device == "cpu":
             return host_library_job(variant.kernel, optional=True)
-        return CudaJob(variant.kernel, cuda.Target(self._architecture), optional=True)
+        return CudaJob(variant.kernel, cuda.target_for_gpu(self._architecture), optional=True)
 
     def _decide(self, task: _Task) -> Entry:
         contest = Contest(self._name, task.runners, self._device)

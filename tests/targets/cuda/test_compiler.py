@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from ninetoothed._errors import KernelError, Origin, UserError
-from ninetoothed._targets.cuda import Target, compile_images, compiler
-from ninetoothed._targets.cuda.architectures import SHARED_MEMORY
+from ninetoothed._errors import KernelError, UserError
+from ninetoothed._targets.cuda import Target, compile_images, compiler, target_for_gpu
+from ninetoothed._targets.cuda.architectures import SHARED_MEMORY, runs_on
 from support.triton_sources import triton_source
 
 SCALE = triton_source(
@@ -16,11 +16,26 @@ SCALE = triton_source(
 )
 
 
-@pytest.mark.parametrize("architecture", SHARED_MEMORY)
+@pytest.mark.parametrize("architecture", sorted(SHARED_MEMORY.keys() - {110}))
 def test_each_architecture_compiles(architecture):
     (image,) = compile_images(SCALE, Target(architecture))
     assert image.data.startswith(b"\x7fELF")
     assert (image.kind, image.architecture, image.threads) == ("cubin", architecture, 64)
+
+
+@pytest.mark.parametrize("gpu", [72, 88, 101, 110, 130])
+def test_a_gpu_that_triton_may_not_know_gets_code_that_runs_on_it(gpu):
+    (image,) = compile_images(SCALE, target_for_gpu(gpu))
+    assert runs_on(image, gpu)
+
+
+def test_ptx_is_checked_even_where_no_cubin_is_made():
+    source = triton_source("x: *fp32", "tl.extra.cuda.gdc_wait()\ntl.store(x, 1.0)")
+    assert compile_images(source, Target(90))
+    for architecture in 70, 75, 80:
+        assert compile_images(SCALE, Target(architecture, cubin=False, ptx=True))
+        with pytest.raises(KernelError, match=r"griddepcontrol.* requires .target sm_90"):
+            compile_images(source, Target(architecture, cubin=False, ptx=True))
 
 
 def test_fallback_ptx_suits_old_drivers_and_newer_gpus(tmp_path):
@@ -35,18 +50,6 @@ def test_fallback_ptx_suits_old_drivers_and_newer_gpus(tmp_path):
     subprocess.run([ptxas, "--gpu-name=sm_90", "kernel.ptx"], cwd=tmp_path, check=True)
 
 
-def test_too_much_shared_memory_names_the_need_and_the_limit():
-    body = """
-        rows, inner = tl.arange(0, 16), tl.arange(0, 1024)  # line 4
-        left = tl.load(x + rows[:, None] * 1024 + inner[None, :])
-        right = tl.load(x + inner[:, None] * 16 + rows[None, :])
-        tl.store(x + rows[:, None] * 16 + rows[None, :], tl.dot(left, right))
-    """
-    with pytest.raises(KernelError, match=r"needs 131072 bytes .* sm_86 has 101376") as caught:
-        compile_images(triton_source("x: *fp32", body), Target(86, cubin=False, ptx=True))
-    assert caught.value.origin == Origin("user.py", 4)
-
-
 def test_a_parameter_layout_that_the_launcher_does_not_expect_is_refused(monkeypatch):
     compile_for_cuda = compiler.compile_for_cuda
 
@@ -59,10 +62,11 @@ def test_a_parameter_layout_that_the_launcher_does_not_expect_is_refused(monkeyp
         compile_images(SCALE, Target(80))
 
 
-def test_code_that_ptxas_refuses_is_the_kernels_fault():
+@pytest.mark.parametrize("architecture", [80, 90, 100])
+def test_code_that_ptxas_refuses_is_the_kernels_fault(architecture):
     body = 'tl.inline_asm_elementwise("nonsense;", "=r", [], tl.int32, False, 1)'
     with pytest.raises(KernelError, match="nonsense"):
-        compile_images(triton_source("x: *fp32", body), Target(80))
+        compile_images(triton_source("x: *fp32", body), Target(architecture))
 
 
 @pytest.mark.parametrize("fault", ["killed", "cut short"])

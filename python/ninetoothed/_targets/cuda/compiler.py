@@ -6,13 +6,16 @@ import functools
 import hashlib
 import re
 import struct
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ninetoothed._dtypes import find_data_type
-from ninetoothed._errors import KernelError, UserError
+from ninetoothed._errors import KernelError, TooLargeError, UserError
 from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE, KernelSource
-from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, SHARED_MEMORY, Target
+from ninetoothed._targets.cuda import limits
+from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, Target
 from ninetoothed._targets.image import Image
 from ninetoothed._targets.triton import CudaKernel, compile_for_cuda, triton_fingerprint
 
@@ -20,14 +23,17 @@ PORTABLE_PTX_VERSION = 80
 """ISA 8.0, which every driver from 525 on can compile."""
 
 _ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
-_MAX_THREADS = 1024
 _POINTER_SIZE = 8
 _SCRATCH_POINTERS = 2
 _TENSOR_MAP_SIZE = 128
 # Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
 _PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
-# How `ptxas` turns down the code itself.
-_REFUSAL = re.compile(r"^ptxas .*(\berror +:|Insufficient registers|allocation failed with)", re.M)
+# How `ptxas` turns down the code itself. It signs with its file name, such as `ptxas-blackwell`.
+_REFUSAL = re.compile(
+    r"^ptxas\S* .*(\berror +:|Insufficient registers|allocation failed with)", re.M
+)
+# Triton 3.6 stops at a single tile that is larger than tensor memory, in these words.
+_TILE_TOO_WIDE = re.compile(r"nCol / .* must be less than or equal to .* but got (\d+)")
 _ASSEMBLER_FAILED = "`ptxas` did not finish. Check that memory and the temporary folder have room."
 
 
@@ -47,23 +53,15 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
         return ()
     options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
     try:
-        kernel = compile_for_cuda(source, architecture, options, assemble=target.cubin)
-    except KernelError as error:
-        # A `KernelError` may be remembered, so it must not stand for a bad moment of the machine.
-        if "`ptxas`" in error.message and not _REFUSAL.search(error.message):
-            raise UserError(f"{_ASSEMBLER_FAILED}\n{error.message}") from None
-        raise
-    if kernel.cubin is not None and not _is_whole(kernel.cubin):
-        raise UserError(_ASSEMBLER_FAILED)
-    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
-    if source.flexible_stages and source.num_stages > 1 and limit is not None and need > limit:
+        kernel = _compile(source, target, options)
+    except TooLargeError:
+        if not source.flexible_stages or source.num_stages <= 1:
+            raise
         return compile_images(replace(source, num_stages=source.num_stages - 1), target)
-    # Warp specialisation can add to the warps that were asked for.
-    threads = 32 * kernel.metadata["num_warps"]
-    _check_limits(source, kernel, architecture, threads)
     _check_parameters(source, kernel)
     _check_tensor_maps(source, kernel)
 
+    threads = limits.threads_of(kernel.metadata)
     launch = (architecture, kernel.metadata["name"], threads, kernel.metadata["shared"])
     images = []
     if kernel.cubin is not None:
@@ -73,38 +71,33 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
     return tuple(images)
 
 
+def _compile(source: KernelSource, target: Target, options: Mapping[str, Any]) -> CudaKernel:
+    architecture = target.architecture
+    check_needs = functools.partial(limits.check_needs, source, architecture)
+    try:
+        kernel = compile_for_cuda(
+            source, architecture, options, assemble=target.cubin, check_needs=check_needs
+        )
+    except KernelError as error:
+        if tile := _TILE_TOO_WIDE.search(error.message):
+            limits.check_tensor_memory(source, architecture, int(tile[1]))
+        # A `KernelError` may be remembered, so it must not stand for a bad moment of the machine.
+        if "`ptxas`" in error.message and not _REFUSAL.search(error.message):
+            raise UserError(f"{_ASSEMBLER_FAILED}\n{error.message}") from None
+        raise
+    if kernel.cubin is not None:
+        if not _is_whole(kernel.cubin):
+            raise UserError(_ASSEMBLER_FAILED)
+        limits.check_cubin(source, architecture, kernel.metadata, kernel.cubin)
+    return kernel
+
+
 def _is_whole(cubin: bytes) -> bool:
     """An ELF file ends with its tables of headers."""
     if len(cubin) < _ELF_HEADER.size:
         return False
     programs, sections, *sizes = _ELF_HEADER.unpack_from(cubin)
     return bool(len(cubin) >= max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
-
-
-def _check_limits(
-    source: KernelSource, kernel: CudaKernel, architecture: int, threads: int
-) -> None:
-    """Refuse what Triton compiles in silence, and the driver would not launch."""
-    origin = next(filter(None, source.origins), None)
-    need, limit = kernel.metadata["shared"], SHARED_MEMORY.get(architecture)
-    if limit is not None and need > limit:
-        raise KernelError(
-            f"The kernel needs {need} bytes of shared memory, and sm_{architecture} has {limit}. "
-            "Use smaller tiles or a lower num_stages, or leave that architecture out.",
-            origin,
-        )
-    if threads > _MAX_THREADS:
-        raise KernelError(
-            f"The kernel needs {threads} threads in a block, and the limit is {_MAX_THREADS}. "
-            "Use a lower num_warps.",
-            origin,
-        )
-    if kernel.metadata.get("global_scratch_size") or kernel.metadata.get("profile_scratch_size"):
-        raise KernelError(
-            "The kernel needs scratch memory on the GPU, as `make_tensor_descriptor` does, and a "
-            "launch allocates none. Load and store through pointers instead.",
-            origin,
-        )
 
 
 def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:

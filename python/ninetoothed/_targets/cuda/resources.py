@@ -1,4 +1,4 @@
-"""What a cubin asks of the GPU for each thread, as `cuobjdump --dump-resource-usage` has it."""
+"""What a cubin asks of the GPU, as `cuobjdump --dump-resource-usage` has it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ _SIZED_FORM = 4
 _REGISTER_COUNT, _STACK_SIZE = 0x2F, 0x12
 # Both of those hold a function's symbol and a number.
 _NUMBER = struct.Struct("<4xI")
+# From sm_90 a cubin counts the driver's own share, which the limits for a block leave out.
+_RESERVED_SHARED_MEMORY = 1024
 
 
 def registers_and_spills(cubin: bytes) -> tuple[int | None, int | None]:
@@ -28,3 +30,9 @@ def registers_and_spills(cubin: bytes) -> tuple[int | None, int | None]:
                 numbers[attribute] = max(number, numbers.get(attribute, 0))
             position += length
     return numbers.get(_REGISTER_COUNT), numbers.get(_STACK_SIZE)
+
+
+def static_shared_memory(cubin: bytes, entry: str, architecture: int) -> int:
+    """The bytes that the code declares, as inline assembly may. Triton's own are all dynamic."""
+    size = sum(each.size for each in sections_of(cubin) if each.name == f".nv.shared.{entry}")
+    return max(0, size - _RESERVED_SHARED_MEMORY) if architecture >= 90 else size

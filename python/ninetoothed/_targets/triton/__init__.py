@@ -4,7 +4,7 @@ Importing it does not import Triton. Nothing here reads or writes Triton's own c
 """
 
 from ninetoothed._targets.triton.accesses import accesses
-from ninetoothed._targets.triton.cuda import CudaKernel, compile_for_cuda
+from ninetoothed._targets.triton.cuda import CudaKernel, assembler_release, compile_for_cuda
 from ninetoothed._targets.triton.fingerprint import triton_fingerprint
 from ninetoothed._targets.triton.front_end import check, preload
 from ninetoothed._targets.triton.portable import portable_ir
@@ -12,6 +12,7 @@ from ninetoothed._targets.triton.portable import portable_ir
 __all__ = [
     "CudaKernel",
     "accesses",
+    "assembler_release",
     "check",
     "compile_for_cuda",
     "portable_ir",

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from ninetoothed._errors import KernelError
 from ninetoothed._specialize.source import KernelSource
 from ninetoothed._targets.triton.environment import pinned_environment
-from ninetoothed._targets.triton.front_end import front_end
+from ninetoothed._targets.triton.front_end import front_end, preload
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,12 @@ def compile_for_cuda(
     options: Mapping[str, Any] | None = None,
     *,
     assemble: bool = True,
+    check_needs: Callable[[Mapping[str, Any]], None] = lambda metadata: None,
 ) -> CudaKernel:
-    """Compile for one architecture, such as 90. Without `assemble`, stop after the PTX.
+    """Compile for one architecture, such as 90. Without `assemble`, only check the PTX.
 
     `options` are Triton's, such as `ptx_version`, over those that the source implies.
+    `check_needs` gets the metadata as soon as memory is laid out, and may raise to save the rest.
     """
     outputs: dict[str, Any] = {}
     with (
@@ -45,6 +51,39 @@ def compile_for_cuda(
         for name, stage in stages.items():
             if assemble or name != "cubin":
                 current = outputs[name] = stage(current, metadata)
+            if name == "llir":
+                check_needs(metadata)
+    if not assemble:
+        _check_ptx(outputs["ptx"], architecture)
     del metadata["extern_libs"]  # It holds absolute paths.
     plain = json.loads(json.dumps(metadata, default=vars))
     return CudaKernel(outputs["ptx"], outputs.get("cubin"), plain)
+
+
+def assembler_release(architecture: int) -> int:
+    """The major release of CUDA whose `ptxas` Triton uses for this architecture."""
+    return int(_assembler(architecture).version.partition(".")[0])
+
+
+def _check_ptx(ptx: str, architecture: int) -> None:
+    """Triton writes instructions that the architecture lacks, and leaves `ptxas` to refuse them.
+
+    For a `compute_` target `ptxas` checks each instruction and generates nothing, which is quick.
+    PTX that serves one chip has no such target.
+    """
+    path = str(Path(_assembler(architecture).path).absolute())
+    name = f"compute_{architecture}" if architecture < 90 else f"sm_{architecture}a"
+    with tempfile.TemporaryDirectory(prefix="ninetoothed-") as folder:
+        Path(folder, "kernel.ptx").write_text(ptx, encoding="utf-8")
+        command = [path, f"--gpu-name={name}", "kernel.ptx"]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise KernelError(f"`ptxas` refuses the PTX for {name}:\n{result.stderr.strip()}")
+
+
+def _assembler(architecture: int) -> Any:
+    preload()
+    from triton.backends.nvidia.compiler import get_ptxas
+
+    with pinned_environment():
+        return get_ptxas(architecture)
