@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ninetoothed._tuning import choices, trial_arrays, trials
+from ninetoothed._tuning.arguments import TrialArguments
+from ninetoothed._tuning.store import cache
+from ninetoothed._tuning.tuner import Trial, Tuner, fastest
 
 __all__ = ["AutoTuner"]
 
@@ -16,7 +17,8 @@ class AutoTuner:
     """Calls whichever of `funcs` is fastest for the shapes and dtypes of the arguments.
 
     `keys` names each function, and timings are kept on disk under those names. Trials run on
-    copies of the arrays, so a call has the effect of one call.
+    copies of the arrays, so a call has the effect of one call. If the functions leave or return
+    different arrays, there is a warning.
     """
 
     def __init__(self, funcs: Iterable[Callable[..., Any]], keys: Iterable[Any]) -> None:
@@ -33,27 +35,28 @@ class AutoTuner:
         named = tuple((name, _describe(kwargs[name])) for name in sorted(kwargs))
         signature = (tuple(map(_describe, args)), named)
         if signature not in self._fastest:
+            # If all fail, the call below raises the first one's error.
             seconds = self._timings(signature, args, kwargs)
-            self._fastest[signature] = self._functions[seconds.index(min(seconds))]
+            self._fastest[signature] = self._functions[fastest(seconds)]
         return self._fastest[signature](*args, **kwargs)
 
     def _timings(self, signature: object, args: Any, kwargs: dict[str, Any]) -> list[float]:
         question = (self._keys, signature)
-        stored = choices.recall(question)
+        stored = cache.recall(question)
         if isinstance(stored, list) and len(stored) == len(self._functions):
-            return [each if isinstance(each, float) else math.inf for each in stored]
-        args = list(map(trial_arrays.scratch_copy, args))
-        kwargs = {name: trial_arrays.scratch_copy(value) for name, value in kwargs.items()}
-        seconds = []
-        for function in self._functions:
-            call = functools.partial(function, *args, **kwargs)
-            try:
-                seconds.append(trials.seconds_per_call(call, (*args, *kwargs.values())))
-            except Exception:
-                seconds.append(math.inf)  # If all fail, the real call raises the first one's error.
-        if min(seconds) < math.inf:
-            choices.remember(question, [x if x < math.inf else None for x in seconds])
-        return seconds
+            return [x if isinstance(x, float) and x >= 0 else math.inf for x in stored]
+
+        def by_position(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *values: function(
+                *values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True))
+            )
+
+        given = {f"argument {number}": x for number, x in enumerate(args, start=1)} | kwargs
+        trials = dict(zip(map(Trial, self._keys), map(by_position, self._functions), strict=True))
+        Tuner("AutoTuner").run(trials, TrialArguments(given, written=given))
+        if not all(each.failure for each in trials):
+            cache.remember(question, [None if x.failure else x.seconds for x in trials])
+        return [each.seconds for each in trials]
 
 
 def _describe(value: Any) -> str:

@@ -32,7 +32,7 @@ def build(
 
     @functools.cache
     def kernel() -> Callable[..., None]:
-        from ninetoothed._calling.build import build_configs
+        from ninetoothed._tuning.build import build_configs
 
         device = caller or "cuda"
         return build_configs(premake, configs, meta_parameters, device, kernel_name, output_dir)

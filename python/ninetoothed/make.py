@@ -44,6 +44,6 @@ def make(
             num_stages=num_stages,
         )
     from ninetoothed._calling.just_in_time import JustInTimeKernel
-    from ninetoothed._tuning.candidates import Candidates
+    from ninetoothed._tuning.just_in_time import Candidates
 
     return JustInTimeKernel(kernel, Candidates(kernel, num_warps, num_stages, max_num_configs))

@@ -1,6 +1,5 @@
 """`make` with a caller, `aot`, `build` and `build_grid`."""
 
-import csv
 import enum
 import functools
 import shlex
@@ -15,7 +14,6 @@ import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Tensor
 from ninetoothed._errors import UserError
-from ninetoothed._tuning import build_tuning
 from support.projects import run
 
 
@@ -140,40 +138,6 @@ def test_an_integer_for_a_float_is_a_value_and_not_a_position():
 def test_every_caller_refuses_the_same_options(caller, name, value):
     with pytest.raises(ValueError, match=f"{name} is {value}; it must be"):
         ninetoothed.make(*premake(1, "fp32"), caller=caller, **{name: value})
-
-
-def premake_sines(dtype, rounds):
-    def application(x, alpha, out):
-        value = x * alpha
-        for _ in range(rounds):
-            value = ntl.sin(value)
-        out = value
-
-    return premake(2, dtype, 1024, application)
-
-
-def test_tuning_keeps_the_fastest_until_the_rivals_change(device, tmp_path, monkeypatch):
-    def build(*rounds):
-        configs = [(("fp32",), {"rounds": each}, {"num_warps": 4}) for each in rounds]
-        options = {"caller": device, "kernel_name": "op", "output_dir": tmp_path}
-        return ninetoothed.build(premake_sines, configs, meta_parameters=("rounds",), **options)
-
-    # The timer is replaced, so that the test cannot depend on the machine's load.
-    def stated_times(calls, scratch):
-        assert scratch[0].shape == (256, 256)
-        timed.extend(call.args[-1] for call in calls)
-        return [3.0, 1.0]
-
-    timed = []
-    monkeypatch.setattr(build_tuning, "race", stated_times)
-    x = torch.randn(5, 7, device=device)
-    torch.testing.assert_close(result_of(build(2, 1), x, 1, "fp32"), x.sin())
-    (row,) = csv.DictReader((tmp_path / "op.csv").read_text().splitlines())
-    assert (row["dtype"], row["rounds"], row["num_warps"]) == ("float32", "1", "4")
-    build(2, 1)
-    assert timed == [0, 1]
-    torch.testing.assert_close(result_of(build(1, 2), x, 1, "fp32"), x.sin().sin())
-    assert timed == [0, 1, 0, 1]
 
 
 def test_tuning_may_leave_no_keys_and_passes_over_a_config_that_does_not_compile(device):

@@ -10,9 +10,9 @@ import pytest
 import torch
 
 import ninetoothed.kernels
+from ninetoothed import _elements as elements
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import UserError
-from ninetoothed._testing import elements
 from ninetoothed._testing.declaration import Declaration
 from ninetoothed._testing.placement import LAYOUTS, PlacedArray
 from ninetoothed.testing import cases
@@ -102,9 +102,10 @@ def test_a_declaration_without_parentheses_is_refused():
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e5m2", "float8_e4m3fn"])
 def test_the_types_that_numpy_lacks_are_as_in_torch(name):
     dtype = find_data_type(name)
-    bits = np.arange(256**dtype.size).astype(elements.storage_type(dtype))
+    bits = np.arange(256**dtype.size).astype(f"uint{8 * dtype.size}")
+    stored = bits.view(elements.storage_type(dtype))
     values = torch.from_numpy(bits).view(getattr(torch, name)).float().numpy()
-    np.testing.assert_array_equal(elements.decode(bits, dtype), values)
+    np.testing.assert_array_equal(elements.decode(stored, dtype), values)
     values = np.where(np.isnan(values), np.nan, values)
     np.testing.assert_array_equal(elements.decode(elements.encode(values, dtype), dtype), values)
 

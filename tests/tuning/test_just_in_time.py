@@ -1,25 +1,14 @@
-import json
-import time
-
-import numpy
 import pytest
 import torch
 
 import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor
-from ninetoothed._tuning import trial_arrays, trials
-from ninetoothed.auto_tuner import AutoTuner
+from ninetoothed._calling.just_in_time import Call
+from ninetoothed._tuning import timing
 from ninetoothed.utils import calculate_default_configs
 from support.graphs import capture
-from support.language import assert_close, elementwise, poisoned, random
-
-
-@pytest.fixture
-def choices(tmp_path, monkeypatch):
-    """The files of what was tuned since the test began."""
-    monkeypatch.setattr("ninetoothed._tuning.choices.cache_directory", lambda: tmp_path)
-    return lambda: list(tmp_path.glob("auto_tuning/*.json"))
+from support.language import assert_close, elementwise, random
 
 
 def accumulate(x, y, step):
@@ -94,7 +83,7 @@ def test_a_choice_persists_and_a_new_shape_gets_its_own(choices, monkeypatch):
     call(1000)
     call(2000)
     assert len(choices()) == 2
-    monkeypatch.delattr(trials, "seconds_per_call")
+    monkeypatch.delattr(timing, "sampler")
     call(1000)
 
 
@@ -122,45 +111,34 @@ def test_the_cpu_prefers_large_blocks_and_runs_a_threads_programs_in_order():
     assert x[::128, 0].tolist() == [136, 272]
 
 
-@pytest.mark.parametrize("library", [numpy, torch])
-def test_scratch_copies_keep_strides_and_alignment(library):
-    original = library.arange(200, dtype=library.float32).reshape(10, 20)[1:, 3::2]
-    copy = trial_arrays.scratch_copy(original if library is torch else (original := original[::-1]))
-    ours, theirs = numpy.asarray(copy), numpy.asarray(original)
-    numpy.testing.assert_array_equal(ours, theirs)
-    assert (ours.strides, ours.ctypes.data % 16) == (theirs.strides, theirs.ctypes.data % 16)
-    assert not numpy.shares_memory(ours, theirs)
+@pytest.mark.filterwarnings("error")
+def test_a_choice_is_timed_on_copies_and_then_recalled(choices, stated_times):
+    """Only a call on a GPU is tuned, but the work is the same on the CPU."""
+    x, y = random(300), torch.zeros(300)
 
+    def choose():
+        kernel = elementwise(accumulate, 1, 1, 0, block=ninetoothed.block_size(64, 128))
+        call, space = Call(kernel._kernel, (x, y, 1)), kernel._candidates
+        return space.by_timing(call, space.choose(call), "a GPU").meta_values
 
-def test_auto_tuner(device, choices, monkeypatch):
-    calls = []
-    monkeypatch.setattr(time, "perf_counter", lambda: sum(calls))
-
-    def taking(seconds):
-        def function(x, *, step):
-            calls.append(seconds)
-            x += step
-            return seconds
-
-        return function
-
-    def failing(x, *, step):
-        raise RuntimeError("too much shared memory")
-
-    def tuner():
-        return AutoTuner([failing, taking(5), taking(2)], ["failing", "slow", "fast"])
-
-    x = torch.zeros(3, device=device)
-    assert tuner()(x, step=1) == 2
-    assert_close(x, 1)
+    stated_times += [1.0, 2.0]
+    assert choose() == choose() == (64,)
+    assert not y.any()
     (stored,) = choices()
-    assert json.loads(stored.read_text())["answer"] == [None, 5, 2]
-    calls.clear()
-    assert tuner()(poisoned(3, device=device), step=1) == 2
-    assert calls == [2]
-    stored.write_text("{")
-    assert tuner()(x, step=1) == tuner()(x[:2], step=1) == 2
-    assert len(choices()) == 2
+    # As the first release wrote it.
+    stored.write_text('{"version": 1, "question": "", "answer": [[128], null, null]}')
+    assert choose() == (128,)
+
+
+@pytest.mark.gpu
+def test_candidates_that_disagree_warn_and_one_runs(choices):
+    def block_length(x):
+        x = x.shape[0]
+
+    x = torch.zeros(300, device="cuda")
+    with pytest.warns(UserWarning, match="=128 does not agree with .*=64: in x, 300 of 300"):
+        elementwise(block_length, 1, block=ninetoothed.block_size(64, 128))(x)
+    assert x.unique().tolist() in ([64], [128])
 
 
 def test_default_configs():

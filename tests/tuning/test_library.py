@@ -10,9 +10,9 @@ from ninetoothed._package.grid import make_grid, parse_grid
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.sweep import sweep
 from ninetoothed._targets.cuda import parse_architectures
-from ninetoothed._tuning.file import read_entries, shown
 from ninetoothed._tuning.shapes import resolve
 from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.store.tuning_file import read_entries, shown
 from ninetoothed._tuning.winners import sweep_tuned
 from support.tuning import entry, write_entries, write_module
 

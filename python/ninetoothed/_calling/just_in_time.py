@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from ninetoothed import _native
 from ninetoothed._calling import arguments, operators
@@ -15,18 +15,31 @@ from ninetoothed._specialize.fingerprint import fingerprint_of
 from ninetoothed._specialize.launch import Device
 from ninetoothed._specialize.program import Program
 from ninetoothed._specialize.specialize import settle, specialize
-from ninetoothed._tuning import tuning
-from ninetoothed._tuning.candidates import Candidate, Candidates
 
 # Programs often call `make` again for each call, and this spares them the work of the first.
 _RECENT_LIMIT = 1024
 _recent: collections.OrderedDict[object, _native.Operator] = collections.OrderedDict()
 
 
+class Candidate(NamedTuple):
+    """A value for each parameter that changes only speed."""
+
+    meta_values: tuple[int, ...]
+    num_warps: int | None
+    num_stages: int | None
+
+
+class Chooser(Protocol):
+    may_be_several: bool
+    """If so, each new shape and stride is given a choice of its own."""
+
+    def choose(self, call: Call) -> Candidate: ...
+
+
 class JustInTimeKernel(_native.Dispatcher):
     """Call it with one argument for each parameter, and each constexpr Symbol by keyword."""
 
-    def __init__(self, kernel: Kernel, candidates: Candidates) -> None:
+    def __init__(self, kernel: Kernel, candidates: Chooser) -> None:
         parameters = arguments.dispatcher_parameters(kernel)
         super().__init__(kernel.name, parameters, key_layouts=candidates.may_be_several)
         self.__name__ = kernel.name
@@ -41,12 +54,8 @@ class JustInTimeKernel(_native.Dispatcher):
         return arguments.normalize(self._kernel, positional, keywords)
 
     def _specialize(self, *values: Any) -> _native.Operator:
-        call = _Call(self._kernel, values)
-        candidate = self._candidates.without_timing(call.known, call.device)
-        if call.device == "cuda" and self._candidates.may_be_several:
-            candidate = tuning.fastest(
-                self._candidates, candidate, call.settle, call.values, call.arrays
-            )
+        call = Call(self._kernel, values)
+        candidate = self._candidates.choose(call)
         key = (call.device, call.dtypes, repr(call.constants), repr(call.known), candidate)
         if key not in self._operators:
             program = call.settle(candidate)
@@ -68,7 +77,7 @@ def _operator(program: Program, device: Device, candidate: Candidate) -> _native
     return operator
 
 
-class _Call:
+class Call:
     """What one call tells the compiler."""
 
     def __init__(self, kernel: Kernel, values: Sequence[Any]) -> None:

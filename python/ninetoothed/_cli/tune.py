@@ -14,7 +14,7 @@ from ninetoothed._package import user_code
 from ninetoothed._package.sweep import DEVICES, parse_devices
 from ninetoothed._targets.cuda.driver import installed_architectures
 from ninetoothed._tuning.shapes import parse_request
-from ninetoothed._tuning.tuning_run import TuningRun
+from ninetoothed._tuning.tune_command import TuningRun
 
 
 def add_arguments(parser: ArgumentParser) -> None:

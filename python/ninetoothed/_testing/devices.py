@@ -7,8 +7,8 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 
+from ninetoothed._elements import Array
 from ninetoothed._errors import UserError
-from ninetoothed._testing.elements import Array
 
 
 class DeviceError(UserError):

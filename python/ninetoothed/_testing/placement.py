@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ninetoothed._testing.elements import Array
+from ninetoothed._elements import Array
 
 LAYOUTS = ("contiguous", "misaligned", "padded", "transposed", "strided", "reversed")
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ninetoothed._dtypes import DataType
+from ninetoothed._elements import Array, decode
 from ninetoothed._errors import UserError
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._testing.declaration import Declaration, tolerance_for
-from ninetoothed._testing.elements import Array, decode
 from ninetoothed._testing.subject import Subject
 
 # From the finest: a few roundings of the narrow types, and the sums of the wide ones.

@@ -11,13 +11,15 @@ import ast
 import contextlib
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.function import Function, is_from_triton
+from ninetoothed._package.configs import Candidate
+from ninetoothed._package.grid import show_values
 from ninetoothed._package.user_code import is_kernel_code
-from ninetoothed._tuning.file import Values, shown
+from ninetoothed._tuning.store.tuning_file import Values, shown
 
 _LIBRARY = "ninetoothed.kernels."
 _USES_LIBRARY = "library-"
@@ -46,6 +48,13 @@ def is_same_kernel(recorded: str | None, current: str) -> bool:
 
 def hash_candidates(candidates: Iterable[Values]) -> str:
     return _hash(sorted(sorted(shown(each).items()) for each in candidates))
+
+
+def hash_configs(premake: object, configs: Sequence[Candidate]) -> str:
+    """Covers the configs of `build` that share their keys, and their kernel."""
+    # A lambda cannot be read, so it does not lead to the application.
+    kernel = hash_kernel(premake, *(each.kernel.application.python for each in configs))
+    return _hash([kernel, *(show_values(each.values) for each in configs)])
 
 
 def _hash(facts: Iterable[object]) -> str:

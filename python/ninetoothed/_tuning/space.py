@@ -18,9 +18,9 @@ from ninetoothed._package.options import COMPILER_OPTIONS
 from ninetoothed._package.sweep import DEVICES, Premake, at_point, parameters_taken, sweep
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._specialize.launch import Device, Specialization
-from ninetoothed._tuning.file import Entry, Values, shown
 from ninetoothed._tuning.hashes import hash_kernel
 from ninetoothed._tuning.shapes import Declared, Request, as_request, declared_by
+from ninetoothed._tuning.store.tuning_file import Entry, Values, shown
 
 
 @dataclass(frozen=True, eq=False)

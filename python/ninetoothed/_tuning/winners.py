@@ -25,10 +25,10 @@ from ninetoothed._package.user_code import is_editable
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, TunedEntry, Variant
 from ninetoothed._targets.cuda import Target
 from ninetoothed._targets.cuda.architectures import serves_others
-from ninetoothed._tuning.dry_run import variants_tried
-from ninetoothed._tuning.file import Entry, Values, read_entries, show_shapes, shown
 from ninetoothed._tuning.hashes import is_same_kernel
 from ninetoothed._tuning.space import Space
+from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, show_shapes, shown
+from ninetoothed._tuning.timed_variant import timed_variant
 
 _REMOVE = "Remove the entry, and tune again."
 
@@ -193,7 +193,7 @@ class _Merger:
         candidate = self._space.candidates(self._point, device)[number]
         made = self._space.specialize(self._name, {**self._point, **candidate}, device)
         check_signature(self._untuned.parameters, candidate, made)
-        timed = [next(variants_tried(made, x.shapes, x.architecture), None) for x in entries]
+        timed = [timed_variant(made, x.shapes, x.architecture) for x in entries]
         for variant in made.variants:
             architectures = frozenset(
                 entry.architecture

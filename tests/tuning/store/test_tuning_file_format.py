@@ -8,7 +8,7 @@ import random
 import pytest
 
 from ninetoothed._errors import UserError
-from ninetoothed._tuning.file import read_entries, save_entry
+from ninetoothed._tuning.store.tuning_file import read_entries, save_entry
 
 SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:1").split(":")))
 ENTRY = {

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from ninetoothed._errors import UserError
-from ninetoothed._tuning.file import Entry, read_entries, save_entry, shown
+from ninetoothed._tuning.store.tuning_file import Entry, read_entries, save_entry, shown
 from support.tuning import document, entry, write_entries
 
 CLEAN = document(entry(64), entry(4096, "sm_90", microseconds=2.5, hardware="显卡"))

@@ -18,10 +18,10 @@ from ninetoothed._errors import UserError
 from ninetoothed._files import write_if_changed
 from ninetoothed._package.grid import show, show_values
 from ninetoothed._specialize.launch import Device
+from ninetoothed._tuning.store import check_version, unreadable
 
 VERSION = 1
 _VERSION_KEY = "ninetoothed_tuning"
-_CURE = "Correct it, restore it from version control, or delete it and tune again."
 
 Values = Mapping[str, Any]
 Shapes = Mapping[str, tuple[int, ...]]
@@ -88,7 +88,7 @@ def read_entries(path: Path) -> list[Entry]:
         try:
             entry = _read_entry(fields, place)
         except ValueError as error:
-            raise UserError(f"{place} is damaged: {error}. {_CURE}") from None
+            raise unreadable(f"{place} is damaged: {error}") from None
         first, _ = entries.setdefault(entry.question, (number, entry))
         if first != number:
             raise UserError(f"{place} ({entry}) repeats entry {first}. Remove one of them.")
@@ -148,17 +148,14 @@ def _listed(path: Path, content: bytes) -> list[Any]:
         # An escape may stand for half of a character, which could not be written back.
         json.dumps(document, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        raise UserError(f"{path}{_describe_syntax_error(error)}. {_CURE}") from None
+        raise unreadable(f"{path}{_describe_syntax_error(error)}") from None
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not JSON in UTF-8: {error}. {_CURE}") from None
+        raise unreadable(f"{path} is not JSON in UTF-8: {error}") from None
     if not isinstance(document, _Object) or _VERSION_KEY not in document:
-        raise UserError(f'{path} is not a tuning file, as it has no "{_VERSION_KEY}". {_CURE}')
+        raise unreadable(f'{path} is not a tuning file, as it has no "{_VERSION_KEY}"')
     version = _whole(document[_VERSION_KEY])
-    if type(version) is int and version > VERSION:
-        raise UserError(
-            f"{path} has version {version} of the tuning format, and this NineToothed reads "
-            f"version {VERSION}. Upgrade ninetoothed-cmake."
-        )
+    if type(version) is int:
+        check_version(path, version, VERSION)
     try:
         if type(version) is not int or version != VERSION:
             raise ValueError(f'"{_VERSION_KEY}" is {json.dumps(version)}, which is no version')
@@ -166,7 +163,7 @@ def _listed(path: Path, content: bytes) -> list[Any]:
         if not isinstance(entries := document["entries"], list):
             raise ValueError('"entries" is not a list')
     except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}. {_CURE}") from None
+        raise unreadable(f"{path} is damaged: {error}") from None
     return entries
 
 

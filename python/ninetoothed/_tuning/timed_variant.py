@@ -1,39 +1,36 @@
-"""What the launcher would make of a call on row-major, aligned arrays, with no device at hand."""
+"""Which variant a tuning entry was timed on, worked out while a project is configured.
+
+The tuner asks the launcher. A build cannot: under `add_subdirectory`, the launcher is compiled only
+after configuring. A wrong answer here would cost only speed, since every call checks the guards.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 from ninetoothed._specialize import launch
 from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE
 from ninetoothed._symbolic.expression import Expression, substitute
-from ninetoothed._tuning.file import Shapes
+from ninetoothed._tuning.store.tuning_file import Shapes
 
 _ADDRESS = 2**20
 
 
-def failed_check(
-    specialization: launch.Specialization, shapes: Shapes, unchecked_shapes: bool
-) -> str | None:
-    """Why `<op>_run` would refuse these shapes, if it would."""
+def timed_variant(
+    specialization: launch.Specialization, shapes: Shapes, architecture: int
+) -> launch.Variant | None:
+    """The first whose guards hold for row-major, aligned arrays, which is how tuning makes them."""
     call = _Call(specialization, shapes)
-    for check in specialization.checks:
-        if not (check.compares_shapes and unchecked_shapes) and call(check.condition) == 0:
-            return check.message.format(*map(call, check.values))
+    for variant in specialization.variants:
+        if suits_architecture(variant, architecture) and all(
+            call(guard.condition) != 0 for guard in variant.guards
+        ):
+            return variant
     return None
 
 
-def variants_tried(
-    specialization: launch.Specialization, shapes: Shapes, architecture: int
-) -> Iterator[launch.Variant]:
-    """Those whose guards hold, in order. A call takes the first that has code."""
-    call = _Call(specialization, shapes)
-    for variant in specialization.variants:
-        if variant.kernel.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
-            continue
-        if all(call(guard.condition) != 0 for guard in variant.guards):
-            yield variant
+def suits_architecture(variant: launch.Variant, architecture: int) -> bool:
+    return not variant.kernel.tensor_maps or architecture == TENSOR_MAP_ARCHITECTURE
 
 
 class _Call:

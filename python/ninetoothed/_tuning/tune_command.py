@@ -1,34 +1,36 @@
-"""The work of `ninetoothed tune`: plan, compile in parallel, and then time one size at a time."""
+"""The work of `ninetoothed tune`: find the sizes that lack a winner, and tune one at a time."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import platform
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ninetoothed._calling.devices import gpu_properties
-from ninetoothed._compile.compile import host_library_job, run_jobs, worker_count
-from ninetoothed._compile.jobs import CudaJob, Job
+from ninetoothed._compile.compile import run_jobs, worker_count
 from ninetoothed._compile.pool import run_in_workers
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import KernelError, UserError
-from ninetoothed._specialize.launch import Device, Specialization, Variant
-from ninetoothed._targets import cuda
+from ninetoothed._specialize.launch import Device, Specialization
 from ninetoothed._tuning import shapes as sizes
-from ninetoothed._tuning.contest import Contest, Runner
-from ninetoothed._tuning.dry_run import failed_check, variants_tried
-from ninetoothed._tuning.file import Entry, Values, read_entries, save_entry, shown
+from ninetoothed._tuning.arguments import TrialArguments
 from ninetoothed._tuning.hashes import hash_candidates, is_same_kernel
+from ninetoothed._tuning.kernel_trials import job_for, try_kernels
 from ninetoothed._tuning.space import Space
-from ninetoothed._tuning.winners import describe_candidate
+from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, save_entry, shown
+from ninetoothed._tuning.tuner import Trial, Tuner, fastest
+from ninetoothed._tuning.winners import check_signature, describe_candidate
 
 _SPECIALIZING_TIMEOUT = 900
-# A later candidate must be faster by this factor, so that noise adds no code to a build.
-_MARGIN = 1.01
+
+_Kernels = list[Specialization | UserError]
+"""For each candidate, its kernel or the reason that it has none."""
 
 
 @dataclass
@@ -37,7 +39,7 @@ class _Task:
     """With no winner yet."""
     point: Values
     scalars: dict[str, float]
-    runners: list[Runner] = field(default_factory=list)
+    trials: Sequence[Trial] = ()
 
 
 class TuningRun:
@@ -52,7 +54,6 @@ class TuningRun:
             raise UserError(f"There is no GPU to tune on ({error}).") from None
         self._device_name = f"sm_{self._architecture}" if device == "cuda" else "cpu"
         self._name = re.sub(r"\W|^\d", "_", space.kernel, flags=re.ASCII)
-        self._progress = ProgressLine(space.kernel)
 
     def run(self, requests: Sequence[sizes.Request], force: bool) -> bool:
         """Returns whether there was anything to choose between.
@@ -63,15 +64,12 @@ class TuningRun:
         tasks = [task for task, is_current in planned if force or not is_current]
         if kept := len(planned) - len(tasks):
             print(f"{self._space.kernel}: {kept} of {len(planned)} already tuned, in {self._path}")
-        try:
-            self._specialize(tasks)
-            self._compile(tasks)
-        finally:
-            self._progress.clear()
+        points = {id(task.point): task.point for task in tasks}
+        kernels = {key: self._specialize(point) for key, point in points.items()}
         failures = []
         for done, task in enumerate(tasks, start=1):
             try:
-                entry = self._decide(task)
+                entry = self._tune(task, kernels[id(task.point)])
             except UserError as error:
                 failures.append(f"{task.entry}:\n{error}")
                 outcome = "failed"
@@ -81,8 +79,8 @@ class TuningRun:
                 if entry.untuned_microseconds:
                     outcome += f" (untuned {entry.untuned_microseconds:g})"
             print(f"[{done}/{len(tasks)}] {task.entry}: {outcome}", flush=True)
-            for runner in task.runners if self._verbose else ():
-                print(f"    {runner}")
+            for trial in task.trials if self._verbose else ():
+                print(f"    {trial}")
         if failures:
             raise UserError("Nothing was saved for " + "\n\nNor for ".join(failures))
         return bool(planned)
@@ -155,83 +153,74 @@ class TuningRun:
             )
             yield _Task(entry, point, case.scalars), is_current
 
-    def _specialize(self, tasks: Sequence[_Task]) -> None:
-        points = {id(task.point): task.point for task in tasks}
-        work = [
-            (key, candidate)
-            for key, point in points.items()
-            for candidate in self._space.candidates(point, self._device)
-        ]
-        make = self._space.specialize
-        steps = [
-            functools.partial(make, self._name, {**points[key], **candidate}, self._device)
-            for key, candidate in work
-        ]
+    def _specialize(self, point: Values) -> _Kernels:
+        candidates = self._space.candidates(point, self._device)
+        steps = [functools.partial(self._kernel, point, each) for each in candidates]
         made = dict(run_in_workers(steps, worker_count(), _SPECIALIZING_TIMEOUT))
-        for task in tasks:
-            task.runners = [
-                self._runner(candidate, made[position], task.entry)
-                for position, (key, candidate) in enumerate(work)
-                if key == id(task.point)
-            ]
+        for result in made.values():
+            if not isinstance(result, Specialization | UserError):
+                raise result
+        return [cast(Specialization | UserError, made[position]) for position in sorted(made)]
 
-    def _runner(self, candidate: Values, made: Specialization | Exception, entry: Entry) -> Runner:
-        if isinstance(made, UserError):
-            return Runner(candidate, None, failure=str(made))
-        if isinstance(made, Exception):
-            raise made
-        if reason := failed_check(made, entry.shapes, self._unchecked_shapes):
-            return Runner(candidate, None, failure=f"The shapes are refused: {reason}.")
-        variant = next(variants_tried(made, entry.shapes, self._architecture), None)
-        return Runner(candidate, made, variant)
+    def _kernel(self, point: Values, candidate: Values) -> Specialization:
+        """It refuses the shapes that `<op>_run` would, and has only code that would ship."""
+        kernel = self._space.specialize(self._name, {**point, **candidate}, self._device)
+        if not self._unchecked_shapes:
+            checks = tuple(replace(each, compares_shapes=False) for each in kernel.checks)
+            kernel = replace(kernel, checks=checks)
+        if self._space.listed or not candidate:
+            return kernel
+        # A module's winner ships as the one variant that it takes, so no other may stand in.
+        return replace(kernel, variants=tuple(replace(x, optional=False) for x in kernel.variants))
 
-    def _compile(self, tasks: Sequence[_Task]) -> None:
-        """Only what the shapes will take. The launcher compiles another if that one fails."""
-        pairs = [(x, x.variant) for task in tasks for x in task.runners if x.variant]
+    def _tune(self, task: _Task, kernels: _Kernels) -> Entry:
+        candidates = self._space.candidates(task.point, self._device)
+        pairs = list(zip(candidates, kernels, strict=True))
+        made = [(each, kernel) for each, kernel in pairs if isinstance(kernel, Specialization)]
+        for candidate, kernel in made:
+            check_signature(made[0][1].parameters, candidate, kernel)
 
-        def report(done: int, total: int, position: int) -> None:
-            candidate = describe_candidate(pairs[position][0].candidate)
-            self._progress.show(done, total, f"compiled {candidate}")
+        def arguments_for(_: int) -> TrialArguments:
+            parameters = made[0][1].parameters
+            return TrialArguments.random(parameters, task.entry.shapes, task.scalars, self._device)
 
-        results = run_jobs([self._job(variant) for _, variant in pairs], progress=report)
-        for (runner, variant), result in zip(pairs, results, strict=True):
-            # A module's winner ships as this one variant, so no other may stand in for it.
-            may_fall_back = variant.optional and (self._space.listed or not runner.candidate)
-            if isinstance(result, KernelError) and not may_fall_back:
-                runner.failure = result.message
+        named = [(describe_candidate(each), kernel) for each, kernel in pairs]
+        progress = ProgressLine(self._space.kernel)
+        tuner = Tuner(self._name, thorough=True, must_agree=True)
+        try:
+            trials = task.trials = try_kernels(tuner, named, arguments_for, progress)
+        except (MemoryError, RuntimeError, ValueError) as error:  # As for arrays that do not fit.
+            raise UserError(f"{type(error).__name__}: {error}") from None
+        finally:
+            progress.clear()
+        while not trials[position := fastest([each.seconds for each in trials])].failure:
+            trials[position].failure = self._problem_in_build(kernels[position])
+            if not trials[position].failure:
+                return replace(
+                    task.entry,
+                    winner=candidates[position],
+                    microseconds=_microseconds(trials[position]),
+                    untuned_microseconds=_microseconds(trials[0]),
+                    hardware=_hardware(self._device),
+                )
+        raise UserError(f"No candidate runs. With {trials[0].name}:\n{trials[0].failure}")
 
-    def _job(self, variant: Variant) -> Job[Any]:
-        if self._device == "cpu":
-            return host_library_job(variant.kernel, optional=True)
-        return CudaJob(variant.kernel, cuda.target_for_gpu(self._architecture), optional=True)
-
-    def _decide(self, task: _Task) -> Entry:
-        contest = Contest(self._name, task.runners, self._device)
-        contest.hold(task.entry.shapes, task.scalars)
-        while True:
-            finishers = contest.finishers()
-            fastest = min(runner.seconds for runner in finishers)
-            winner = next(each for each in finishers if each.seconds <= fastest * _MARGIN)
-            if self._builds(winner):
-                break
-        first = task.runners[0]
-        return replace(
-            task.entry,
-            winner=winner.candidate,
-            microseconds=_microseconds(winner.seconds),
-            untuned_microseconds=None if first.failure else _microseconds(first.seconds),
-            hardware=contest.hardware(),
-        )
-
-    def _builds(self, winner: Runner) -> bool:
+    def _problem_in_build(self, kernel: Specialization | UserError) -> str | None:
         """Under `TUNE` a build needs the winner's other variants too, which may not fit the GPU."""
-        if self._space.listed and self._device == "cuda" and winner.specialization:
-            required = [each for each in winner.specialization.variants if not each.optional]
-            for result in run_jobs(list(map(self._job, required))):
-                if isinstance(result, KernelError):
-                    winner.failure = result.message
-        return winner.failure is None
+        if not self._space.listed or self._device == "cpu" or isinstance(kernel, UserError):
+            return None
+        jobs = [job_for(each, self._architecture) for each in kernel.variants if not each.optional]
+        return next((x.message for x in run_jobs(jobs) if isinstance(x, KernelError)), None)
 
 
-def _microseconds(seconds: float) -> float:
-    return float(f"{seconds * 1e6:.4g}")
+def _microseconds(trial: Trial) -> float | None:
+    return float(f"{trial.seconds * 1e6:.4g}") if trial.failure is None else None
+
+
+def _hardware(device: Device) -> str:
+    if device == "cuda":
+        return str(sys.modules["torch"].cuda.get_device_name())
+    description = Path("/proc/cpuinfo")
+    text = description.read_text() if description.exists() else ""
+    model = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
+    return " ".join(model[1].split()) if model else platform.machine()

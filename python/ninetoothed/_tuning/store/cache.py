@@ -1,4 +1,4 @@
-"""What auto-tuning found, kept as one small JSON file for each question."""
+"""What just-in-time kernels and `AutoTuner` found: one small JSON file for each question."""
 
 from __future__ import annotations
 
