@@ -36,6 +36,7 @@ SAVED = {
     "title and blanks": lambda text: "Winners,,\n\n" + text.replace("\n", ",,\n,,,\n"),
     "typed": lambda text: text.replace(",", ", ").replace("float32", "FP32"),
     "capitals": str.upper,
+    "full width": lambda text: text.replace("64,", "\uff16\uff14,"),
     "notes": lambda text: "".join(f"note,{line}" for line in text.splitlines(keepends=True)),
     "repeated": lambda text: text * 2,
 }
@@ -68,12 +69,14 @@ def test_version_1_keeps_its_winners_and_becomes_version_2(path, form):
     assert path.read_text() == CLEAN
 
 
-@pytest.mark.parametrize(
-    "text", [CLEAN.replace(SECOND, "cuda-123456789e12"), RELEASED.replace(",64,", ",32,")]
-)
-def test_a_row_for_configs_that_have_changed_is_passed_over(path, text):
-    path.write_text(text)
+def test_a_row_for_configs_that_have_changed_is_passed_over(path):
+    path.write_text(CLEAN.replace(SECOND, "cuda-123456789e12"))
     assert BuildTable(path, GROUPS).winners == {FIRST: 1}
+    # Version 1 cannot tell that from a slip in typing.
+    path.write_text(RELEASED.replace(",64,", ",32,"))
+    with pytest.warns(UserWarning, match="none of the configs") as found:
+        assert BuildTable(path, GROUPS).winners == {FIRST: 1}
+    assert [(each.filename, each.lineno) for each in found] == [(str(path), 3)]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -71,6 +73,9 @@ class BuildTable:
                 raise unreadable(f"{self._path}, line {line} cannot be read: {error}") from None
             if found is None:
                 is_current = False
+                if version == 1:
+                    message = "This row is none of the configs, so it is dropped."
+                    warnings.warn_explicit(message, UserWarning, str(self._path), line)
                 continue
             fingerprint, position = found
             first = lines.setdefault(fingerprint, line)
@@ -155,7 +160,8 @@ def _meant(name: str, cell: str, values: set[str]) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return "".join(show(text.removeprefix("'")).lower().split())
+    text = unicodedata.normalize("NFKC", text).removeprefix("'")
+    return "".join(show(text).lower().split())
 
 
 def _number(text: str) -> Decimal | None:
