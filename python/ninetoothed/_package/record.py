@@ -82,6 +82,14 @@ def find_records(binary: bytes) -> list[Record]:
     return sorted(records, key=lambda record: record["name"])
 
 
+def _footprint(footprint: launch.Footprint | None) -> Record:
+    """Format 1 began without this member, and a reader that does not know it passes it over."""
+    if footprint is None:
+        return {}
+    members = vars(footprint).items()
+    return {"footprint": {key: list(x) if isinstance(x, tuple) else x for key, x in members}}
+
+
 class _Tables:
     """Each method enters its argument, unless an equal one is there, and returns its position."""
 
@@ -105,6 +113,7 @@ class _Tables:
                     "read": parameter.read,
                     "written": parameter.written,
                 }
+                | _footprint(parameter.footprint)
                 for parameter in specialization.parameters
             ],
             "checks": [

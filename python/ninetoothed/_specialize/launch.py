@@ -131,6 +131,24 @@ class WalkStride:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """How a program uses an array. It tells the launcher what to do if arrays share memory."""
+
+    reach: Literal["arranged", "indexed", "jagged"]
+    """An indexed array is subscripted through `.source`. A jagged one reaches past its shape."""
+    filled: bool = False
+    """Every call stores to all of it."""
+    alike: tuple[int, ...] = ()
+    """The outputs of which, given one shape, each program has the same elements, to itself."""
+    after: tuple[int, ...] = ()
+    """The outputs, itself included, that are stored earlier in the body than it is loaded."""
+    looped: tuple[int, ...] = ()
+    """The outputs that are stored in a loop that loads this array."""
+    stepped: tuple[int, ...] = ()
+    """The dimensions that one program goes along an index at a time, as a scan does."""
+
+
+@dataclass(frozen=True)
 class Parameter:
     name: str
     kind: Literal["array", "scalar", "constant"]
@@ -141,6 +159,8 @@ class Parameter:
     """The sizes that are fixed; None where the call decides."""
     read: bool = False
     written: bool = False
+    footprint: Footprint | None = None
+    """Without one, the launcher assumes that the kernel may do anything inside the array."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._specialize.checks import checks_of
 from ninetoothed._specialize.defaults import default_meta_values
 from ninetoothed._specialize.elementwise.planned import planned_variants
+from ninetoothed._specialize.footprints import footprint_of
 from ninetoothed._specialize.ladder import ladder
 from ninetoothed._specialize.launch import Device, Parameter, Specialization, Variant
 from ninetoothed._specialize.program import Program
@@ -114,7 +115,8 @@ def _parameters(program: Program) -> Iterator[Parameter]:
             sizes = (program.sizes(parameter, axis.size) for axis in layout.source)
             shape = tuple(size.value if size.is_constant and is_used else None for size in sizes)
             read, written = parameter in program.read, parameter in program.written
-            yield Parameter(name, "array", data_type, shape, read, written)
+            footprint = footprint_of(program, parameter)
+            yield Parameter(name, "array", data_type, shape, read, written, footprint)
     for parameter in program.jagged:
         bounds = f"{names[parameter]}_bounds"
         yield Parameter(bounds, "array", find_data_type("int64"), (None, 2), read=True)
