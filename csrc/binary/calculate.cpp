@@ -42,10 +42,7 @@ namespace {
 
 // Nearly every call is settled here, by two comparisons.
 bool spans_meet(const Plan &plan, const void *c, int input, const void *data) noexcept {
-    const auto distance =
-        static_cast<int64_t>(reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(c));
-    return distance < plan.spans[c_operand].end - plan.spans[input].begin &&
-           distance > plan.spans[c_operand].begin - plan.spans[input].end;
+    return core::spans_meet(plan.spans[c_operand], plan.spans[input], core::bytes_between(c, data));
 }
 
 bool overlaps_in_part(const Plan &plan, const char *c, int input, const char *data) noexcept {

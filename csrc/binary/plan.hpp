@@ -43,10 +43,7 @@ struct Plan {
     int64_t element_count;
     core::Plan<operand_count> walk;
 
-    // The bytes that each operand spans, from its `data`: the first, and one past the last.
-    struct {
-        int64_t begin, end;
-    } spans[operand_count];
+    core::Span spans[operand_count];
 
     // What to compute: a user's operator if there is one, else `op` in `work_type`.
     const detail::CustomOperator *custom;

@@ -13,6 +13,8 @@ target_sources(
         input_copy.cpp
         json.cpp
         operator.cpp
+        overlap.cpp
+        overlap_rules.cpp
         plan.cpp
         planned.cpp
         points.cpp

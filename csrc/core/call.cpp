@@ -78,8 +78,7 @@ inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &a
 }
 
 NineToothedResult Call::dispatch(int device_type, bool checked) {
-    const std::vector<Program::Choice> &choices = program_.choices[device_type];
-    if (choices.empty()) {
+    if (program_.choices[device_type].empty()) {
         return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "%s was built without the %s back end",
                     op_.record.name.c_str(), device_names[device_type]);
     }
@@ -98,7 +97,13 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
         }
         return NINETOOTHED_SUCCESS;
     }
+    // Whoever plans a walk has dealt with overlap.
+    return specialization_.broadcasts ? choose_and_launch(device_type)
+                                      : launch_despite_overlap(device_type);
+}
 
+NineToothedResult Call::choose_and_launch(int device_type) {
+    const std::vector<Program::Choice> &choices = program_.choices[device_type];
     const Device &device = device_of_type(device_type);
     const int given_index = queue_.index;
     std::optional<EnteredQueue> entered;
@@ -158,8 +163,9 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
     const auto is_one_launch = [&](Register axis) {
         return value_of(axis) > 0 && value_of(axis) <= max_programs;
     };
-    // A walk depends on how the arrays overlap, which no key holds.
-    if (specialization_.broadcasts || choice.variant->planned ||
+    // Walks and copies depend on how the arrays overlap, which no key holds.
+    if (specialization_.broadcasts || choice.variant->planned || has_copies_ ||
+        rules_.arrays.size() > CallKey::max_arrays ||
         choice.arguments.size() > RecentCall::max_arguments ||
         !std::all_of(choice.grid, choice.grid + grid_rank, is_one_launch)) {
         return;
@@ -174,6 +180,12 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
         std::transform(choice.grid, choice.grid + grid_rank, recent->grid, value_of);
         std::transform(choice.arguments.begin(), choice.arguments.end(), recent->arguments,
                        value_of);
+        recent->rules = &rules_;
+        for (const OverlapRules::Array &array : rules_.arrays) {
+            const View view = view_of(array.slot);
+            recent->places[array.position] = {*input(array.slot),
+                                              view.ndim < 0 ? Span{} : span_of(view)};
+        }
     }
 }
 

@@ -19,7 +19,8 @@ public:
          void *memory) noexcept
         : op_(op), point_(point), key_(key),
           specialization_(op.record.specializations[point.specialization]),
-          program_(op.programs[point.specialization]), registers_(program_.start(memory)),
+          program_(op.programs[point.specialization]),
+          rules_(op.overlap_rules[point.specialization]), registers_(program_.start(memory)),
           queue_{stream, Queue::any_index} {}
 
     NineToothedResult run(RunArguments arguments);
@@ -35,6 +36,7 @@ private:
 
     NineToothedResult bind_array(size_t slot, const NineToothedArray &array) noexcept;
     NineToothedResult dispatch(int device_type, bool checked);
+    NineToothedResult choose_and_launch(int device_type);
     void remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,
                   int given_index) const noexcept;
     NineToothedResult launch_parts(const Program::Choice &choice, const Kernel &kernel);
@@ -48,6 +50,13 @@ private:
     int list_operands(Walk &walk) const noexcept;
     NineToothedResult run_in_parts(int device_type, Walk &walk);
     void bind_walk(const Walk &walk) noexcept;
+
+    // In overlap.cpp. `views` has the arrays of `rules_`, with a rank of -1 for an empty one.
+    NineToothedResult launch_despite_overlap(int device_type);
+    NineToothedResult launch_on_copies(int device_type, const View *views, const bool *copied,
+                                       size_t next);
+    NineToothedResult check_repeats(const View *views, const OverlapRules::Array &output) const;
+    View view_of(int slot) const noexcept;
 
     // In planned.cpp. Binds a walk for the planned variants, or else says what they need.
     const char *try_to_plan() noexcept;
@@ -65,10 +74,12 @@ private:
     const CallKey &key_;
     const Specialization &specialization_;
     const Program &program_;
+    const OverlapRules &rules_;
     int64_t *const registers_;
     Queue queue_;
     // A walk in several parts is gone through twice, in a queue that has been entered already.
     enum class Pass { only, loading, launching } pass_ = Pass::only;
+    bool has_copies_ = false;
 };
 
 } // namespace ninetoothed::core

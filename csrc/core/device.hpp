@@ -79,6 +79,8 @@ public:
     virtual NineToothedResult allocate(const Queue &queue, int64_t bytes,
                                        void *&memory) const noexcept = 0;
     virtual void release(const Queue &queue, void *memory) const noexcept = 0;
+    virtual NineToothedResult copy(const Queue &queue, void *to, const void *from,
+                                   int64_t bytes) const noexcept = 0;
 
     // Whether an element must lie at a multiple of its size.
     virtual bool needs_aligned_elements() const noexcept = 0;

@@ -31,6 +31,9 @@ NineToothedResult repeat(const Operator &op, RecentCall &recent, NineToothedStre
         }
         ++slot;
     }
+    if (!recent.overlaps_as_before(values)) {
+        return not_repeated;
+    }
     for (const auto &[argument, parameter] : recent.choice->passed_whole) {
         recent.arguments[argument] = static_cast<uint64_t>(values[parameter]);
     }

@@ -25,17 +25,30 @@ NineToothedResult InputCopy::allocate(int ndim, const int64_t *walk_shape,
         strides[axis] = stretched ? 0 : count;
         count *= shape[axis];
     }
+    return reserve(count * element_size);
+}
 
+NineToothedResult InputCopy::duplicate(const View &input) noexcept {
+    constexpr int64_t alignment = 256;
+    const Span span = span_of(input);
+    const char *first = static_cast<const char *>(input.data) + span.begin;
+    NINETOOTHED_TRY(reserve(span.end - span.begin + alignment));
+    offset_ = (bytes_between(memory_, first) & (alignment - 1)) - span.begin;
+    return device_of_type(device_type_)
+        .copy(queue_, data() + span.begin, first, span.end - span.begin);
+}
+
+NineToothedResult InputCopy::reserve(int64_t bytes) noexcept {
     const Device &device = device_of_type(device_type_);
     NINETOOTHED_TRY(device.enter(queue_));
     entered_ = true;
     void *memory;
-    const NineToothedResult result = device.allocate(queue_, count * element_size, memory);
+    const NineToothedResult result = device.allocate(queue_, bytes, memory);
     if (result == NINETOOTHED_INSUFFICIENT_WORKSPACE) {
         return fail(result,
                     "an input overlaps the output, and the %" PRId64
                     " bytes for a copy of it could not be allocated",
-                    count * element_size);
+                    bytes);
     }
     NINETOOTHED_TRY(result);
     memory_ = memory;

@@ -19,17 +19,24 @@ public:
     NineToothedResult allocate(int ndim, const int64_t *walk_shape, const int64_t *input_strides,
                                int element_size) noexcept;
 
-    char *data() const noexcept { return static_cast<char *>(memory_); }
+    // Or instead: copies all that the input spans, so that the copy has the input's strides and
+    // alignment, and any kernel that takes the one takes the other.
+    NineToothedResult duplicate(const View &input) noexcept;
+
+    char *data() const noexcept { return static_cast<char *>(memory_) + offset_; }
 
     // Along an axis where the input is stretched, the size is 1 and the stride 0.
     int64_t shape[max_ndim];
     Strides strides;
 
 private:
+    NineToothedResult reserve(int64_t bytes) noexcept;
+
     const int device_type_;
     Queue queue_;
     bool entered_ = false;
     void *memory_ = nullptr;
+    int64_t offset_ = 0;
 };
 
 } // namespace ninetoothed::core

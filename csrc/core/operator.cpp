@@ -12,13 +12,14 @@ namespace {
 
 std::atomic<uint64_t> operator_count{0};
 
-std::vector<Program> compile_programs(const Record &record) {
-    std::vector<Program> programs;
-    programs.reserve(record.specializations.size());
+template <typename Table>
+std::vector<Table> for_each_specialization(const Record &record) {
+    std::vector<Table> tables;
+    tables.reserve(record.specializations.size());
     for (const Specialization &specialization : record.specializations) {
-        programs.emplace_back(record, specialization);
+        tables.emplace_back(record, specialization);
     }
-    return programs;
+    return tables;
 }
 
 bool logging_is_on() {
@@ -29,8 +30,9 @@ bool logging_is_on() {
 } // namespace
 
 Operator::Operator(const NineToothedOperator &source, Record read)
-    : record(std::move(read)), points(record), programs(compile_programs(record)),
-      logs(logging_is_on()), serial(++operator_count), repeats_calls(!logs), source_(source),
+    : record(std::move(read)), points(record), programs(for_each_specialization<Program>(record)),
+      overlap_rules(for_each_specialization<OverlapRules>(record)), logs(logging_is_on()),
+      serial(++operator_count), repeats_calls(!logs), source_(source),
       loaded_(record.kernel_devices.size()) {
     find_dependencies();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/device.hpp"
+#include "core/overlap_rules.hpp"
 #include "core/points.hpp"
 #include "core/program.hpp"
 #include "core/record.hpp"
@@ -44,6 +45,7 @@ public:
     const PointIndex points;
     // One for each specialization.
     const std::vector<Program> programs;
+    const std::vector<OverlapRules> overlap_rules;
     // Whether NINETOOTHED_LOG was set when the operator was first used.
     const bool logs;
 

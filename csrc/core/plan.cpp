@@ -31,6 +31,9 @@ int64_t magnitude(int64_t size, int64_t stride) noexcept {
     return size > 1 ? std::abs(stride) : 0;
 }
 
+// How long a search may take: microseconds, or milliseconds if giving up would refuse a call.
+constexpr int quick_steps = 4096, patient_steps = 1 << 20;
+
 // The set of all sums of `stride * index`, with each index from 0 to its own `last`.
 class Sums {
 public:
@@ -52,8 +55,9 @@ public:
         terms_[place] = {stride, last, 0, 0};
     }
 
-    // False only if no sum is from `low` to `high`.
-    bool may_meet(int64_t low, int64_t high) noexcept {
+    // False only if no sum is from `low` to `high`. It gives up after `steps`, and says true.
+    bool may_meet(int64_t low, int64_t high, int steps) noexcept {
+        steps_left_ = steps;
         int64_t reach = 0, divisor = 0;
         for (int index = 0; index < count_; ++index) {
             Term &term = terms_[index];
@@ -93,7 +97,7 @@ private:
 
     Term terms_[2 * max_ndim];
     int count_ = 0;
-    int steps_left_ = 4096;
+    int steps_left_ = 0;
 };
 
 } // namespace
@@ -135,6 +139,32 @@ bool may_overlap_itself(int ndim, const int64_t *shape, const int64_t *strides) 
     return false;
 }
 
+bool repeats_an_element(const View &view) noexcept {
+    if (!may_overlap_itself(view.ndim, view.shape, view.strides)) {
+        return false;
+    }
+    // Two indices name one element if their difference times the strides is 0. Each axis is tried
+    // as the first on which they differ: by 1 or more there, and by any amount on later axes.
+    for (int first = 0; first < view.ndim; ++first) {
+        if (view.shape[first] < 2) {
+            continue;
+        }
+        Sums sums;
+        int64_t wanted = -std::abs(view.strides[first]);
+        sums.add_term(-wanted, view.shape[first] - 2);
+        for (int axis = first + 1; axis < view.ndim; ++axis) {
+            const int64_t last = view.shape[axis] - 1;
+            const int64_t stride = magnitude(view.shape[axis], view.strides[axis]);
+            sums.add_term(stride, 2 * last);
+            wanted += stride * last;
+        }
+        if (sums.may_meet(wanted, wanted, patient_steps)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 NineToothedResult check_output(const char *name, const NineToothedArray &output,
                                const ArrayLayout &layout) noexcept {
     if (layout.element_count > 1 && may_overlap_itself(output.ndim, output.shape, layout.strides)) {
@@ -170,42 +200,53 @@ void sort_axes(int ndim, int64_t *shape, Strides *strides, int operand_count) no
     }
 }
 
-Overlap find_overlap(int ndim, const int64_t *shape, const Placement &first,
-                     const Placement &second) noexcept {
+Span span_of(const View &view) noexcept {
+    Span span = {0, view.element_size};
+    for (int axis = 0; axis < view.ndim; ++axis) {
+        const int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * view.element_size;
+        (reach < 0 ? span.begin : span.end) += reach;
+    }
+    return span;
+}
+
+bool are_identical(const View &first, const View &second) noexcept {
+    bool identical = first.data == second.data && first.element_size == second.element_size &&
+                     first.ndim == second.ndim;
+    for (int axis = 0; identical && axis < first.ndim; ++axis) {
+        identical = first.shape[axis] == second.shape[axis] &&
+                    (first.shape[axis] == 1 || first.strides[axis] == second.strides[axis]);
+    }
+    return identical;
+}
+
+bool share_memory(const View &first, const View &second, bool patiently) noexcept {
+    const Span first_span = span_of(first), second_span = span_of(second);
+    const int64_t distance = bytes_between(second.data, first.data);
+    if (!spans_meet(second_span, first_span, distance)) {
+        return false;
+    }
     // Two elements share a byte if the first's address less the second's is in a small range.
     // That difference is `lowest` plus a sum of non-negative terms, one for each axis of each.
-    int64_t lowest = static_cast<int64_t>(reinterpret_cast<uintptr_t>(first.data) -
-                                          reinterpret_cast<uintptr_t>(second.data));
-    if (lowest > 2 * max_array_bytes || lowest < -2 * max_array_bytes) {
-        return Overlap::none;
-    }
-    bool identical = lowest == 0 && first.element_size == second.element_size;
-    int64_t highest = lowest;
-    for (int axis = 0; axis < ndim; ++axis) {
-        const int64_t last = shape[axis] - 1;
-        identical &= last == 0 || first.strides[axis] == second.strides[axis];
-        for (const int64_t reach : {last * first.strides[axis] * first.element_size,
-                                    -last * second.strides[axis] * second.element_size}) {
-            (reach < 0 ? lowest : highest) += reach;
+    const int64_t lowest = distance + first_span.begin - (second_span.end - second.element_size);
+    Sums sums;
+    for (const View *view : {&first, &second}) {
+        for (int axis = 0; axis < view->ndim; ++axis) {
+            sums.add_term(magnitude(view->shape[axis], view->strides[axis]) * view->element_size,
+                          view->shape[axis] - 1);
         }
     }
-    if (identical) {
+    return sums.may_meet(1 - first.element_size - lowest, second.element_size - 1 - lowest,
+                         patiently ? patient_steps : quick_steps);
+}
+
+Overlap find_overlap(int ndim, const int64_t *shape, const Placement &first,
+                     const Placement &second) noexcept {
+    const View first_view = {first.data, first.element_size, ndim, shape, first.strides};
+    const View second_view = {second.data, second.element_size, ndim, shape, second.strides};
+    if (are_identical(first_view, second_view)) {
         return Overlap::identical;
     }
-    if (lowest >= second.element_size || highest <= -first.element_size) {
-        return Overlap::none;
-    }
-
-    Sums sums;
-    for (int axis = 0; axis < ndim; ++axis) {
-        for (const Placement *operand : {&first, &second}) {
-            sums.add_term(magnitude(shape[axis], operand->strides[axis]) * operand->element_size,
-                          shape[axis] - 1);
-        }
-    }
-    return sums.may_meet(1 - first.element_size - lowest, second.element_size - 1 - lowest)
-               ? Overlap::partial
-               : Overlap::none;
+    return share_memory(first_view, second_view) ? Overlap::partial : Overlap::none;
 }
 
 } // namespace ninetoothed::core

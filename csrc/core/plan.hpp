@@ -81,6 +81,37 @@ struct Plan {
     }
 };
 
+// A checked array that has elements.
+struct View {
+    const void *data;
+    int element_size, ndim;
+    const int64_t *shape, *strides;
+};
+
+// The bytes that an array spans, from its `data`: the first, and one past the last.
+struct Span {
+    int64_t begin, end;
+};
+
+Span span_of(const View &view) noexcept;
+
+inline int64_t bytes_between(const void *from, const void *to) noexcept {
+    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(to) -
+                                reinterpret_cast<uintptr_t>(from));
+}
+
+// `distance` is from the first array's `data` to the second's.
+inline bool spans_meet(const Span &first, const Span &second, int64_t distance) noexcept {
+    return distance < first.end - second.begin && distance > first.begin - second.end;
+}
+
+// Whether each index names the same bytes in both.
+bool are_identical(const View &first, const View &second) noexcept;
+
+// These two are exact, but for rare layouts that would take too long, where they say true.
+bool share_memory(const View &first, const View &second, bool patiently = false) noexcept;
+bool repeats_an_element(const View &view) noexcept;
+
 // An operand's place in memory, for `find_overlap`.
 struct Placement {
     const void *data;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/array.hpp"
+#include "core/overlap_rules.hpp"
 #include "core/program.hpp"
 #include "core/thread_memory.hpp"
 
@@ -15,6 +16,8 @@ namespace ninetoothed::core {
 class CallKey {
 public:
     static constexpr int capacity = 56;
+    // Each takes three words or more.
+    static constexpr size_t max_arrays = capacity / 3;
 
     // `origin` tells operators and their entry points apart.
     explicit CallKey(uint64_t origin) noexcept { add(origin); }
@@ -109,6 +112,28 @@ public:
     int given_index, index;
     int64_t grid[grid_rank];
     uint64_t arguments[max_arguments];
+
+    // How the arrays overlap is the one thing that the key does not settle. The remembered call
+    // needed no copy, so neither does one in which each pair is apart, or lies as it did then.
+    const OverlapRules *rules;
+    struct Place {
+        int64_t address;
+        Span span;
+    } places[CallKey::max_arrays];
+
+    // `values` has each array's address, by parameter.
+    bool overlaps_as_before(const int64_t *values) const noexcept {
+        for (const OverlapRules::Pair &pair : rules->pairs) {
+            const Place &output = places[pair.output.position],
+                        &other = places[pair.other.position];
+            const uint64_t distance = uint64_t(values[pair.other.slot]) - values[pair.output.slot];
+            if (spans_meet(output.span, other.span, static_cast<int64_t>(distance)) &&
+                distance != uint64_t(other.address) - output.address) {
+                return false;
+            }
+        }
+        return true;
+    }
 
 private:
     using Memory = ThreadMemory<RecentCall>;

@@ -94,14 +94,31 @@ Node read_node(const Json &json, const Record &record) {
     }
 }
 
+std::optional<Footprint> read_footprint(const Json *json) {
+    if (!json) {
+        return std::nullopt;
+    }
+    const auto list = [&](const char *name) { return read_positions((*json)[name], INT_MAX); };
+    const auto reach =
+        read_word<Footprint::Reach>((*json)["reach"], {"arranged", "indexed", "jagged"});
+    return Footprint{reach,          (*json)["filled"].boolean(),
+                     list("alike"),  list("after"),
+                     list("looped"), list("stepped")};
+}
+
 Parameter read_parameter(const Json &json) {
+    const bool read = json["read"].boolean(), written = json["written"].boolean();
     const auto kind = read_word<Parameter::Kind>(json["kind"], {"array", "scalar", "constant"});
-    return {kind, kind == Parameter::Kind::constant ? -1 : json["dtype"].position(data_type_count),
+    return {kind,
+            kind == Parameter::Kind::constant ? -1 : json["dtype"].position(data_type_count),
             read_each(json["shape"],
                       [](const Json &size) {
                           return size.is_null() ? Parameter::any_size : size.integer(0);
                       }),
-            json["read"].boolean() || json["written"].boolean(), json["written"].boolean()};
+            read || written,
+            read,
+            written,
+            read_footprint(json.find("footprint"))};
 }
 
 bool suits(const Slot &slot, const Parameter &parameter) {

@@ -1,5 +1,5 @@
-// The launch record, as python/ninetoothed/_package/record.py writes it. An `int` here is a position
-// in one of the record's tables, and has been checked.
+// The launch record, as python/ninetoothed/_package/record.py writes it. An `int` here is a
+// position in one of the record's tables, and has been checked.
 #pragma once
 
 #include "core/device.hpp"
@@ -7,6 +7,7 @@
 #include <ninetoothed.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -85,6 +86,17 @@ struct Check {
     std::vector<int> values;
 };
 
+// How a program uses an array: `Footprint` in python/ninetoothed/_specialize/launch.py.
+struct Footprint {
+    enum class Reach { arranged, indexed, jagged };
+    Reach reach;
+    bool filled;
+    // Parameters.
+    std::vector<int> alike, after, looped;
+    // Dimensions.
+    std::vector<int> stepped;
+};
+
 // A parameter at one point.
 struct Parameter {
     enum class Kind { array, scalar, constant };
@@ -94,7 +106,9 @@ struct Parameter {
     std::vector<int64_t> shape;
     // Read or written, rather than only measured.
     bool touched;
-    bool written;
+    bool read, written;
+    // Raw pointers have none, nor has anything that the first release built.
+    std::optional<Footprint> footprint;
 };
 
 struct Variant {

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <cstring>
 
 namespace ninetoothed::cpu {
 namespace {
@@ -91,6 +92,12 @@ public:
     }
 
     void release(const core::Queue &, void *memory) const noexcept override { std::free(memory); }
+
+    NineToothedResult copy(const core::Queue &, void *to, const void *from,
+                           int64_t bytes) const noexcept override {
+        std::memcpy(to, from, bytes);
+        return NINETOOTHED_SUCCESS;
+    }
 
     bool needs_aligned_elements() const noexcept override { return false; }
 };

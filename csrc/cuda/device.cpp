@@ -245,6 +245,14 @@ public:
         Driver::opened().MemFreeAsync(memory, queue.stream);
     }
 
+    NineToothedResult copy(const Queue &queue, void *to, const void *from,
+                           int64_t bytes) const noexcept override {
+        const Driver &driver = Driver::opened();
+        return in_context(queue, [&] {
+            return driver.check(driver.MemcpyAsync(to, from, bytes, queue.stream), "copy an input");
+        });
+    }
+
     bool needs_aligned_elements() const noexcept override { return true; }
 };
 

@@ -91,6 +91,7 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(ThreadExchangeStreamCaptureMode);
     FIND(MemAllocAsync);
     FIND(MemFreeAsync);
+    FIND(MemcpyAsync);
     FIND(LibraryLoadData);
     FIND(LibraryUnload);
     FIND(LibraryGetKernel);

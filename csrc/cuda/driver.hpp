@@ -40,6 +40,7 @@ struct Driver {
     Status (*ThreadExchangeStreamCaptureMode)(int *mode);
     Status (*MemAllocAsync)(void **memory, uint64_t bytes, NineToothedStream stream);
     Status (*MemFreeAsync)(void *memory, NineToothedStream stream);
+    Status (*MemcpyAsync)(void *to, const void *from, size_t bytes, NineToothedStream stream);
     Status (*LibraryLoadData)(Library *library, const void *image, void *jit_options,
                               void **jit_values, unsigned jit_count, void *options, void **values,
                               unsigned count);

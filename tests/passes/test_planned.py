@@ -113,15 +113,16 @@ def test_contiguous_arrays_keep_their_own_arrangement(device):
     torch.testing.assert_close(out, a + b.T)
 
 
-def test_only_an_input_that_is_the_output_may_overlap_it(device):
+def test_an_input_may_overlap_the_output(device):
     variants = variants_of(add, device=device)
     memory, b = random(device, SIDE + 1, SIDE), random(device, SIDE, SIDE).T
     a, run = memory[1:], functools.partial(variants.run, device, names=planned_names(variants))
     expected = a + b
     assert run(a, b, a).endswith("transposed")
     torch.testing.assert_close(a, expected)
-    assert run(a, b, memory[:-1]) == "general"
-    assert run(a, b, memory.as_strided((SIDE, SIDE), (1, 1))) == "general"
+    expected = a + b
+    assert run(a, b, memory[:-1]).endswith("transposed")
+    torch.testing.assert_close(memory[:-1], expected)
 
 
 def test_an_input_shows_what_was_stored_to_it_by_another_name(device):

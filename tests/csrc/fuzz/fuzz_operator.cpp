@@ -1,11 +1,13 @@
 // A few calls of one operator, each much like the one before, as a stale entry among the thread's
-// recent calls would need. On the CPU a call must be refused with nothing written, or be right. On
-// the GPU it must also ask of the driver just what it would if nothing were remembered.
+// recent calls would need. The arrays may overlap in any way. On the CPU a call must be refused
+// with nothing written, or be right. On the GPU it must also ask of the driver just what it would
+// if nothing were remembered.
 #include "gpu.hpp"
 #include "subjects.hpp"
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace {
 
@@ -70,7 +72,7 @@ Call choose_call(Choices &choices) {
         operand.block = static_cast<int>(call.operands.size() - 1);
     }
     Operand &first = call.operands[0];
-    if (subject.kind == Kind::broadcast && choices.one_in(3)) {
+    if (choices.one_in(3)) {
         first.block = call.output().block;
         first.at_end = call.output().at_end;
     }
@@ -79,7 +81,7 @@ Call choose_call(Choices &choices) {
 
 void vary(Choices &choices, Call &call) {
     Operand &operand = call.operands[choices.below(static_cast<int>(call.operands.size()))];
-    switch (choices.below(8)) {
+    switch (choices.below(9)) {
     case 0:
         call.scalar = (choices.below(17) - 8) / 2.0;
         break;
@@ -99,6 +101,11 @@ void vary(Choices &choices, Call &call) {
         break;
     case 5:
         operand.null_strides = !operand.null_strides;
+        break;
+    case 6:
+        // Only an address changes, and perhaps not even its alignment.
+        operand.block = choices.below(static_cast<int>(call.operands.size()));
+        operand.at_end = call.output().at_end;
         break;
     default:
         operand.damage(choices);
@@ -161,6 +168,21 @@ bool shapes_agree(const Call &call) {
         }
     }
     return agree;
+}
+
+// What an output whose axes do not nest deserves, if the kernel has an arrangement of its own.
+enum class Repeats { none, some, unknown };
+
+Repeats repeats_of(const Operand &output) {
+    if (output.axes_nest()) {
+        return Repeats::none;
+    }
+    if (!Memory::fits(output)) {
+        return Repeats::unknown;
+    }
+    const std::vector<char *> elements = output.elements(output.shape);
+    const bool distinct = std::set(elements.begin(), elements.end()).size() == elements.size();
+    return distinct ? Repeats::none : Repeats::some;
 }
 
 Results faults_of(const Call &call) {
@@ -232,6 +254,7 @@ void try_on_gpu(Choices &choices, const Call &call, Results faults) {
         return;
     }
     REQUIRE(outcome.result == afresh.result && outcome.launches == afresh.launches);
+    REQUIRE(outcome.allocations == afresh.allocations);
     REQUIRE(outcome.digest == afresh.digest || outcome.allocations > 0);
 
     Results excuses = call.subject.limits | (is_vast(call) ? refusals_of_the_vast : 0);
@@ -239,8 +262,11 @@ void try_on_gpu(Choices &choices, const Call &call, Results faults) {
         excuses |= operand.faults() == 0 ? setting.faults(operand) : 0;
     }
     // The stand-in has no room for a copy of a large input.
-    if (faults == 0 && call.subject.kind == Kind::broadcast && !Memory::fits(call.operands[0])) {
-        excuses |= only(NINETOOTHED_INSUFFICIENT_WORKSPACE);
+    if (descriptor_faults(call) == 0) {
+        const bool all_fit = std::all_of(call.operands.begin(), call.operands.end(), Memory::fits);
+        excuses |= all_fit ? 0 : only(NINETOOTHED_INSUFFICIENT_WORKSPACE);
+        const bool may_repeat = repeats_of(call.output()) != Repeats::none;
+        excuses |= may_repeat ? only(NINETOOTHED_BAD_TENSOR_STRIDES) : 0;
     }
     if (outcome.result != NINETOOTHED_SUCCESS) {
         REQUIRE((faults | excuses) & only(outcome.result));
@@ -297,13 +323,16 @@ void try_on_cpu(const Call &call, Results faults, Memory &memory) {
     memory.remember();
     const NineToothedResult result = invoke(call.subject.built, call, nullptr);
     if (result != NINETOOTHED_SUCCESS) {
-        REQUIRE(is_vast(call) && (refusals_of_the_vast & only(result)) && memory.unchanged());
+        REQUIRE(result == NINETOOTHED_BAD_TENSOR_STRIDES
+                    ? repeats_of(output) == Repeats::some
+                    : is_vast(call) && (refusals_of_the_vast & only(result)));
+        REQUIRE(memory.unchanged());
         return;
     }
-    // With unequal shapes, or an output that overlaps itself, it must still stay inside the arrays.
+    // With unequal shapes it must still stay inside the arrays.
     const std::vector<char *> elements = output.elements(output.shape);
     REQUIRE(memory.unchanged(elements, element_size(output.dtype)));
-    if (agree && output.axes_nest()) {
+    if (agree) {
         const std::vector<Number> expected =
             call.subject.reference(call.operands, inputs, call.scalar);
         for (size_t index = 0; index < elements.size(); ++index) {

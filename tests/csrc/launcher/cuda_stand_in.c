@@ -178,6 +178,18 @@ DRIVER(cuMemAllocAsync, (void **memory, size_t bytes, void *stream), (memory, by
     return 0;
 }
 
+DRIVER(cuMemcpyAsync, (void *to, const void *from, size_t bytes, void *stream),
+       (to, from, bytes, stream)) {
+    Context *context;
+    const int status = current() ? context_of(stream, &context) : INVALID_CONTEXT;
+    if (!status) {
+        stand_in.copied_to = to;
+        stand_in.copied_from = from;
+        stand_in.copied_bytes = (int64_t)bytes;
+    }
+    return status;
+}
+
 /* It puts things back too. */
 int cuMemFreeAsync(void *memory, void *stream) {
     Context *context;

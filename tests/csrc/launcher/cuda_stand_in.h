@@ -23,6 +23,10 @@ typedef struct {
     char image[32], entry[64];
 
     int64_t allocations, live_allocations;
+
+    /* The latest copy, which is only noted. */
+    const void *copied_to, *copied_from;
+    int64_t copied_bytes;
 } StandIn;
 
 extern StandIn stand_in;

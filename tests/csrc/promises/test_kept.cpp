@@ -53,11 +53,27 @@ void test_planned_variants() {
     const Shape shape = {2, 96, 128}, transposed = {96 * 128, 1, 96};
     NineToothedArray x = on_gpu(first, float32, shape);
     x.strides = transposed.data();
-    // Tiles of 32 by 32, 4 across and 3 down. An overlap is seen in a call that is otherwise alike.
+    // Tiles of 32 by 32, 4 across and 3 down.
     CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(second, float32, shape)));
     CHECK(launched(3, {24, 1, 1}, {4, 3, 128, 96}));
-    CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(first, float32, shape)));
-    CHECK(launched(6, {96, 1, 1}, {}));
+}
+
+void test_an_input_that_overlaps_the_output_is_copied() {
+    const KeptOperator scale(read_kept_record("scale"));
+    const Shape shape = {2, 3, 1024};
+    const NineToothedArray x = on_gpu(first + 16, float32, shape);
+    const int64_t before = stand_in.allocations;
+    // Each call has the key of the one before it.
+    for (const uintptr_t out : {second, first + 16, first + 16 + 4 * 6 * 1024}) {
+        CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(out, float32, shape)));
+        CHECK(launched(0, {24, 1, 1}, {0x3f000000, first + 16, out}));
+    }
+    CHECK_EQUAL(stand_in.allocations, before);
+    CHECK_SUCCESS(run(scale, x, 0.5, on_gpu(first + 32, float32, shape)));
+    const auto copy = reinterpret_cast<uintptr_t>(stand_in.copied_to);
+    CHECK(launched(0, {24, 1, 1}, {0x3f000000, copy, first + 32}) && copy % 256 == 16);
+    CHECK(stand_in.copied_from == x.data && stand_in.copied_bytes == 4 * 6 * 1024);
+    CHECK(stand_in.allocations == before + 1 && stand_in.live_allocations == 0);
 }
 
 void test_tuning_descriptors_and_a_persistent_grid() {
@@ -106,6 +122,7 @@ int main() {
     RUN(test_guards_and_a_scalar);
     RUN(test_broadcasting);
     RUN(test_planned_variants);
+    RUN(test_an_input_that_overlaps_the_output_is_copied);
     RUN(test_tuning_descriptors_and_a_persistent_grid);
     RUN(test_a_plain_triton_kernel);
     RUN(test_each_entry_point_refuses_a_library_for_a_newer_runtime);
