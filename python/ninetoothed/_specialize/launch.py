@@ -5,7 +5,7 @@ Expressions here are over the variables below, which the launcher reads from the
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ninetoothed._dtypes import DataType
@@ -159,7 +159,7 @@ class Parameter:
     """The sizes that are fixed; None where the call decides."""
     read: bool = False
     written: bool = False
-    footprint: Footprint | None = None
+    footprint: Footprint | None = field(default=None, compare=False)
     """Without one, the launcher assumes that the kernel may do anything inside the array."""
 
 
