@@ -39,6 +39,7 @@ set_target_properties(
 
 if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
     add_subdirectory(python)
+    include(LauncherArchive.cmake)
     # A wheel holds no symbolic links, so only the file that the soname names goes in.
     install(
         TARGETS ninetoothed_runtime

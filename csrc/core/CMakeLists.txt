@@ -12,6 +12,7 @@ target_sources(
         frozen.cpp
         input_copy.cpp
         json.cpp
+        needed.cpp
         operator.cpp
         overlap.cpp
         overlap_rules.cpp

@@ -41,7 +41,7 @@ NineToothedResult LaunchArguments::scalar(const Record &record, size_t slot,
                                           int64_t &bits) const noexcept {
     const char *name = record.slots[slot].name.c_str();
     bits = 0;
-    if (parameter.kind == Parameter::Kind::constant) {
+    if (parameter.kind == Parameter::Kind::constant || !parameter.needed) {
         return NINETOOTHED_SUCCESS;
     }
     if (!data(slot)) {

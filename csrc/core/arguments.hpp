@@ -28,6 +28,10 @@ struct LaunchArguments {
     NineToothedArray array(size_t slot, const Parameter &parameter) const noexcept {
         const NineToothedTensor &tensor = *tensors[slot];
         const int rank = static_cast<int>(parameter.shape.size());
+        if (!parameter.needed) {
+            static constexpr int64_t empty[NINETOOTHED_MAX_NDIM] = {};
+            return {nullptr, device_type, parameter.dtype, rank, empty, empty, 0};
+        }
         const auto *shape = reinterpret_cast<const int64_t *>(tensor.shape);
         return {tensor.data, device_type, parameter.dtype, rank, shape, tensor.strides, 0};
     }

@@ -153,8 +153,7 @@ NineToothedResult Call::choose_and_launch(int device_type) {
             log(device_type, "passed over " + describe_refusal(choice, stopped));
         }
     }
-    return loaded ? device.refuse(op_.record.name.c_str(), loaded->code, queue_)
-                  : refuse_variants(device_type, stopped);
+    return loaded ? op_.refuse(*loaded, queue_) : refuse_variants(device_type, stopped);
 }
 
 void Call::remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,

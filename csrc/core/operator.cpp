@@ -121,6 +121,7 @@ NineToothedResult Operator::create(const NineToothedOperator *source, const Oper
 NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&loaded) const {
     auto entry = std::make_unique<Loaded>();
     entry->device_index = queue.index;
+    entry->position = kernel;
     if (source_.compile) {
         // Outside the lock: the compiler waits for Python's lock, whose holder may wait for ours.
         const NineToothedResult result =
@@ -147,6 +148,19 @@ NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&
     return NINETOOTHED_SUCCESS;
 }
 
+NineToothedResult Operator::refuse(const Loaded &loaded, const Queue &queue) const {
+    const std::vector<TooLarge> &too_large = record.kernel_too_large[loaded.position];
+    for (auto each = too_large.rbegin(); each != too_large.rend(); ++each) {
+        if (each->architecture <= queue.architecture) {
+            return fail(NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+                        "%s cannot run on cuda:%d, since its code was too large to build. %s",
+                        record.name.c_str(), queue.index, each->reason.c_str());
+        }
+    }
+    const Device &device = device_of_type(record.kernel_devices[loaded.position]);
+    return device.refuse(record.name.c_str(), loaded.code, queue);
+}
+
 NineToothedResult Operator::preload(NineToothedStream stream) const {
     const std::vector<int> &devices = record.kernel_devices;
     if (std::count(devices.begin(), devices.end(), NINETOOTHED_CUDA) == 0) {
@@ -171,7 +185,7 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
         }
         // The last variant is the one that takes whatever the others refuse.
         if (loaded && !loaded->kernel) {
-            return device.refuse(record.name.c_str(), loaded->code, queue);
+            return refuse(*loaded, queue);
         }
     }
     return NINETOOTHED_SUCCESS;

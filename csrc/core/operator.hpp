@@ -28,6 +28,8 @@ public:
     // A kernel on one device. The first call for each loads it, and later ones take no lock.
     struct Loaded {
         int device_index;
+        // Among the record's kernels.
+        int position;
         NineToothedKernelCode code;
         // Null if none of the code suits the device.
         std::unique_ptr<Kernel> kernel;
@@ -38,6 +40,9 @@ public:
         loaded = find_loaded(kernel, queue);
         return loaded ? NINETOOTHED_SUCCESS : load(kernel, queue, loaded);
     }
+
+    // Says why none of a kernel's code suits the queue's device.
+    [[gnu::cold]] NineToothedResult refuse(const Loaded &loaded, const Queue &queue) const;
 
     NineToothedResult preload(NineToothedStream stream) const;
 

@@ -4,6 +4,7 @@
 #include "core/device.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "core/needed.hpp"
 
 #include <climits>
 #include <cstdio>
@@ -149,6 +150,14 @@ LaunchNeeds read_needs(const Json &kernel) {
             maps ? read_each(*maps, read_tensor_map) : std::vector<TensorMap>()};
 }
 
+std::vector<TooLarge> read_too_large(const Json &kernel) {
+    const auto read = [](const Json &json) {
+        return TooLarge{json["architecture"].position(INT_MAX), json["reason"].string()};
+    };
+    const Json *list = kernel.find("too_large");
+    return list ? read_each(*list, read) : std::vector<TooLarge>();
+}
+
 Variant read_variant(const Json &json, const Record &record) {
     Variant variant{json["name"].string(), json["kernel"].position(record.kernel_devices.size()),
                     read_positions(json["guards"], record.guards.size()),
@@ -265,8 +274,10 @@ NineToothedResult read_record(const char *text, Record &record) {
         return read_word<int>(kernel["device"], device_names);
     });
     record.kernel_needs = read_each(json["kernels"], read_needs);
+    record.kernel_too_large = read_each(json["kernels"], read_too_large);
     record.specializations = read_table("specializations", read_specialization);
     record.points = read_table("points", read_point);
+    mark_needed_parameters(record);
     return NINETOOTHED_SUCCESS;
 }
 

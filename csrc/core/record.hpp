@@ -109,6 +109,8 @@ struct Parameter {
     bool read, written;
     // Raw pointers have none, nor has anything that the first release built.
     std::optional<Footprint> footprint;
+    // Whether `launch_<op>` looks at the argument at all.
+    bool needed = true;
 };
 
 struct Variant {
@@ -146,6 +148,12 @@ struct Point {
     int specialization;
 };
 
+// Why a kernel has no code for an architecture that it was to be built for.
+struct TooLarge {
+    int architecture;
+    std::string reason;
+};
+
 struct Record {
     std::string name;
     std::vector<Slot> slots;
@@ -156,6 +164,8 @@ struct Record {
     std::vector<Check> checks;
     std::vector<int> kernel_devices;
     std::vector<LaunchNeeds> kernel_needs;
+    // For each kernel, in order of architecture.
+    std::vector<std::vector<TooLarge>> kernel_too_large;
     std::vector<Specialization> specializations;
     std::vector<Point> points;
 };

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -33,6 +34,15 @@ def aot(
         num_warps=num_warps,
         num_stages=num_stages,
     )
+
+
+def __getattr__(name: str) -> Path:
+    """Build scripts write `_HEADER_PATH` into an `#include`, so it is kept like a public name."""
+    if name != "_HEADER_PATH":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ninetoothed._package.runtime_files import PUBLIC_HEADER, installed
+
+    return installed(f"include/{PUBLIC_HEADER}")
 
 
 class _CallableModule(ModuleType):

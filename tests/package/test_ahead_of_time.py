@@ -60,7 +60,8 @@ def test_make_writes_its_files_and_a_kernel_outlives_them(device, tmp_path):
     options = {"caller": device, "kernel_name": "op", "output_dir": tmp_path / "out"}
     first = ninetoothed.make(*premake(1, "fp32", 48), **options)
     files = {path.name: path.stat().st_mtime_ns for path in (tmp_path / "out").iterdir()}
-    assert files.keys() == {"op.h", "op.cpp", "op.so"}
+    runtime = {"ninetoothed.h", "ninetoothed", "libninetoothed_launcher.a"}
+    assert files.keys() == {"op.h", "op.cpp", "op.so"} | (runtime if device == "cuda" else set())
     ninetoothed.make(*premake(1, "fp32", 48), **options)
     assert files == {path.name: path.stat().st_mtime_ns for path in (tmp_path / "out").iterdir()}
 

@@ -5,8 +5,9 @@
 #ifndef NINETOOTHED_OPERATOR_H
 #define NINETOOTHED_OPERATOR_H
 
-#include <ninetoothed.h>
-#include <ninetoothed/cpu_kernel.h>
+/* Relative, so that a copy of these headers works with no include path. */
+#include "../ninetoothed.h"
+#include "cpu_kernel.h"
 
 #define NINETOOTHED_OPERATOR_ABI_VERSION 1
 

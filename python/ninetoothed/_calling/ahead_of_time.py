@@ -40,7 +40,9 @@ def build_kernel(
 def build_and_load(operator: Operator, device: Device, folder: Path) -> Launcher:
     """Write `<op>.h`, `<op>.cpp` and `<op>.so`. Files that are already right are left alone."""
     library = folder / f"{operator.name}.so"
-    write_if_changed(library, link_library(write_source(operator, device, folder, ".cpp")))
+    # Scripts for the original sweep sizes that no GPU can run, and count on getting past them.
+    source = write_source(operator, device, folder, ".cpp", may_be_too_large=True)
+    write_if_changed(library, link_library(source))
     return Launcher(getattr(load(library), operator.name))
 
 

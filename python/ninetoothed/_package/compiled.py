@@ -24,7 +24,7 @@ from ninetoothed._targets.image import Image
 @dataclass(frozen=True)
 class TooLarge:
     kernel: ManifestKernel
-    target: str
+    architecture: int
     reason: str
 
 
@@ -44,9 +44,14 @@ class CompiledOperator:
         compiled: dict[tuple[str, str], KernelCode] = {}
         compiled |= {("cuda", digest): images for digest, images in self.images.items()}
         compiled |= {("cpu", digest): code.symbols for digest, code in self.cpu_code.items()}
-        return source_text(
-            with_resources(self.manifest.record, self.images, self.cpu_code), compiled
-        )
+        record = with_resources(self.manifest.record, self.images, self.cpu_code)
+        # The launcher quotes these to a call that is left with no variant.
+        for each in sorted(self.too_large, key=lambda each: each.architecture):
+            for row in record["kernels"]:
+                if (row["device"], row["digest"]) == ("cuda", each.kernel.source.digest):
+                    reason = {"architecture": each.architecture, "reason": each.reason}
+                    row.setdefault("too_large", []).append(reason)
+        return source_text(record, compiled)
 
     def cpu_objects(self) -> list[bytes]:
         return [each for code in self.cpu_code.values() for each in code.objects]
@@ -87,8 +92,9 @@ def compile_operator(
         digest = kernel.source.digest
         if isinstance(result, KernelError):
             compiled.notes.append(f"{_describe(kernel, job.target)} is left out:\n{result.message}")
-            if not job.optional:
-                compiled.too_large.append(TooLarge(kernel, str(job.target), result.message))
+            if isinstance(job, CudaJob) and not job.optional:
+                architecture = job.target.architecture
+                compiled.too_large.append(TooLarge(kernel, architecture, result.message))
         elif isinstance(result, CpuObjects):
             compiled.cpu_code[digest] = result
             if result.report:

@@ -5,7 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from ninetoothed._errors import UserError
+from ninetoothed._files import write_if_changed
 from ninetoothed._installation import package_folders
+
+PUBLIC_HEADER = "ninetoothed.h"
+_HEADERS = (PUBLIC_HEADER, "ninetoothed/operator.h", "ninetoothed/cpu_kernel.h")
+_LAUNCHER = "libninetoothed_launcher.a"
 
 
 def installed(pattern: str) -> Path:
@@ -16,6 +21,13 @@ def installed(pattern: str) -> Path:
         f"This copy of ninetoothed, in {package_folders()[0]}, has not been built. "
         "Install it with `pip install .`"
     )
+
+
+def copy_runtime(folder: Path) -> None:
+    """Give generated sources in `folder` the headers that they include, and an archive to link."""
+    for name in _HEADERS:
+        write_if_changed(folder / name, installed(f"include/{name}").read_bytes())
+    write_if_changed(folder / _LAUNCHER, installed(f"lib/{_LAUNCHER}").read_bytes())
 
 
 def compile_flags() -> list[str]:

@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from ninetoothed._compile.cache import Entry, make_key
 from ninetoothed._compile.compile import default_cache
 from ninetoothed._compile.progress import ProgressLine
+from ninetoothed._errors import Origin
 from ninetoothed._files import write_if_changed
-from ninetoothed._package.compiled import compile_operator
+from ninetoothed._package.compiled import TooLarge, compile_operator
 from ninetoothed._package.header import header_text
 from ninetoothed._package.inline_object import inline_object
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.operator import Operator
-from ninetoothed._package.runtime_files import compile_flags, link_flags
+from ninetoothed._package.runtime_files import compile_flags, copy_runtime, link_flags
 from ninetoothed._package.sweep import DEVICES
 from ninetoothed._specialize.launch import Device
 from ninetoothed._targets import cpu, cuda
@@ -31,23 +34,32 @@ def device_of(caller: object) -> Device:
     raise ValueError(f"Ahead of time, `caller` is 'cuda' or 'cpu', not {caller!r}.")
 
 
-def write_source(operator: Operator, device: Device, folder: Path, suffix: str) -> str:
-    """Write `<op>.h` and `<op><suffix>`, and return the latter's text, which is C and C++."""
-    text = source_of(operator, device)
+def write_source(
+    operator: Operator, device: Device, folder: Path, suffix: str, *, may_be_too_large: bool = False
+) -> str:
+    """Write `<op>.h` and `<op><suffix>`, and return the latter's text, which is C and C++.
+
+    With `may_be_too_large`, code that a GPU has no room for is left out with a warning.
+    """
+    text = source_of(operator, device, may_be_too_large=may_be_too_large)
+    # CPU code is better served by the shared runtime, which has threads.
+    if device == "cuda":
+        copy_runtime(folder)
     write_if_changed(folder / f"{operator.name}{suffix}", text)
     write_if_changed(folder / f"{operator.name}.h", header_text(operator))
     return text
 
 
-def source_of(operator: Operator, device: Device) -> str:
+def source_of(operator: Operator, device: Device, *, may_be_too_large: bool = False) -> str:
     targets = _targets() if device == "cuda" else ()
     manifest = Manifest.of(operator, targets, cpu.Toolchain.default().command)
     progress = ProgressLine(operator.name) if sys.stdout and sys.stdout.isatty() else None
     try:
-        compiled = compile_operator(manifest, progress=progress)
+        compiled = compile_operator(manifest, progress=progress, may_be_too_large=may_be_too_large)
     finally:
         if progress is not None:
             progress.clear()
+    _warn_of_too_large(operator.name, compiled.too_large)
     statements = (
         inline_object(content, symbol)
         for code in compiled.cpu_code.values()
@@ -69,6 +81,23 @@ def link_library(source: str) -> bytes:
             entry = Entry(None, (library.read_bytes(),))
         cache.put(key, entry)
     return entry.parts[0]
+
+
+def _warn_of_too_large(name: str, left_out: Sequence[TooLarge]) -> None:
+    """One warning for each point of the grid, at the user's line."""
+    for point in dict.fromkeys(each.kernel.point for each in left_out):
+        parts = [each for each in left_out if each.kernel.point == point]
+        lines = [
+            f"{name}{f' ({point})' if point else ''} is too large for the GPU. A call that no "
+            "remaining variant suits returns NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED."
+        ]
+        for reason in dict.fromkeys(each.reason for each in parts):
+            variants = ", ".join(
+                repr(each.kernel.variant) for each in parts if each.reason == reason
+            )
+            lines.append(f"  Left out: {variants}. {reason}")
+        origin = next(filter(None, parts[0].kernel.source.origins), Origin(name, 1))
+        warnings.warn_explicit("\n".join(lines), UserWarning, origin.file, origin.line)
 
 
 def _targets() -> tuple[cuda.Target, ...]:
