@@ -27,8 +27,9 @@ function(_ninetoothed_check_arguments caller)
             if(
                 word MATCHES "^[A-Z][A-Z_][A-Z_]+$"
                 AND NOT lower MATCHES "^(cpu|cuda|all|native|true|false|none|bool)$"
+                AND NOT lower MATCHES "^(off|yes|ignore|notfound|half|float|single|double)$"
                 AND NOT keyword STREQUAL "TUNE"
-                AND NOT previous MATCHES "[,=]$"
+                AND NOT previous MATCHES "[,=(]$"
                 AND NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${word}"
             )
                 list(APPEND unknown "${word}")

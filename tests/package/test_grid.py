@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ninetoothed._errors import UserError
-from ninetoothed._package.grid import make_grid, make_parameter, parse_grid
+from ninetoothed._package.grid import make_grid, make_parameter
+from ninetoothed._package.grid_text import parse_grid
 
 
 def grid_of(text, **options):
@@ -46,7 +47,7 @@ def test_each_kind_of_value_has_its_key_and_spelling():
         "ndim=1,2,1,1..2 dtype=fp16,float16",
         "ndim=1;2;dtype=ninetoothed.float16",
         "  ndim=1 .. 2,\r\n\tdtype='FP16',",
-        "ndim=[1, 2], dtype=(np.float16,)",
+        "ndim=[1, 2], dtype=[np.float16,]",
         "ndim=01,+2 dtype=float16",
     ],
 )

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from ninetoothed import kernels
 from ninetoothed._calling.ahead_of_time import build_and_load
-from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.grid import make_grid
+from ninetoothed._package.grid_text import parse_grid
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.sweep import sweep
 from ninetoothed._targets.cuda import parse_architectures

@@ -5,7 +5,8 @@ import pytest
 
 from ninetoothed import _native
 from ninetoothed._errors import UserError
-from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.grid import make_grid
+from ninetoothed._package.grid_text import parse_grid
 from ninetoothed._package.header import header_text
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.record import record_text

@@ -9,9 +9,11 @@ from types import ModuleType
 from ninetoothed._errors import UserError
 from ninetoothed._functions import traced_premake
 from ninetoothed._package import user_code
-from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.grid import make_grid
+from ninetoothed._package.grid_text import find_readings
 from ninetoothed._package.operator import GridParameter
-from ninetoothed._package.sweep import Premake
+from ninetoothed._package.string_uses import StringUses
+from ninetoothed._package.sweep import Premake, choose_readings
 
 
 def import_file_or_module(name: str, search_path: Sequence[Path] = ()) -> ModuleType:
@@ -24,13 +26,15 @@ def import_file_or_module(name: str, search_path: Sequence[Path] = ()) -> Module
 
 
 def find_grid(
-    module: ModuleType, text: str | None, dtype_keys: str = "ninetoothed"
+    module: ModuleType, premake: Premake, text: str | None, dtype_keys: str = "ninetoothed"
 ) -> tuple[GridParameter, ...]:
     """The grid that `text` gives, else the module's own."""
-    listed = None if text is None else parse_grid(text)
-    with user_code.blamed_on_user():
-        listed = getattr(module, "constexpr_param_grid", {}) if listed is None else listed
-        return make_grid(listed, dtype_keys.lower())
+    dtype_keys = dtype_keys.lower()
+    if text is None:
+        with user_code.blamed_on_user():
+            return make_grid(getattr(module, "constexpr_param_grid", {}), dtype_keys)
+    readings = find_readings(text, StringUses.of_module(module))
+    return make_grid(choose_readings(premake, readings), dtype_keys)
 
 
 def find_premake(module: ModuleType, name: str, kernel: str | None = None) -> Premake:

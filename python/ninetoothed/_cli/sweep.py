@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
     inputs.watch()
     module = import_kernel(arguments)
     premake = find_premake(module, arguments.premake, arguments.kernel)
-    grid = find_grid(module, arguments.grid, arguments.dtype_keys)
+    grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
     if space := tuning_options.find_space(arguments, module, premake, grid):
         operator, tuning = sweep_tuned(
             name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file

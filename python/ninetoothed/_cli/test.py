@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ninetoothed._cli import sweep
-from ninetoothed._cli.kernel_module import find_grid
+from ninetoothed._cli.kernel_module import find_grid, find_premake
 from ninetoothed._errors import UserError
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.grid import with_point
@@ -69,7 +69,9 @@ def _test_each_point(arguments: Namespace, latest: mmap.mmap) -> None:
         )
     record = Manifest.read(BuildFolder(arguments.folder).manifest).record
     entry = Entry(arguments.library, record, Gpu() if arguments.device == "cuda" else Cpu())
-    for subject in subjects(record, find_grid(module, arguments.grid, arguments.dtype_keys)):
+    premake = find_premake(module, arguments.premake, arguments.kernel)
+    grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
+    for subject in subjects(record, grid):
 
         def announce(case: str, point: str = subject.description) -> None:
             text = with_point(point, f"The last case was\n{case}").encode()[: _CASE_BYTES - 1]

@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
     requests = list(map(parse_request, arguments.shape))
     module = import_file_or_module(arguments.module, arguments.python_path)
     premake = find_premake(module, arguments.premake, arguments.kernel)
-    grid = find_grid(module, arguments.grid)
+    grid = find_grid(module, premake, arguments.grid)
     space = tuning_options.find_space(arguments, module, premake, grid, required=True)
     assert space is not None
 

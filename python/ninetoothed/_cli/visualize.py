@@ -17,7 +17,9 @@ from ninetoothed._errors import UserError
 from ninetoothed._layout.concrete import arrange
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._package import user_code
-from ninetoothed._package.grid import make_grid, parse_grid
+from ninetoothed._package.grid import make_grid
+from ninetoothed._package.grid_text import parse_grid
+from ninetoothed._package.string_uses import StringUses
 from ninetoothed._package.sweep import kernel_of, parameters_taken
 from ninetoothed._symbolic.symbol import Symbol
 
@@ -59,7 +61,8 @@ def run(arguments: Namespace) -> None:
 
     module = import_file_or_module(arguments.source)
     with user_code.blamed_on_user():
-        symbolic = _arranged(module, arguments.premake, parse_grid(" ".join(arguments.grid)))
+        listed = parse_grid(" ".join(arguments.grid), StringUses.of_module(module))
+        symbolic = _arranged(module, arguments.premake, listed)
     arranged = _with_sizes(symbolic, dict(arguments.sizes))
     count = _program_count(arranged)
     if not 0 <= arguments.program < count:

@@ -36,28 +36,6 @@ _INFINI_KEYS = {
     "bfloat16": 19,
 }
 
-_WORDS = {"true": True, "false": False, "none": None}
-_INTEGER = r"[+-]?\d{1,30}"
-_FLOAT = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf)"
-
-
-def parse_grid(text: str) -> dict[str, list[object]]:
-    """Read `ndim=1..3 dtype=float16,float32`. Spaces and semicolons separate as commas do."""
-    before, *pieces = re.split(r"(?<![^\s;,])([^\s;,=]*)\s*=", text)
-    if before.strip(" \t\r\n;,"):
-        raise UserError(f"The grid starts with {before.strip()!r}. Write <name>=<value>,<value>.")
-    grid: dict[str, list[object]] = {}
-    for name, listed in zip(pieces[::2], pieces[1::2], strict=True):
-        if name in grid:
-            raise UserError(f"The grid has {name!r} twice. List all its values in one place.")
-        listed = re.sub(r"\s+", " ", listed).strip(" ;,")
-        if listed[:1] + listed[-1:] in ("[]", "()"):
-            listed = listed[1:-1]
-        words = re.findall(r"[^ ;,]+", re.sub(r" ?\.\. ?", "..", listed))
-        values = (value for word in words for value in _parse_word(name, word))
-        grid[name] = _limited(name, values)
-    return grid
-
 
 def make_grid(grid: object, dtype_keys: str = "ninetoothed") -> tuple[GridParameter, ...]:
     """Give keys and spellings to a mapping from names to values, and check its size."""
@@ -84,10 +62,10 @@ def make_parameter(name: object, values: object, dtype_keys: str = "ninetoothed"
         values = [values]
 
     distinct: dict[object, object] = {}
-    for value in _limited(name, values):
+    for value in limited(name, values):
         distinct.setdefault(identity_of(value), value)
     if not distinct:
-        raise UserError(f"The grid parameter {name} has no values.")
+        raise UserError(f"The grid parameter {name} has no values. Is a variable in it empty?")
 
     by_key: dict[int, GridValue] = {}
     by_spelling: dict[str, GridValue] = {}
@@ -191,35 +169,9 @@ def _as_data_type(value: object) -> DataType | None:
     return None if isinstance(value, enum.Enum | numbers.Number) else find_data_type(value)
 
 
-def _limited(name: str, values: Iterable[object]) -> list[object]:
+def limited(name: str, values: Iterable[object]) -> list[object]:
+    """A list of the values, which may be endless."""
     listed = list(itertools.islice(values, MAX_POINTS + 1))
     if len(listed) > MAX_POINTS:
         raise UserError(f"{name} alone takes the grid past its limit of {MAX_POINTS:,} points.")
     return listed
-
-
-def _parse_word(name: str, word: str) -> Iterable[object]:
-    if len(word) > 2 and word[0] == word[-1] and word[0] in "'\"":
-        word = word[1:-1]
-    lower = word.lower()
-    if bounds := re.fullmatch(rf"({_INTEGER})\.\.({_INTEGER})", word):
-        first, last = int(bounds[1]), int(bounds[2])
-        if first > last:
-            raise UserError(f"The range {name}={word} is empty. Write {last}..{first}.")
-        return range(first, last + 1)
-    if re.fullmatch(_INTEGER, word):
-        return [int(word)]
-    if re.fullmatch(_FLOAT, lower):
-        return [float(word)]
-    if lower in _WORDS:
-        return [_WORDS[lower]]
-    if data_type := find_data_type(word):
-        return [data_type.short_name]
-    if ".." in word or re.fullmatch(r"\d+[-:~]\d+", word):
-        raise UserError(f"{name}={word} is not a range. A range is two integers, as in 1..5.")
-    if not re.fullmatch(r"[\w.+-]+", word):
-        raise UserError(
-            f"{word!r} cannot be a value of {name}. Separate values with commas, and make "
-            "strings of letters, digits and _ . + -"
-        )
-    return [word]

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
 from ninetoothed._functions import Launch, specialize_launch
-from ninetoothed._package.grid import all_points, by_name, show_values, with_point
+from ninetoothed._package.grid import (
+    all_points,
+    by_name,
+    make_grid,
+    show_values,
+    with_point,
+)
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._package.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
@@ -21,6 +28,8 @@ from ninetoothed._specialize.specialize import settle_ahead_of_time, specialize_
 Premake = Callable[..., Any]
 
 DEVICES: tuple[Device, ...] = ("cpu", "cuda")
+
+_MOST_CHOICES = 64
 
 
 def sweep(
@@ -49,6 +58,25 @@ def sweep(
             return Point(values, specialize(kernel_of(name, premade), devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
+
+
+def choose_readings(
+    premake: Premake, readings: Mapping[str, Sequence[list[object]]]
+) -> dict[str, list[object]]:
+    """The likeliest reading of a grid's text that the kernel accepts, else the likeliest of all."""
+    in_doubt = [name for name, each in readings.items() if len(each) > 1]
+    choices = [
+        dict(zip(readings, choice, strict=True))
+        for choice in itertools.islice(itertools.product(*readings.values()), _MOST_CHOICES)
+    ]
+    for choice in choices if in_doubt else ():
+        # It is enough to try each doubtful value once, beside the first of the other parameters.
+        firsts = {name: values[:1] for name, values in choice.items()}
+        with contextlib.suppress(Exception):
+            for name in in_doubt:
+                sweep("trial", premake, make_grid(firsts | {name: choice[name]}), ["cpu"])
+            return choice
+    return choices[0]
 
 
 def _specialize_with_broadcasting(

@@ -72,6 +72,14 @@ def imported_files() -> set[Path]:
     return files
 
 
+def kernel_files(module: ModuleType) -> set[Path]:
+    """The user's modules that are loaded, and those of `module`'s package, if that is installed."""
+    package = module.__name__.partition(".")[0]
+    members = (each for name, each in sys.modules.items() if name.partition(".")[0] == package)
+    files = {*loaded_digests, *(vars(each).get("__file__") for each in members)}
+    return {Path(file) for file in files if file and is_kernel_code(Path(file))}
+
+
 @contextlib.contextmanager
 def blamed_on_user(fallback: Origin | None = None) -> Iterator[None]:
     """Retell an exception as a `UserError` at the innermost line of the user's that led to it."""
