@@ -68,11 +68,6 @@ function(ninetoothed_add_operator target)
     if(sweep_tunable)
         _ninetoothed_tune_rule(${target})
     endif()
-
-    # With the sweep's outputs among them, one that is deleted or overwritten is written again.
-    set(outputs "include/${arg_NAME}.h" manifest.json inputs.json)
-    list(TRANSFORM outputs PREPEND "${folder}/")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sweep_inputs} ${outputs})
     message(STATUS "NineToothed operator ${arg_NAME}: ${sweep_summary}")
 endfunction()
 
@@ -133,7 +128,6 @@ function(_ninetoothed_kernel_compiler result)
 endfunction()
 
 function(_ninetoothed_sweep)
-    _ninetoothed_command(command)
     _ninetoothed_kernel_compiler(arg_COMPILER)
     set(arg_FOLDER "${folder}")
     set(keywords
@@ -151,16 +145,8 @@ function(_ninetoothed_sweep)
         GLOBAL
         PROPERTY _NINETOOTHED_DIRECTORY_OF_${arg_NAME} "${CMAKE_CURRENT_SOURCE_DIR}"
     )
-    execute_process(
-        COMMAND ${command} _sweep ${options}
-        WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
-        RESULT_VARIABLE status
-        ERROR_VARIABLE errors
-    )
-    if(status EQUAL 0)
-        if(NOT errors STREQUAL "")
-            message(NOTICE "${errors}")
-        endif()
+    _ninetoothed_generate(errors "${folder}" _sweep ${options})
+    if(errors STREQUAL "")
         return()
     endif()
 
@@ -174,11 +160,6 @@ function(_ninetoothed_sweep)
         endforeach()
     endif()
     file(REMOVE_RECURSE "${folder}")
-    string(REGEX REPLACE "(^|\n)error: " "\\1" errors "${errors}")
-    if(NOT status EQUAL 1)
-        string(APPEND errors "Python ended with: ${status}")
-    endif()
-    _ninetoothed_verbatim(errors "${errors}")
     message(FATAL_ERROR "The operator ${arg_NAME} cannot be generated.\n${errors}")
 endfunction()
 
@@ -205,7 +186,7 @@ function(_ninetoothed_compile_rule target)
         STAMP "${folder}/compiled.stamp"
         OUTPUTS ${outputs}
         ARGUMENTS _compile --folder "${folder}"
-        DEPENDS "${folder}/manifest.json" "${folder}/inputs.json" ${sweep_inputs}
+        DEPENDS "${folder}/manifest.json" "${folder}/inputs.json" ${sweep_sources}
         COMMENT "Compiling the kernels of ${arg_NAME}"
     )
     _ninetoothed_take_operator_code(${target} ${target} ${arg_NAME})

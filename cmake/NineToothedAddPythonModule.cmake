@@ -102,21 +102,20 @@ function(_ninetoothed_finish_python_module name)
     endforeach()
 
     set(stub "${binary_folder}/${name}.pyi")
-    _ninetoothed_command(command)
-    execute_process(
-        COMMAND
-            ${command} _module --name ${name} --source "${folder}/module.c" --stub "${stub}"
-            ${folders}
-        RESULT_VARIABLE status
-        ERROR_VARIABLE errors
+    set(options
+        --name
+        ${name}
+        --source
+        "${folder}/module.c"
+        --stub
+        "${stub}"
     )
-    if(NOT status EQUAL 0)
-        _ninetoothed_verbatim(errors "${errors}")
+    _ninetoothed_generate(errors "${folder}" _module ${options} ${folders})
+    if(NOT errors STREQUAL "")
         message(FATAL_ERROR "The module ${name} cannot be generated.\n${errors}")
     endif()
-    # No build rule writes these, so `clean` must leave them, and losing one must run CMake again.
+    # No build rule writes these, so `clean` must leave them.
     _ninetoothed_add_source(${name} "${folder}/module.c")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${folder}/module.c" "${stub}")
 
     # The stub follows the module to wherever `install(TARGETS)` has put it.
     set(code

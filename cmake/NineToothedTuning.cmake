@@ -5,12 +5,6 @@ cmake_policy(VERSION 3.24...4.5)
 
 # Adds the operator to `<target>_tune`. Reads the `arg_` and `sweep_` variables of its caller.
 function(_ninetoothed_tune_rule target)
-    # A missing file cannot be a dependency, but a glob notices when it appears.
-    foreach(file IN LISTS sweep_awaited)
-        _ninetoothed_escape_glob(pattern "${file}")
-        file(GLOB found CONFIGURE_DEPENDS "${pattern}")
-    endforeach()
-
     _ninetoothed_command(command)
     set(keywords
         PREMAKE

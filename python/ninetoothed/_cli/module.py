@@ -8,6 +8,7 @@ from ninetoothed._files import write_if_changed
 from ninetoothed._package import extension
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.manifest import Manifest
+from ninetoothed._package.sweep_inputs import SweepInputs, digest_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +19,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    records = [Manifest.read(BuildFolder(path).manifest).record for path in arguments.folders]
+    manifests = [BuildFolder(path).manifest for path in arguments.folders]
+    records = [Manifest.read(manifest).record for manifest in manifests]
     binding_text = Path(binding.__file__).read_text(encoding="utf-8")
     write_if_changed(arguments.source, extension.source_text(arguments.name, records, binding_text))
     write_if_changed(arguments.stub, extension.stub_text(records))
+
+    inputs = SweepInputs()
+    inputs.add_generator()
+    inputs.set_digests({x: digest_of(x) for x in (*manifests, arguments.source, arguments.stub)})
+    inputs.write(arguments.source.parent)

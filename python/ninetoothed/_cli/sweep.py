@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import copy
-import importlib.util
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._cli import tuning_options
 from ninetoothed._cli.kernel_module import find_grid, find_premake
-from ninetoothed._compile.cache import make_key
 from ninetoothed._compile.progress import counted
+from ninetoothed._errors import UserError
 from ninetoothed._package import names, user_code
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.header import header_text
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.sweep import parse_devices, sweep
 from ninetoothed._package.sweep_inputs import SweepInputs, digest_of
+from ninetoothed._package.watching import watching
 from ninetoothed._targets import cpu, cuda
 from ninetoothed._tuning.winners import Findings, sweep_tuned
 
@@ -46,47 +44,41 @@ def run(arguments: Namespace) -> None:
     name = names.check_name(arguments.name)
     devices = parse_devices(arguments.backends)
     targets = cuda.parse_architectures(arguments.cuda_architectures) if "cuda" in devices else ()
-    tools = [cuda.cuda_fingerprint()]
-    if "cpu" in devices:
-        tools += [cpu.backend_fingerprint(), cpu.Toolchain(tuple(arguments.compiler)).fingerprint]
-    request = make_key(sys.argv[1:], sys.executable, sys.path, repr(targets), tools)
-    folder = BuildFolder(arguments.folder)
-    if folder.is_swept(request):
-        return
+    inputs = SweepInputs()
+    inputs.add_generator(arguments.compiler[:1])
+    if "native" in " ".join(arguments.cuda_architectures).lower():
+        inputs.listed.add(Path("/proc/driver/nvidia/gpus"))
+        inputs.variables.add("CUDA_VISIBLE_DEVICES")
+    sources = {file: digest_of(file) for file in arguments.depends}
 
-    inputs = SweepInputs(request, {str(file): digest_of(file) for file in arguments.depends})
-    inputs.watch()
-    module = import_kernel(arguments)
-    premake = find_premake(module, arguments.premake, arguments.kernel)
-    grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
-    if space := tuning_options.find_space(arguments, module, premake, grid):
-        operator, tuning = sweep_tuned(
-            name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
-        )
-        tuning_options.warn(name, tuning)
-    else:
-        operator = sweep(
-            name, premake, grid, devices, arguments.unchecked_shapes, arguments.broadcast
-        )
-        tuning = Findings()
-    inputs.sources |= {str(file): digest for file, digest in tuning.files.items()}
+    with watching(inputs):
+        module = import_kernel(arguments)
+        premake = find_premake(module, arguments.premake, arguments.kernel)
+        grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
+        if space := tuning_options.find_space(arguments, module, premake, grid):
+            operator, tuning = sweep_tuned(
+                name, space, devices, targets, arguments.unchecked_shapes, arguments.tuning_file
+            )
+            tuning_options.warn(name, tuning)
+        else:
+            operator = sweep(
+                name, premake, grid, devices, arguments.unchecked_shapes, arguments.broadcast
+            )
+            tuning = Findings()
+        manifest = Manifest.of(operator, targets, arguments.compiler)
+    sources |= tuning.files
+    sources |= {Path(file): digest for file, digest in user_code.loaded_digests.items()}
 
-    manifest = Manifest.of(operator, targets, arguments.compiler)
     record = manifest.record
-    files = {*user_code.imported_files(), *arguments.depends, *_generator_files()}
-    files |= {file for file, digest in tuning.files.items() if digest}
     variables = {
         "sweep_devices": devices,
         "sweep_names": [*names.exported_names(record), *(n for n, _ in names.named_keys(record))],
-        "sweep_inputs": sorted(map(str, files)),
+        "sweep_sources": sorted(str(file) for file, digest in sources.items() if digest),
         "sweep_summary": [_summary(manifest) + (f", {tuning}" if space else "")],
         "sweep_tunable": ["ON" if space else "OFF"],
-        "sweep_awaited": [str(file) for file, digest in tuning.files.items() if not digest],
     }
-    inputs.sources |= user_code.loaded_digests
-    inputs.add_files(files)
-    # A copy, since the original would go on to note what is written here.
-    folder.write_sweep(manifest, header_text(operator), variables, copy.deepcopy(inputs))
+    header = header_text(operator) + _hidden_header(name, cpu.Toolchain(tuple(arguments.compiler)))
+    BuildFolder(arguments.folder).write_sweep(manifest, header, variables, sources, inputs)
 
 
 def import_kernel(arguments: Namespace) -> ModuleType:
@@ -95,12 +87,18 @@ def import_kernel(arguments: Namespace) -> ModuleType:
     return user_code.import_module(arguments.module, arguments.python_path)
 
 
-def _generator_files() -> list[Path]:
-    """Those that only the compile step loads, which an upgrade changes too."""
-    backends = Path(cpu.__file__).parent.parent
-    files = [path for path in backends.rglob("*.*") if path.suffix in (".py", ".h", ".hpp")]
-    triton = importlib.util.find_spec("triton")
-    return [*files, Path(triton.origin)] if triton and triton.origin else files
+def _hidden_header(name: str, toolchain: cpu.Toolchain) -> str:
+    """If the system has a header of the same name, as it has <error.h>, lines that include it."""
+    try:
+        toolchain.run("-x", "c", "-fsyntax-only", "-", text=f"#include <{name}.h>\n")
+    except UserError:
+        return ""
+    return (
+        f"\n/* This file hides the system's <{name}.h>, and so stands in for it too. */\n"
+        "#if defined(__has_include_next) && __INCLUDE_LEVEL__\n"
+        "#pragma GCC system_header\n"
+        f"#if __has_include_next(<{name}.h>)\n#include_next <{name}.h>\n#endif\n#endif\n"
+    )
 
 
 def _summary(manifest: Manifest) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from typing import NoReturn
 
 from ninetoothed._compile.jobs import label_of
 from ninetoothed._errors import UserError
-from ninetoothed._files import write_if_changed
+from ninetoothed._files import write_atomically, write_if_changed
+from ninetoothed._package import cmake_text
 from ninetoothed._package.compiled import CompiledOperator
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.sweep_inputs import SweepInputs, digest_of
 from ninetoothed._targets.cpu import Toolchain
 
-# What no escape gets through CMake's lists and build files. The range is bytes that are not UTF-8.
-_UNTRACKABLE = re.compile(r"[;|\\\r\n\udc80-\udcff]|\$<")
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -31,38 +31,45 @@ class BuildFolder:
     def manifest(self) -> Path:
         return self.path / "manifest.json"
 
-    def is_swept(self, request: str) -> bool:
-        """Whether the last sweep was of the same request, and would come out the same now."""
-        inputs = SweepInputs.read(self._inputs)
-        return inputs is not None and inputs.still_hold(request)
-
     def write_sweep(
         self,
         manifest: Manifest,
         header: str,
         variables: Mapping[str, Sequence[str]],
+        sources: Mapping[Path, str | None],
         inputs: SweepInputs,
     ) -> None:
-        """`variables` are for CMake."""
-        # The inputs vouch for the other files, so they go first and come back last.
-        self._inputs.unlink(missing_ok=True)
+        """`variables` are for CMake, and `sources` has the digests that `check_inputs` expects."""
+        assignments = cmake_text.assignments(variables)
+        # The digests vouch for the other files, so they go first and come back last.
+        self._digests.unlink(missing_ok=True)
         write_if_changed(self._header(manifest.name), header)
         self._replace_kernels(
             ".py", {label_of(kernel.source): kernel.source.text for kernel in manifest.kernels}
         )
         write_if_changed(self.manifest, manifest.to_json())
-        lines = (f"set({name} {' '.join(map(_quote, words))})" for name, words in variables.items())
-        write_if_changed(self._variables, "\n".join(lines) + "\n")
+        write_if_changed(self._variables, assignments)
         outputs = (self._header(manifest.name), self.manifest, self._variables)
-        inputs.outputs = {str(file): digest_of(file) for file in outputs}
-        inputs.write(self._inputs)
+        digests = {
+            "version": _VERSION,
+            "sources": {str(file): digest for file, digest in sources.items()},
+            "outputs": {str(file): digest_of(file) for file in outputs},
+        }
+        write_atomically(self._digests, json.dumps(digests, sort_keys=True))
+        # With the outputs among the inputs, one that is deleted or overwritten is written again.
+        inputs.set_digests({**sources, **{x: digest_of(x) for x in (*outputs, self._digests)}})
+        inputs.write(self.path)
 
     def check_inputs(self) -> None:
         """Catch an edit made during configuring, which is older than the build files it spoils."""
-        inputs = SweepInputs.read(self._inputs)
-        for file in inputs.damaged_outputs() if inputs else [self._inputs]:
+        try:
+            digests = json.loads(self._digests.read_bytes())
+            damaged, edited = _changed(digests["outputs"]), _changed(digests["sources"])
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            damaged, edited = [str(self._digests)], []
+        for file in damaged:
             self._configure_again(f"{file} is missing or damaged.")
-        for file in inputs.edited_sources() if inputs else ():
+        for file in edited:
             self._configure_again(f"{file} changed while CMake was configuring.")
 
     def write_code(self, compiled: CompiledOperator) -> None:
@@ -82,7 +89,7 @@ class BuildFolder:
             write_if_changed(self.path / f"{manifest.name}.cpu.o", merged)
 
     @property
-    def _inputs(self) -> Path:
+    def _digests(self) -> Path:
         return self.path / "inputs.json"
 
     @property
@@ -106,12 +113,8 @@ class BuildFolder:
             write_if_changed(folder / f"{label}{suffix}", text)
 
 
-def _quote(text: str) -> str:
-    if found := _UNTRACKABLE.search(text):
-        raise UserError(f"CMake cannot keep track of {text!r}, as it has {found[0]!r}. Rename it.")
-    if text.count("[") != text.count("]"):
-        raise UserError(f"CMake cannot keep track of {text!r}, with its lone bracket. Rename it.")
-    return '"' + text.translate({ord(letter): f"\\{letter}" for letter in '"$'}) + '"'
+def _changed(digests: Mapping[str, str | None]) -> list[str]:
+    return [file for file, digest in digests.items() if digest_of(Path(file)) != digest]
 
 
 def _merge(objects: Sequence[bytes], toolchain: Toolchain) -> bytes:

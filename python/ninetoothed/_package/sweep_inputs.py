@@ -1,104 +1,84 @@
-"""What a sweep depended on, so that configuring again can skip an operator that has not changed."""
+"""What a step of configuring depended on, so that it runs again when that changes, and only then.
+
+CMake does the comparing itself, in cmake/NineToothedInputs.cmake, so as to start no Python.
+"""
 
 from __future__ import annotations
 
 import hashlib
-import json
+import importlib.util
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ninetoothed._files import write_atomically
+from ninetoothed._package import cmake_text, user_code
+from ninetoothed._targets.triton.environment import TOOL_VARIABLES
 
-VERSION = 1
+ABSENT = "absent"
+PRESENT = "present"
+
+_LARGEST_HASHED = 16 << 20
+_PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONNOUSERSITE", "PYTHONOPTIMIZE", "PYTHONPATH")
 
 
 @dataclass
 class SweepInputs:
-    request: str
-    """A hash of the arguments and the tools."""
-    sources: dict[str, str | None] = field(default_factory=dict)
-    """The digest of each of the user's modules and `DEPENDS` files, as the sweep read it."""
-    files: dict[str, list[int] | None] = field(default_factory=dict)
-    """The size and time of each other file that was imported or opened, and each folder listed."""
-    variables: dict[str, str | None] = field(default_factory=dict)
+    states: dict[Path, str] = field(default_factory=dict)
+    """The SHA-256 of each file as it was read; for a path that was only sought, whether it was
+    `PRESENT` or `ABSENT`."""
+    dated: set[Path] = field(default_factory=set)
+    """Installed or large files, and folders of packages, for which the time and size will do."""
+    listed: set[Path] = field(default_factory=set)
+    """The folders whose names were read."""
+    variables: set[str] = field(default_factory=set)
     """The environment variables that were read."""
-    ran_programs: bool = False
-    """If so, there is no telling what they read."""
-    outputs: dict[str, str | None] = field(default_factory=dict)
-    """The digest of each file that the sweep wrote for the build."""
+    is_complete: bool = True
+    """Not after another program has run, since there is no telling what that read."""
 
-    @classmethod
-    def read(cls, path: Path) -> SweepInputs | None:
-        try:
-            fields = json.loads(path.read_bytes())
-            return cls(**fields) if fields.pop("version") == VERSION else None
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return None
+    def add_file(self, file: Path) -> None:
+        """The content of `file` matters."""
+        if not os.path.isfile(file) or not os.access(file, os.R_OK):  # noqa: PTH113
+            self.add_sought(file)
+        elif not user_code.is_own(file) or file.stat().st_size > _LARGEST_HASHED:
+            self.dated.add(file)
+        elif self.states.get(file, PRESENT) == PRESENT:
+            self.states[file] = digest_of(file) or ABSENT
 
-    def write(self, path: Path) -> None:
-        write_atomically(path, json.dumps({"version": VERSION, **vars(self)}, sort_keys=True))
+    def add_sought(self, path: Path) -> None:
+        """It matters whether `path` exists."""
+        self.states.setdefault(path, PRESENT if os.path.exists(path) else ABSENT)  # noqa: PTH110
 
-    def watch(self) -> None:
-        """From now until the process ends, note what it reads."""
-        inputs = self
+    def set_digests(self, digests: Mapping[Path, str | None]) -> None:
+        self.states |= {file: digest or ABSENT for file, digest in digests.items()}
 
-        class WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
-            def __getitem__(self, name: str) -> Any:
-                inputs.variables.setdefault(name, at_start.get(name))
-                return super().__getitem__(name)
+    def add_generator(self, programs: Iterable[str] = ()) -> None:
+        """Python, this package, Triton and `programs`, with what only the build will load."""
+        package = Path(__file__).parent.parent
+        self.dated |= {path for path in package.rglob("*.*") if path.suffix in (".py", ".hpp")}
+        self.dated |= {Path(entry) for entry in sys.path if user_code.is_installed(Path(entry))}
+        triton = importlib.util.find_spec("triton")
+        tools = [sys.executable, triton and triton.origin, *map(shutil.which, programs)]
+        tools += map(os.environ.get, TOOL_VARIABLES)
+        self.dated |= {Path(tool).absolute() for tool in tools if tool}
+        self.variables |= {*_PYTHON_VARIABLES, *TOOL_VARIABLES}
 
-        def note(event: str, arguments: tuple[Any, ...]) -> None:
-            if event == "open" and not isinstance(arguments[0], int):
-                path = Path(os.fsdecode(arguments[0])).absolute()
-                # Python rewrites bytecode when it likes, and a module's source is noted anyway.
-                if "__pycache__" not in path.parts and ".pyc" not in path.suffixes:
-                    self.add_files([path])
-            elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int):
-                # Importing lists folders too, so a new module that hides another is noticed.
-                self.add_files([Path(os.fsdecode(arguments[0] or ".")).absolute()])
-            elif event in ("subprocess.Popen", "os.system", "os.posix_spawn"):
-                self.ran_programs = True
-
-        at_start = dict(os.environ)
-        os.environ.__class__ = WatchedEnvironment
-        sys.addaudithook(note)
-
-    def add_files(self, files: Iterable[Path]) -> None:
-        for file in files:
-            self.files.setdefault(str(file), _state_of(file))
-
-    def edited_sources(self) -> list[str]:
-        return _changed(self.sources)
-
-    def damaged_outputs(self) -> list[str]:
-        return _changed(self.outputs)
-
-    def still_hold(self, request: str) -> bool:
-        return (
-            self.request == request
-            and not self.ran_programs
-            and not self.edited_sources()
-            and not self.damaged_outputs()
-            and all(_state_of(Path(file)) == state for file, state in self.files.items())
-            and all(os.environ.get(name) == value for name, value in self.variables.items())
-        )
+    def write(self, folder: Path) -> None:
+        lists = {
+            "inputs_paths": list(map(str, self.states)),
+            "inputs_dated": sorted(map(str, self.dated)),
+            "inputs_listed": sorted(map(str, self.listed)),
+            "inputs_variables": sorted(self.variables),
+        }
+        kept = {name: list(filter(cmake_text.can_hold, words)) for name, words in lists.items()}
+        kept_all = kept == lists
+        kept["inputs_states"] = [self.states[Path(path)] for path in kept["inputs_paths"]]
+        kept["inputs_complete"] = ["ON" if self.is_complete and kept_all else "OFF"]
+        write_atomically(folder / "inputs.cmake", cmake_text.assignments(kept))
 
 
 def digest_of(file: Path) -> str | None:
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else None
-
-
-def _changed(digests: Mapping[str, str | None]) -> list[str]:
-    return [file for file, digest in digests.items() if digest_of(Path(file)) != digest]
-
-
-def _state_of(file: Path) -> list[int] | None:
-    try:
-        status = file.stat()
-    except (OSError, ValueError):
-        return None
-    return [status.st_size, status.st_mtime_ns]

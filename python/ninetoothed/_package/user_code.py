@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import importlib.machinery
 import importlib.util
 import inspect
 import re
@@ -13,6 +12,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -26,15 +26,20 @@ _LIBRARIES = ("cupy", "jax", "mpmath", "numpy", "scipy", "sympy", "torch", "trit
 loaded_digests: dict[str, str] = {}
 """The SHA-256 of each of the user's modules, as it was when it was loaded."""
 
+# One that is loaded by its path need not be in `sys.modules`.
+_loaded_files: set[Path] = set()
+
 
 def import_source(file: Path, search_path: Sequence[Path] = ()) -> ModuleType:
     """Run a kernel file, which may import its neighbours, plainly or relatively."""
-    _prepare_imports([file.parent, *search_path])
+    # A symbolic link has neighbours of its own, and those of the file that it leads to.
+    folders = [file.parent, *([file.resolve().parent] if file.is_symlink() else [])]
+    _prepare_imports([*folders, *search_path])
     # Inside a package of our making, a kernel file named `copy.py` hides no other module.
     package = sys.modules[_SOURCE_PACKAGE] = ModuleType(_SOURCE_PACKAGE)
-    package.__path__ = [str(file.parent)]
+    package.__path__ = list(map(str, folders))
     name = _SOURCE_PACKAGE + "." + re.sub(r"\W", "_", file.stem)
-    loader = _UncachedLoader(name, str(file))
+    loader = SourceFileLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -61,10 +66,10 @@ def import_module(name: str, search_path: Sequence[Path] = ()) -> ModuleType:
 
 def imported_files() -> set[Path]:
     """The file of each module that is loaded, but for Python's own."""
-    files = set()
+    files = {file for file in _loaded_files if file.is_file() and not _is_standard(file)}
     for name, module in list(sys.modules.items()):
         # One file stands for each large library, as any upgrade rewrites it.
-        if name.partition(".")[0] in _LIBRARIES and "." in name:
+        if is_library(name) and "." in name:
             continue
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and not _is_standard(Path(file)) and Path(file).is_file():
@@ -108,13 +113,27 @@ def origin_of_function(function: object) -> Origin | None:
 
 def is_kernel_code(file: Path) -> bool:
     """Whether a kernel's author wrote it, rather than Python's, a library's or the generator's."""
-    is_library = _is_installed(file) and not set(file.parts).isdisjoint(_LIBRARIES)
-    return not (is_library or _is_standard(file) or _is_generator(file))
+    in_library = is_installed(file) and not set(file.parts).isdisjoint(_LIBRARIES)
+    return not (in_library or _is_standard(file) or _is_generator(file))
 
 
 def is_editable(file: Path) -> bool:
     """Whether it is the user's to change, rather than part of an installed package."""
-    return not (_is_installed(file) or file.is_relative_to(_OUR_FOLDER))
+    return not (is_installed(file) or file.is_relative_to(_OUR_FOLDER))
+
+
+def is_own(path: Path) -> bool:
+    """Whether it is neither Python's, the generator's nor an installed package's."""
+    return not (_is_standard(path) or is_installed(path) or _is_generator(path))
+
+
+def is_installed(file: Path) -> bool:
+    return any(folder in file.parts for folder in _INSTALLED)
+
+
+def is_library(module: str) -> bool:
+    """Whether the module belongs to one of the large libraries that kernels import."""
+    return module.partition(".")[0] in _LIBRARIES
 
 
 def _origin_of(error: BaseException) -> Origin | None:
@@ -122,18 +141,14 @@ def _origin_of(error: BaseException) -> Origin | None:
         Origin(frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if not frame.f_code.co_filename.startswith("<frozen")
-        and str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+        and not is_library(str(frame.f_globals.get("__name__")))
         and not _is_standard(Path(frame.f_code.co_filename))
         and not _is_generator(Path(frame.f_code.co_filename))
     ]
-    own = [frame for frame in frames if not _is_installed(Path(frame.file))]
+    own = [frame for frame in frames if not is_installed(Path(frame.file))]
     # A kernel from an installed package has no frames but installed ones.
     own = own or frames
     return own[-1] if own else None
-
-
-def _is_installed(file: Path) -> bool:
-    return any(folder in file.parts for folder in _INSTALLED)
 
 
 def _is_generator(file: Path) -> bool:
@@ -142,7 +157,7 @@ def _is_generator(file: Path) -> bool:
 
 def _is_standard(file: Path) -> bool:
     # Outside a virtual environment, site-packages lies inside the standard library's folder.
-    return file.is_relative_to(_standard_folder()) and not _is_installed(file)
+    return file.is_relative_to(_standard_folder()) and not is_installed(file)
 
 
 @functools.cache
@@ -155,30 +170,24 @@ def _prepare_imports(folders: Sequence[Path]) -> None:
     standard = [index for index, entry in enumerate(sys.path) if _is_standard(Path(entry))]
     position = max(standard, default=-1) + 1
     sys.path[position:position] = map(str, folders)
-    if _UncachedFinder not in sys.meta_path:
-        sys.meta_path.insert(0, _UncachedFinder)
+    # In the class itself, so as to reach the modules that are loaded by their paths too.
+    SourceFileLoader.get_code = _get_code  # type: ignore[assignment, method-assign]
 
 
-class _UncachedLoader(importlib.machinery.SourceFileLoader):
-    """Python trusts bytecode after an edit that keeps a file's size, within one second."""
-
-    def get_code(self, fullname: str | None) -> CodeType:
-        text = self.get_data(self.path)
-        loaded_digests[self.path] = hashlib.sha256(text).hexdigest()
-        return self.source_to_code(text, self.path)
+_get_cached_code = SourceFileLoader.get_code
 
 
-class _UncachedFinder:
-    """Finds what the other finders would, and loads the user's own files from their source."""
+def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+    """Compile the user's modules afresh.
 
-    @classmethod
-    def find_spec(
-        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        others = (finder for finder in sys.meta_path if finder is not cls)
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and type(spec.loader) is importlib.machinery.SourceFileLoader:
-            file = Path(spec.loader.path)
-            if not (_is_standard(file) or _is_installed(file) or _is_generator(file)):
-                spec.loader = _UncachedLoader(name, str(file))
-        return spec
+    Python would trust their bytecode after an edit that keeps a file's size, within one second.
+    """
+    file = Path(loader.path).absolute()
+    if is_library(loader.name):
+        return _get_cached_code(loader, name)
+    _loaded_files.add(file)
+    if not (is_own(file) or loader.name.startswith(_SOURCE_PACKAGE)):
+        return _get_cached_code(loader, name)
+    text = loader.get_data(loader.path)
+    loaded_digests[str(file)] = hashlib.sha256(text).hexdigest()
+    return loader.source_to_code(text, loader.path)
