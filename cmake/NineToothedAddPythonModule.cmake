@@ -32,6 +32,7 @@ function(ninetoothed_add_python_module name)
         _ninetoothed_operators_of("${caller}" ${target} operators)
     endforeach()
 
+    _ninetoothed_check_runtime_links("${caller}")
     foreach(property ARCHIVE LIBRARIES ABI)
         get_property(extension_${property} GLOBAL PROPERTY _NINETOOTHED_EXTENSION_${property})
     endforeach()

@@ -27,6 +27,7 @@ endfunction()
 # output alone if it comes out the same, so that it is not compiled again; STAMP says when it ran.
 function(_ninetoothed_add_kernels_target name)
     cmake_parse_arguments(PARSE_ARGV 1 rule "" "STAMP;COMMENT" "OUTPUTS;ARGUMENTS;DEPENDS")
+    _ninetoothed_check_build_folder()
     if(CMAKE_GENERATOR MATCHES "Makefiles")
         # Make does not miss a byproduct. But a missing file whose rule is empty counts as new.
         foreach(output IN LISTS rule_OUTPUTS)

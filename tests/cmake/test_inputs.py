@@ -49,7 +49,7 @@ def premake():
 
 
 def count_starts(project, folder):
-    """Configures with a Python that logs its commands. The result gives those since it was asked."""
+    """Configures with a Python that logs its commands, and returns a function that takes them."""
     log, python = folder / "log", folder / "python"
     python.write_text(f'#!/bin/sh\necho "$4" >> {log}\nexec {shlex.quote(sys.executable)} "$@"\n')
     python.chmod(0o755)

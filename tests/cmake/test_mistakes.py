@@ -33,6 +33,7 @@ def assert_says(output, *expected):
     [
         ("SOURCE scale.py BAKENDS cpu", ['"BAKENDS"', "GRID BACKENDS CUDA_ARCHITECTURES"]),
         ("SOURCE scale.py GRID dtype=fp32 STATC", ['unknown argument "STATC"']),
+        ("SOURCE scale.py GRID dtype=fp32 static", ["stray word 'static'", "the keyword STATIC"]),
         ("SOURCE scale.py BACKENDS", ["BACKENDS needs a value"]),
         ("SOURCE scale.py SOURCE factors.py", ["SOURCE is given 2 times"]),
         ("SOURCE scale.py MODULE scale", ["either SOURCE"]),

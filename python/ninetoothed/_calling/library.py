@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ninetoothed._calling.operators import BuiltOperator
+from ninetoothed._calling.shared_library import open_library
 from ninetoothed._package.names import descriptor_name
 from ninetoothed._package.record import find_records
 
@@ -36,7 +37,7 @@ def load(path: str | os.PathLike[str]) -> Library:
     records = find_records(path.read_bytes())
     if not records:
         raise ValueError(f"{path} holds no NineToothed operator")
-    library = ctypes.CDLL(_unused_spelling(path))
+    library = open_library(_unused_spelling(path))
     operators = {}
     for record in records:
         if descriptor := getattr(library, descriptor_name(record), None):

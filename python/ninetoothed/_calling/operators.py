@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ninetoothed import _native
 from ninetoothed._calling.binding import Binding
+from ninetoothed._calling.shared_library import open_library
 from ninetoothed._errors import KernelError
 from ninetoothed._package.operator import Operator, Point
 from ninetoothed._package.python_signature import python_parameters
@@ -68,8 +69,7 @@ def compile_variant(variant: Variant, architecture: int) -> int | Sequence[Image
     if isinstance(library, KernelError):
         return ()
     cpu.explain_if_asked(source, variant.name)
-    # ctypes never closes a library, so the address stays good.
-    loaded = ctypes.CDLL(str(compile.cpu_library(source)))
+    loaded = open_library(str(compile.cpu_library(source)))
     return ctypes.addressof(ctypes.c_char.in_dll(loaded, jobs.LIBRARY_SYMBOL))
 
 

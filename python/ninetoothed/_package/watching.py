@@ -131,7 +131,9 @@ class _Watcher:
 
     def _note_import(self, name: str, folders: Sequence[str]) -> None:
         if name.partition(".")[0] not in sys.stdlib_module_names:
-            self._imports[name] = [Path(x).absolute() for x in folders if not str(x).endswith(".zip")]
+            self._imports[name] = [
+                Path(x).absolute() for x in folders if not str(x).endswith(".zip")
+            ]
 
     def _note_read(self, name: object) -> None:
         if path := _path_of(name):
