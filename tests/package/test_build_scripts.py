@@ -50,7 +50,10 @@ def driver(tmp_path_factory):
 
 
 def test_the_script_gets_past_a_point_that_is_too_large_with_one_warning(generated):
-    _, output = generated
+    folder, output = generated
+    (notes,) = folder.glob("*.notes.txt")
+    assert notes.name == "lookup_32768.notes.txt"
+    assert "for sm_90: general is left out" in notes.read_text()
     assert output.count("Warning") == 1
     assert "their_kernels.py:" in output
     assert "lookup_32768 is too large for the GPU" in output

@@ -14,7 +14,7 @@ from ninetoothed._compile.compile import default_cache
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import Origin
 from ninetoothed._files import write_if_changed
-from ninetoothed._package.compiled import TooLarge, compile_operator
+from ninetoothed._package.compiled import CompiledOperator, TooLarge, compile_operator
 from ninetoothed._package.header import header_text
 from ninetoothed._package.inline_object import inline_object
 from ninetoothed._package.manifest import Manifest
@@ -41,25 +41,30 @@ def write_source(
 
     With `may_be_too_large`, code that a GPU has no room for is left out with a warning.
     """
-    text = source_of(operator, device, may_be_too_large=may_be_too_large)
+    compiled = _compile(operator, device, may_be_too_large)
+    _warn_of_too_large(operator.name, compiled.too_large)
+    text = _text_of(compiled)
     # CPU code is better served by the shared runtime, which has threads.
     if device == "cuda":
         copy_runtime(folder)
+        _write_notes(folder / f"{operator.name}.notes.txt", compiled.notes)
     write_if_changed(folder / f"{operator.name}{suffix}", text)
     write_if_changed(folder / f"{operator.name}.h", header_text(operator))
     return text
 
 
-def source_of(operator: Operator, device: Device, *, may_be_too_large: bool = False) -> str:
+def _compile(operator: Operator, device: Device, may_be_too_large: bool) -> CompiledOperator:
     targets = _targets() if device == "cuda" else ()
     manifest = Manifest.of(operator, targets, cpu.Toolchain.default().command)
     progress = ProgressLine(operator.name) if sys.stdout and sys.stdout.isatty() else None
     try:
-        compiled = compile_operator(manifest, progress=progress, may_be_too_large=may_be_too_large)
+        return compile_operator(manifest, progress=progress, may_be_too_large=may_be_too_large)
     finally:
         if progress is not None:
             progress.clear()
-    _warn_of_too_large(operator.name, compiled.too_large)
+
+
+def _text_of(compiled: CompiledOperator) -> str:
     statements = (
         inline_object(content, symbol)
         for code in compiled.cpu_code.values()
@@ -81,6 +86,13 @@ def link_library(source: str) -> bytes:
             entry = Entry(None, (library.read_bytes(),))
         cache.put(key, entry)
     return entry.parts[0]
+
+
+def _write_notes(path: Path, notes: Sequence[str]) -> None:
+    if notes:
+        write_if_changed(path, "".join(f"{note}\n\n" for note in notes))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _warn_of_too_large(name: str, left_out: Sequence[TooLarge]) -> None:
