@@ -17,11 +17,11 @@ template <class T, int W, int Rows, int Vectors, int N, int K, int RowStep, int 
           bool Adds>
 NINETOOTHED_INLINE void dot_tile(const T *a, const T *b, T *c) {
     using V = Vector<T, W>;
+    // c is added last. A loop over tiles then sums in two levels, and loses far fewer bits than if
+    // each small product were added to the large total.
     V totals[Rows][Vectors];
     NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
-            totals[m][n] = Adds ? load<V>(i64(c + m * N + n * W)) : V{};
-        }
+        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) totals[m][n] = V{};
     }
     for (int k = 0; k < K; ++k, a += DepthStep, b += N) {
         V row[Vectors];
@@ -32,8 +32,10 @@ NINETOOTHED_INLINE void dot_tile(const T *a, const T *b, T *c) {
         }
     }
     NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n)
-            store(i64(c + m * N + n * W), totals[m][n]);
+        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
+            const i64 address = i64(c + m * N + n * W);
+            store(address, Adds ? load<V>(address) + totals[m][n] : totals[m][n]);
+        }
     }
 }
 
