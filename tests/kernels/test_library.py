@@ -6,11 +6,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-import ninetoothed
 from ninetoothed import kernels
 from support.language import assert_close, poisoned, random, reset_draws
+from support.library_cases import DTYPES, attend, make, rotate
 
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 TOLERANCES = {"fp16": 2e-3, "bf16": 2e-2, "fp32": 5e-5}
 
 
@@ -21,11 +20,6 @@ def default_dtypes(name):
 @pytest.fixture(autouse=True)
 def _seed():
     reset_draws()
-
-
-@functools.cache
-def make(name, **point):
-    return ninetoothed.make(*getattr(kernels, name).premake(**point), kernel_name=name)
 
 
 def check(name, point, inputs, expect, device, settings=None):
@@ -156,14 +150,7 @@ def test_max_pool2d(device, dtype, settings):
 @default_dtypes("rotary_embedding")
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_rotary_embedding(device, dtype, interleaved):
-    def expect(input, positions, cos, sin):
-        cos, sin = cos[positions].unsqueeze(-2), sin[positions].unsqueeze(-2)
-        first, second = (
-            input.unflatten(-1, (-1, 2)).unbind(-1) if interleaved else input.chunk(2, -1)
-        )
-        rotated = (first * cos - second * sin, second * cos + first * sin)
-        return torch.stack(rotated, -1 if interleaved else -2).flatten(-2)
-
+    expect = functools.partial(rotate, interleaved=interleaved)
     for shape in (2, 4, 16, 128), (3, 5, 19, 138):
         angles = random(99, shape[-1] // 2)
         inputs = [shape, random(*shape[:2], dtype=torch.int32), angles.cos(), angles.sin()]
@@ -174,13 +161,7 @@ def test_rotary_embedding(device, dtype, interleaved):
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(("dtype", "head_size"), [("fp16", 128), ("bf16", 64), ("fp32", 40)])
 def test_attention(device, dtype, head_size, causal):
-    def expect(query, key, value, scale):
-        queries, keys = query.shape[2], key.shape[2]
-        mask = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries) if causal else None
-        return functional.scaled_dot_product_attention(
-            query, key, value, mask, scale=scale, enable_gqa=True
-        )
-
+    expect = functools.partial(attend, causal=causal)
     for heads, key_heads, queries, keys, scale in (
         (2, 2, 256, 256, 0.1),
         (6, 2, 131, 203, -0.1),

@@ -12,7 +12,7 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, bfloat16, float16, float32
-from ninetoothed.kernels import _tuning
+from ninetoothed.kernels import _maths, _tuning
 from ninetoothed.kernels._common import Array, Premade, wide
 from ninetoothed.testing import cases
 
@@ -25,6 +25,10 @@ constexpr_param_grid = {
 tuning_candidates = _tuning.attention_candidates
 tuning_shapes = _tuning.attention_shapes
 tuning_file = "tuning.json"
+
+_LOWEST = float(np.finfo(np.float32).min)
+# Below this, an exponent's rounding error is too small to show in a 16-bit result.
+_FUSED_LIMIT = 2.0**13
 
 
 def arrangement(query, key, value, scale, output, block_sizes):
@@ -50,34 +54,52 @@ def attend(query, key, value, scale, output, causal):
     length, block_size = key.source.shape[2], key.dtype.shape[0]
     # How many keys each query sees.
     seen = query.offsets(2) + (length - query.source.shape[2] + 1) if causal else length
-    fewest = max(ntl.min(seen), 0) if causal else length
-    most = min(ntl.max(seen), length) if causal else length
+    fewest = ntl.min(seen, 0) if causal else length
+    most = min(fewest + query.shape[0] - 1, length) if causal else length
+
+    # The sign of `scale` goes into the scores, and its size into the base of their powers.
+    sign = ntl.where(scale > 0, 1.0, ntl.where(scale < 0, -1.0, 0.0))
+    rate = ntl.where(scale == 0, 1.0, abs(scale)) * math.log2(math.e)
+    limit = _FUSED_LIMIT / rate
 
     queries = query
-    factor = scale * math.log2(math.e)
     total = ntl.zeros(output.shape, ntl.float32)
     weight = ntl.zeros(output.shape[:1], ntl.float32)
-    largest = ntl.full(output.shape[:1], -3e38, ntl.float32)
+    largest = ntl.full(output.shape[:1], -limit, ntl.float32)
 
-    # Most blocks of keys are seen whole by every query, and need no mask. A positive factor can
-    # also wait until after the maximum, where it is fused with a subtraction.
-    easy_blocks = ntl.where(factor > 0, fewest // block_size, 0)
+    # Most blocks of keys are seen whole by every query, and need no mask. A block whose size is not
+    # a power of two always needs one, for the lanes that round it up.
+    is_whole = block_size & (block_size - 1) == 0
+    easy_blocks = ntl.where(is_whole and scale > 0, max(fewest, 0) // block_size, 0)
     for i in range(easy_blocks):
         scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee")
-        absorb(scores, factor, value[i], total, weight, largest)
+        absorb(scores, rate, value[i], total, weight, largest, fuse=_maths.is_narrow(query.dtype))
+
+    # If the scores were too large to fuse, start again, and leave all blocks to the second loop.
+    if ntl.max(abs(largest), 0) >= limit:
+        easy_blocks = ntl.zeros_like(easy_blocks)
+        total, weight = ntl.zeros_like(total), ntl.zeros_like(weight)
+        largest = ntl.full(output.shape[:1], _LOWEST, ntl.float32)
+
     for i in range(easy_blocks, ntl.cdiv(most, block_size)):
-        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * factor
+        scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * sign
         is_seen = key[i].offsets(2)[None, :] < (min(seen, length)[:, None] if causal else length)
-        absorb(ntl.where(is_seen, scores, float("-inf")), 1, value[i], total, weight, largest)
+        scores = ntl.where(is_seen, scores, float("-inf"))
+        absorb(scores, rate, value[i], total, weight, largest, fuse=False)
 
-    output = total / ntl.where(weight == 0, 1, weight)[:, None]
+    output = total * (1 / ntl.where(weight == 0, 1, weight))[:, None]
 
 
-def absorb(scores, factor, values, total, weight, largest):
-    """One step of an online softmax, which updates the last three arguments."""
-    new_largest = ntl.maximum(largest, ntl.max(scores, 1) * factor)
-    powers = ntl.exp2(scores * factor - new_largest[:, None])
-    decay = ntl.exp2(largest - new_largest)
+def absorb(scores, rate, values, total, weight, largest, fuse):
+    """One step of an online softmax, which updates `total`, `weight` and `largest`."""
+    new_largest = ntl.maximum(largest, ntl.max(scores, 1))
+    if fuse:
+        # One fused multiply-add for each score. Only the second product is rounded, so the top
+        # score's exponent is that rounding error, where it should be 0.
+        powers = ntl.exp2(scores * rate - (new_largest * rate)[:, None])
+    else:
+        powers = ntl.exp2((scores - new_largest[:, None]) * rate)
+    decay = ntl.exp2((largest - new_largest) * rate)
     weight = weight * decay + ntl.sum(powers, 1)
     total = ntl.dot(powers.to(values.dtype), values, total * decay[:, None], input_precision="ieee")
     largest = new_largest
@@ -100,8 +122,10 @@ def premake(
 ) -> Premade:
     batch, heads, key_heads = map(Symbol, ("batch", "heads", "key_heads"))
     query_length, key_length = Symbol("query_length"), Symbol("key_length")
-    query = Tensor((batch, heads, query_length, head_size), dtype=dtype)
-    key, value = (Tensor((batch, key_heads, key_length, head_size), dtype=dtype) for _ in range(2))
+    # Padding must read as 0, so that it adds nothing to a product.
+    query = Tensor((batch, heads, query_length, head_size), dtype=dtype, other=0)
+    key_shape = batch, key_heads, key_length, head_size
+    key, value = (Tensor(key_shape, dtype=dtype, other=0) for _ in range(2))
     # Written so, a checked call refuses heads that do not fall into equal groups.
     output = Tensor((batch, heads // key_heads * key_heads, query_length, head_size), dtype=dtype)
     tensors = query, key, value, Tensor(0, dtype=float32), output

@@ -6,6 +6,7 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
+from ninetoothed.kernels import _maths
 from ninetoothed.kernels._common import (
     FLOATS,
     Array,
@@ -24,7 +25,7 @@ def application(input, weight, epsilon, output):
     squares = ntl.zeros(input.dtype.shape, ntl.float32)
     for i in range(input.shape[0]):
         squares += input[i].to(ntl.float32) ** 2
-    scale = ntl.rsqrt(ntl.sum(squares) / input.source.shape[-1] + epsilon)
+    scale = _maths.rsqrt(ntl.sum(squares) / input.source.shape[-1] + epsilon)
 
     for i in range(input.shape[0]):
         output[i] = input[i].to(ntl.float32) * scale * weight[i]

@@ -6,6 +6,7 @@ import numpy as np
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor
+from ninetoothed.kernels import _maths
 from ninetoothed.kernels._common import (
     FLOATS,
     Array,
@@ -28,11 +29,11 @@ def application(input, output):
 
     total = ntl.zeros(input.dtype.shape, ntl.float32)
     for i in range(input.shape[0]):
-        total += ntl.exp(input[i].to(ntl.float32) - shift)
+        total += _maths.exp(input[i].to(ntl.float32) - shift, output.source.dtype)
     scale = 1 / ntl.sum(total)
 
     for i in range(input.shape[0]):
-        output[i] = ntl.exp(input[i].to(ntl.float32) - shift) * scale
+        output[i] = _maths.exp(input[i].to(ntl.float32) - shift, output.source.dtype) * scale
 
 
 def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Premade:
