@@ -119,6 +119,13 @@ function(_ninetoothed_watch_inputs)
         else()
             list(APPEND files "${path}")
         endif()
+        # A link that is turned to an older file changes only the time of its folder. That of a
+        # build folder changes all the time.
+        cmake_path(IS_PREFIX CMAKE_BINARY_DIR "${path}" is_built)
+        if(IS_SYMLINK "${path}" AND NOT is_built)
+            cmake_path(GET path PARENT_PATH parent)
+            list(APPEND files "${parent}")
+        endif()
     endforeach()
     foreach(listed IN LISTS inputs_listed)
         _ninetoothed_watch_names("${listed}" "/*")

@@ -33,7 +33,7 @@ SHIFT = (
     + by_path.VALUE
     + optional
     + runpy.run_path(str(here / "more" / "run.py"))["VALUE"]
-    + int((here / "shift.txt").read_text())
+    + max(int((folder / "shift.txt").read_text()) for folder in (here, here / "more" / ".."))
     + 10000 * (here / "switch").exists()
     + 100000 * len(list((here / "more").glob("*.plugin")))
 )

@@ -53,10 +53,15 @@ def test_a_linked_source_with_an_option_and_the_name_of_a_system_header(tmp_path
     project = write_project(tmp_path, body, {"main.c": MAIN})
     (tmp_path / "kernel.py").write_text(KERNEL)
     (tmp_path / "factors.py").write_text("def triple(x):\n    return x * 3\n")
+    (tmp_path / "older.py").write_text("print('The older one')\n" + KERNEL)
     (project.source / "link.py").symlink_to(tmp_path / "kernel.py")
     project.configure()
     project.build()
     assert project.run() == "6 600 "
+
+    (project.source / "link.py").unlink()
+    (project.source / "link.py").symlink_to(tmp_path / "older.py")
+    assert "The older one" in project.build("--target", "build.ninja")
 
 
 @pytest.mark.parametrize(

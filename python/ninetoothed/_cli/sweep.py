@@ -12,6 +12,7 @@ from ninetoothed._compile.progress import counted
 from ninetoothed._errors import UserError
 from ninetoothed._package import names, user_code
 from ninetoothed._package.build_folder import BuildFolder
+from ninetoothed._package.cmake_text import path_text
 from ninetoothed._package.header import header_text
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.sweep import parse_devices, sweep
@@ -73,7 +74,7 @@ def run(arguments: Namespace) -> None:
     variables = {
         "sweep_devices": devices,
         "sweep_names": [*names.exported_names(record), *(n for n, _ in names.named_keys(record))],
-        "sweep_sources": sorted(str(file) for file, digest in sources.items() if digest),
+        "sweep_sources": sorted(path_text(file) for file, digest in sources.items() if digest),
         "sweep_summary": [_summary(manifest) + (f", {tuning}" if space else "")],
         "sweep_tunable": ["ON" if space else "OFF"],
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ninetoothed._errors import UserError
 
@@ -15,6 +16,15 @@ def assignments(variables: Mapping[str, Sequence[str]]) -> str:
     return "".join(
         f"set({name} {' '.join(map(quote, words))})\n" for name, words in variables.items()
     )
+
+
+def path_text(path: Path) -> str:
+    """With no `..`, since Ninja refuses a dependency that is spelt in two ways."""
+    if ".." in path.parts:
+        # Not by `normpath`, which is wrong after a symbolic link.
+        end = len(path.parts) - path.parts[::-1].index("..")
+        path = Path(*path.parts[:end]).resolve().joinpath(*path.parts[end:])
+    return str(path)
 
 
 def can_hold(text: str) -> bool:

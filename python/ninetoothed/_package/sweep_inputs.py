@@ -67,15 +67,18 @@ class SweepInputs:
         self.variables |= {*_PYTHON_VARIABLES, *TOOL_VARIABLES}
 
     def write(self, folder: Path) -> None:
+        # Of two spellings of one path, that with a digest comes last, and so is kept.
+        ordered = sorted(self.states.items(), key=lambda item: (item[1] != PRESENT, item[0]))
+        states = {cmake_text.path_text(path): state for path, state in ordered}
         lists = {
-            "inputs_paths": list(map(str, self.states)),
-            "inputs_dated": sorted(map(str, self.dated)),
-            "inputs_listed": sorted(map(str, self.listed)),
+            "inputs_paths": list(states),
+            "inputs_dated": sorted(map(cmake_text.path_text, self.dated)),
+            "inputs_listed": sorted(map(cmake_text.path_text, self.listed)),
             "inputs_variables": sorted(self.variables),
         }
         kept = {name: list(filter(cmake_text.can_hold, words)) for name, words in lists.items()}
         kept_all = kept == lists
-        kept["inputs_states"] = [self.states[Path(path)] for path in kept["inputs_paths"]]
+        kept["inputs_states"] = [states[path] for path in kept["inputs_paths"]]
         kept["inputs_complete"] = ["ON" if self.is_complete and kept_all else "OFF"]
         write_atomically(folder / "inputs.cmake", cmake_text.assignments(kept))
 
