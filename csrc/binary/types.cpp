@@ -67,7 +67,7 @@ NineToothedResult find_common_type(NineToothedBinaryOp op, int a, int b, int &co
     }
     NINETOOTHED_TRY(check_data_type("a", a));
     NINETOOTHED_TRY(check_data_type("b", b));
-    common = promote(a, b);
+    common = compares_across_signs(op, a, b) ? NINETOOTHED_UINT64 : promote(a, b);
     if (is_bitwise(op) && is_float(common)) {
         return fail(NINETOOTHED_BAD_TENSOR_DTYPE,
                     "%s takes integers and bools, but `a` is %s and `b` is %s, which promote to %s",

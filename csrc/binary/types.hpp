@@ -14,6 +14,12 @@ constexpr bool is_comparison(NineToothedBinaryOp op) {
     return op >= NINETOOTHED_OP_EQ && op <= NINETOOTHED_OP_GE;
 }
 
+// No type holds both int64 and uint64. They are compared as uint64, with the sign looked at apart.
+constexpr bool compares_across_signs(NineToothedBinaryOp op, int a, int b) {
+    return is_comparison(op) && ((a == NINETOOTHED_INT64 && b == NINETOOTHED_UINT64) ||
+                                 (a == NINETOOTHED_UINT64 && b == NINETOOTHED_INT64));
+}
+
 constexpr bool gives_float(NineToothedBinaryOp op) {
     return op == NINETOOTHED_OP_DIV || op == NINETOOTHED_OP_ATAN2;
 }

@@ -30,6 +30,8 @@ def check_values(gpu):
             pairs = np.meshgrid(*[reference.special_values(dtype)] * 2)
             a, b = (np.append(x, reference.random_values(generator, dtype, 1500)) for x in pairs)
             check(op, result, a, dtype, b, dtype)
+    for op, c_dtype, *operands in reference.comparisons_across_signs():
+        check(op, c_dtype, *operands)
     for op in reference.OPERATORS:
         for c_dtype, a_dtype, b_dtype in generator.choice(reference.DTYPES, (60, 3)).tolist():
             if reference.is_allowed(op, c_dtype, a_dtype, b_dtype):

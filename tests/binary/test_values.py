@@ -39,6 +39,11 @@ def test_every_pair_of_dtypes(runtime, op):
                     runtime.apply(op, c_dtype or "float64", *operands)
 
 
+def test_int64_and_uint64_are_compared_exactly(runtime):
+    for call in reference.comparisons_across_signs():
+        check(runtime, *call)
+
+
 def test_every_conversion_into_the_output(runtime):
     generator = np.random.default_rng(1)
     for c_dtype, dtype in itertools.product(DTYPES, repeat=2):

@@ -102,6 +102,9 @@ def is_allowed(op, c, a, b):
 def expected(op, c_dtype, a, a_dtype, b, b_dtype):
     """The stored form of `a op b`."""
     work = promote(a_dtype, b_dtype)
+    if result_type(op, a_dtype, b_dtype) == "bool" and {a_dtype, b_dtype} == {"int64", "uint64"}:
+        # NumPy compares these two exactly, though they promote to float64.
+        return encode(FUNCTIONS[op](decode(a, a_dtype), decode(b, b_dtype)), c_dtype)
     if op in ("div", "atan2") and work not in FLOATS:
         work = c_dtype
     work = "float32" if work in HALVES else work
@@ -183,3 +186,13 @@ def random_values(generator, dtype, count):
         pool = generator.integers(-70 if dtype.startswith("int") else 0, 70, 440)
     pool = np.concatenate([encode(pool, dtype), np.resize(special_values(dtype), 128)])
     return np.where(generator.random(count) < 0.35, noise, generator.choice(pool, count))
+
+
+def comparisons_across_signs():
+    """Calls on int64 and uint64 values that float64 confuses, or that have the same bits."""
+    bits = np.array([x + d for x in (1, 2**53, 2**63, 2**64 - 2) for d in (-1, 0, 1)], "uint64")
+    a, b = (x.ravel() for x in np.meshgrid(bits, bits))
+    for op in ("eq", "ne", "lt", "le", "gt", "ge"):
+        for c_dtype in ("bool", "float32"):
+            yield op, c_dtype, a.view("int64"), "int64", b, "uint64"
+            yield op, c_dtype, a, "uint64", b.view("int64"), "int64"

@@ -45,6 +45,9 @@ Kernel find_integer_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) 
 Kernel find_float_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept;
 Kernel find_comparison_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept;
 
+// Compares an int64 with a uint64, exactly.
+Kernel find_mixed_sign_kernel(NineToothedBinaryOp op, bool a_is_signed, cpu::Level level) noexcept;
+
 // Converts `a` into `c`, and ignores `b`. There is none where the bits stay the same.
 Kernel find_conversion(int to, int from, cpu::Level level) noexcept;
 

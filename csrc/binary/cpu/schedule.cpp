@@ -54,7 +54,9 @@ void choose_kernels(const Plan &plan, Schedule &schedule) noexcept {
     schedule.kernel = all_half ? find_kernel(op, dtype, level) : Kernel{};
     if (schedule.kernel.loop == nullptr) {
         dtype = plan.work_type;
-        schedule.kernel = find_kernel(op, dtype, level);
+        schedule.kernel = compares_across_signs(op, a, b)
+                              ? find_mixed_sign_kernel(op, a == NINETOOTHED_INT64, level)
+                              : find_kernel(op, dtype, level);
     }
     schedule.c.conversion = find_conversion(c, is_comparison(op) ? NINETOOTHED_BOOL : dtype, level);
     schedule.a.conversion = find_conversion(dtype, a, level);

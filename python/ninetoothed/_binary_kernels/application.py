@@ -15,9 +15,11 @@ from ninetoothed._binary_kernels.families import (
     FLOAT16,
     FLOAT32,
     FLOAT64,
+    INT64,
     LE,
     OR,
     QUICK_POW,
+    UINT64,
     XOR,
     Family,
 )
@@ -93,6 +95,11 @@ def application_for(family: Family) -> Callable[..., None]:
         else:
             i = conversions.to_integer(family, a, a_type)
             j = conversions.to_integer(family, b, b_type)
+            if family.size == 8 and work == UINT64 and ((a_type == INT64) | (b_type == INT64)):
+                # Only a comparison comes here. A negative operand is the lesser: use 0 and 1.
+                is_negative = ntl.where(a_type == INT64, i, j) >> 63 != 0
+                i = ntl.where(is_negative, (b_type == INT64).to(family.register), i)
+                j = ntl.where(is_negative, (a_type == INT64).to(family.register), j)
             result = on_integer(family, op, i, j, work, number, on_integers)
         if rounds_any_way and _is_float(c_type) and (_compares(op) or not _is_float(work)):
             sign = conversions.sign_of(family, work)

@@ -11,7 +11,7 @@ ADD, SUB, MUL, DIV, FLOOR_DIV, MOD, POW, MAX, MIN, ATAN2 = range(10)
 EQ, NE, LT, LE, GT, GE, AND, OR, XOR, SHL, SHR = range(10, 21)
 # For a 16-bit result, the runtime asks for these, which are a few ulp off in float32.
 QUICK_POW, QUICK_ATAN2 = 21, 22
-INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, BOOL = 3, 8, 9, 10, 11, 12
+INT64, UINT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, BOOL = 3, 7, 8, 9, 10, 11, 12
 
 _CHEAP = (ADD, SUB, MUL, DIV, MAX, MIN, AND, OR, XOR, SHL, SHR)
 _DIVISIONS = (FLOOR_DIV, MOD)

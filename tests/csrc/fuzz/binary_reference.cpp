@@ -147,7 +147,7 @@ int work_type(int op, int c, int a, int b) {
     }
     int work = promote(a, b);
     if (compares(op)) {
-        return work;
+        return is_float(a) || is_float(b) ? work : NINETOOTHED_INT64;
     }
     if ((is_float(work) && op >= NINETOOTHED_OP_AND) ||
         (work == NINETOOTHED_BOOL && op == NINETOOTHED_OP_SUB)) {
@@ -166,8 +166,11 @@ int work_type(int op, int c, int a, int b) {
 }
 
 bool is_right(int op, int work, int c_dtype, Number c, Number a, Number b) {
-    a = convert(a, work);
-    b = convert(b, work);
+    // Integers are compared as they are, whatever their signs.
+    if (!compares(op) || is_float(work)) {
+        a = convert(a, work);
+        b = convert(b, work);
+    }
     Number result;
     if (compares(op)) {
         result = compare(op, a, b);
