@@ -30,7 +30,10 @@ target_include_directories(
 )
 target_link_options(
     ninetoothed_runtime
-    PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+    PRIVATE
+        "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+        # It outlives the plugins that use it, so that it can free what it kept for them.
+        "LINKER:-z,nodelete"
 )
 set_target_properties(
     ninetoothed_runtime

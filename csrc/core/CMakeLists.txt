@@ -24,5 +24,6 @@ target_sources(
         record.cpp
         scalar.cpp
         tuning.cpp
+        unloading.cpp
         walk.cpp
 )

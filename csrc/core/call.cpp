@@ -12,7 +12,7 @@ namespace ninetoothed::core {
 using Kind = Parameter::Kind;
 
 NineToothedResult Call::run(RunArguments arguments) {
-    const NineToothedArray *placed = nullptr;
+    const NineToothedArray *placed = nullptr, *hollow = nullptr;
     size_t placed_slot = 0;
     for (size_t slot = 0; slot < specialization_.parameters.size(); ++slot) {
         const Parameter &parameter = specialization_.parameters[slot];
@@ -24,6 +24,7 @@ NineToothedResult Call::run(RunArguments arguments) {
         NINETOOTHED_TRY(bind_array(slot, *array));
         // An array that is only measured, and has no memory, is on no device.
         if (!parameter.touched && !array->data) {
+            hollow = array->device == NINETOOTHED_CPU ? hollow : array;
             continue;
         }
         if (!placed) {
@@ -33,6 +34,10 @@ NineToothedResult Call::run(RunArguments arguments) {
             NINETOOTHED_TRY(
                 check_same_device(name_of(placed_slot), *placed, name_of(slot), *array));
         }
+    }
+    // If all are so, any device will do that there is code for.
+    if (!placed && program_.choices[NINETOOTHED_CPU].empty()) {
+        placed = hollow;
     }
     const int device_type = placed ? placed->device : int{NINETOOTHED_CPU};
     queue_.index = device_type == NINETOOTHED_CPU ? 0 : placed->device_index;
@@ -121,8 +126,12 @@ NineToothedResult Call::choose_and_launch(int device_type) {
         }
     }
     std::optional<const char *> unmet_by_plan;
-    for (const Program::Choice &choice : choices) {
-        if (!admits(entry, *choice.variant)) {
+    // If the driver rejects what tuning chose, a second round tries the other candidates.
+    const Operator::Loaded *rejected = nullptr;
+    for (size_t turn = 0; turn < (rejected ? 2 : 1) * choices.size(); ++turn) {
+        const bool is_first_round = turn < choices.size();
+        const Program::Choice &choice = choices[is_first_round ? turn : turn - choices.size()];
+        if (admits(entry, *choice.variant) != is_first_round) {
             continue;
         }
         if (choice.variant->planned && !unmet_by_plan) {
@@ -148,12 +157,14 @@ NineToothedResult Call::choose_and_launch(int device_type) {
                 remember(choice, device, *loaded->kernel, given_index);
                 return launch_parts(choice, *loaded->kernel);
             }
+            rejected = loaded->is_rejected() ? loaded : rejected;
         }
         if (op_.logs && pass_ != Pass::loading) {
-            log(device_type, "passed over " + describe_refusal(choice, stopped));
+            log(device_type, "passed over " + describe_refusal(choice, stopped, loaded));
         }
     }
-    return loaded ? op_.refuse(*loaded, queue_) : refuse_variants(device_type, stopped);
+    return loaded ? op_.refuse(rejected ? *rejected : *loaded, queue_)
+                  : refuse_variants(device_type, stopped);
 }
 
 void Call::remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,

@@ -66,7 +66,8 @@ private:
     [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason,
                                                   bool for_strides = false) const;
     [[gnu::cold]] NineToothedResult refuse_variants(int device_type, int stopped) const;
-    [[gnu::cold]] std::string describe_refusal(const Program::Choice &choice, int stopped) const;
+    [[gnu::cold]] std::string describe_refusal(const Program::Choice &choice, int stopped,
+                                               const Operator::Loaded *loaded = nullptr) const;
     [[gnu::cold]] void log(int device_type, const std::string &event) const;
 
     const Operator &op_;

@@ -63,10 +63,13 @@ NineToothedResult Call::refuse_variants(int device_type, int stopped) const {
                 describe_refusal(program_.choices[device_type].back(), stopped).c_str());
 }
 
-std::string Call::describe_refusal(const Program::Choice &choice, int stopped) const {
+std::string Call::describe_refusal(const Program::Choice &choice, int stopped,
+                                   const Operator::Loaded *loaded) const {
     const Variant &variant = *choice.variant;
     if (stopped == Program::passed) {
-        return variant.name + ", which has no code for this device";
+        return loaded && loaded->is_rejected()
+                   ? variant.name + ", since " + loaded->rejection.message
+                   : variant.name + ", which has no code for this device";
     }
     const size_t guard = program_.failure(stopped).condition;
     if (guard == variant.guards.size()) {

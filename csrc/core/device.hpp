@@ -5,6 +5,7 @@
 
 #include <iterator>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace ninetoothed::core {
@@ -61,15 +62,22 @@ public:
     virtual NineToothedResult prepare(const Queue &) const noexcept { return NINETOOTHED_SUCCESS; }
 };
 
+// Why a driver will never load some code.
+struct Rejection {
+    NineToothedResult result = NINETOOTHED_SUCCESS;
+    std::string message;
+};
+
 class Device {
 public:
     // Makes the queue usable from this thread. After success, `leave` puts things back.
     virtual NineToothedResult enter(Queue &queue) const noexcept = 0;
     virtual void leave(const Queue &queue) const noexcept = 0;
 
-    // Leaves `kernel` null if none of the code suits the queue's device.
+    // Leaves `kernel` null if none of the code suits the queue's device, or if its driver rejects
+    // all that does. It fails only for a reason that may pass, such as a lack of memory.
     virtual NineToothedResult load(const NineToothedKernelCode &code, const Queue &queue,
-                                   std::unique_ptr<Kernel> &kernel) const = 0;
+                                   std::unique_ptr<Kernel> &kernel, Rejection &rejection) const = 0;
 
     // Says why none of the code suits.
     virtual NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,

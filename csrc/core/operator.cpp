@@ -110,12 +110,24 @@ NineToothedResult Operator::create(const NineToothedOperator *source, const Oper
         return fail(NINETOOTHED_INTERNAL_ERROR, "the operator's launch record is damaged: %s",
                     error.what());
     }
+    UnloadWatch::free_orphans();
     // Threads that race here each make the tables, and all but one throw theirs away.
     void *earlier = nullptr;
     const bool first = __atomic_compare_exchange_n(source->state, &earlier, created.get(), false,
                                                    __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    if (first) {
+        created->unload_watch_.start(created.get(), source->state);
+    }
     opened = first ? created.release() : static_cast<Operator *>(earlier);
     return NINETOOTHED_SUCCESS;
+}
+
+void Operator::release(const NineToothedOperator &source) noexcept {
+    if (auto *opened = static_cast<Operator *>(*source.state)) {
+        opened->unload_watch_.stop();
+        *source.state = nullptr;
+        delete opened;
+    }
 }
 
 NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&loaded) const {
@@ -133,22 +145,33 @@ NineToothedResult Operator::load(int kernel, const Queue &queue, const Loaded *&
         entry->code = source_.kernels[kernel];
     }
 
-    const std::lock_guard<std::mutex> lock(loading_);
+    // The lock saves loading on a GPU twice. The CPU has nothing to load, and must not wait for a
+    // lock that some other thread held when the process forked.
+    const int device_type = record.kernel_devices[kernel];
+    std::unique_lock<std::mutex> lock(loading_, std::defer_lock);
+    if (device_type != NINETOOTHED_CPU) {
+        lock.lock();
+    }
     loaded = find_loaded(kernel, queue);
     if (!loaded) {
-        const Device &device = device_of_type(record.kernel_devices[kernel]);
-        NINETOOTHED_TRY(device.load(entry->code, queue, entry->kernel));
+        const Device &device = device_of_type(device_type);
+        NINETOOTHED_TRY(device.load(entry->code, queue, entry->kernel, entry->rejection));
         if (entry->kernel) {
             NINETOOTHED_TRY(entry->kernel->adopt(record.kernel_needs[kernel], queue));
         }
-        entry->next = loaded_[kernel].load(std::memory_order_relaxed);
+        entry->next = loaded_[kernel].load(std::memory_order_acquire);
+        while (!loaded_[kernel].compare_exchange_weak(entry->next, entry.get())) {
+        }
         loaded = entry.release();
-        loaded_[kernel].store(loaded, std::memory_order_release);
     }
     return NINETOOTHED_SUCCESS;
 }
 
 NineToothedResult Operator::refuse(const Loaded &loaded, const Queue &queue) const {
+    if (loaded.is_rejected()) {
+        return fail(loaded.rejection.result, "%s: %s", record.name.c_str(),
+                    loaded.rejection.message.c_str());
+    }
     const std::vector<TooLarge> &too_large = record.kernel_too_large[loaded.position];
     for (auto each = too_large.rbegin(); each != too_large.rend(); ++each) {
         if (each->architecture <= queue.architecture) {
@@ -171,24 +194,39 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
     const EnteredQueue entered(device, queue);
     NINETOOTHED_TRY(entered.result);
     for (size_t index = 0; index < programs.size(); ++index) {
-        const Program &program = programs[index];
-        const Loaded *loaded = nullptr;
-        for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
-            if (!is_reachable(record.specializations[index], program, *choice.variant,
-                              NINETOOTHED_CUDA, queue.architecture)) {
-                continue;
-            }
-            NINETOOTHED_TRY(find_kernel(choice.variant->kernel, queue, loaded));
-            if (loaded->kernel) {
-                NINETOOTHED_TRY(loaded->kernel->prepare(queue));
-            }
-        }
-        // The last variant is the one that takes whatever the others refuse.
-        if (loaded && !loaded->kernel) {
-            return refuse(*loaded, queue);
-        }
+        NINETOOTHED_TRY(preload(programs[index], record.specializations[index], queue));
     }
     return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult Operator::preload(const Program &program, const Specialization &specialization,
+                                    const Queue &queue) const {
+    const Loaded *loaded = nullptr;
+    const auto load_each = [&](bool reachable, bool &any) -> NineToothedResult {
+        for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
+            if (is_reachable(specialization, program, *choice.variant, NINETOOTHED_CUDA,
+                             queue.architecture) == reachable) {
+                NINETOOTHED_TRY(find_kernel(choice.variant->kernel, queue, loaded));
+                if (loaded->kernel) {
+                    NINETOOTHED_TRY(loaded->kernel->prepare(queue));
+                    any = true;
+                }
+            }
+        }
+        return NINETOOTHED_SUCCESS;
+    };
+    bool has_winner = false, has_other = false;
+    NINETOOTHED_TRY(load_each(true, has_winner));
+    // The last variant is the one that takes whatever the others refuse.
+    const Loaded *last = loaded;
+    if (!last || last->kernel) {
+        return NINETOOTHED_SUCCESS;
+    }
+    // A call would go on to the candidates that tuning did not choose.
+    if (last->is_rejected()) {
+        NINETOOTHED_TRY(load_each(false, has_other));
+    }
+    return has_other ? NINETOOTHED_SUCCESS : refuse(*last, queue);
 }
 
 } // namespace ninetoothed::core
@@ -206,6 +244,6 @@ NineToothedResult ninetoothed_operator_preload(const NineToothedOperator *op,
 
 void ninetoothed_operator_release(const NineToothedOperator *op) {
     if (op && op->abi_version <= NINETOOTHED_OPERATOR_ABI_VERSION && op->state) {
-        delete static_cast<Operator *>(std::exchange(*op->state, nullptr));
+        Operator::release(*op);
     }
 }

@@ -7,6 +7,7 @@
 #include "core/points.hpp"
 #include "core/program.hpp"
 #include "core/record.hpp"
+#include "core/unloading.hpp"
 
 #include <atomic>
 #include <mutex>
@@ -23,6 +24,8 @@ public:
         return opened ? NINETOOTHED_SUCCESS : create(source, opened);
     }
 
+    static void release(const NineToothedOperator &source) noexcept;
+
     ~Operator();
 
     // A kernel on one device. The first call for each loads it, and later ones take no lock.
@@ -31,9 +34,12 @@ public:
         // Among the record's kernels.
         int position;
         NineToothedKernelCode code;
-        // Null if none of the code suits the device.
+        // Null if none of the code suits the device, or if the driver rejects it.
         std::unique_ptr<Kernel> kernel;
+        Rejection rejection;
         const Loaded *next;
+
+        bool is_rejected() const noexcept { return rejection.result != NINETOOTHED_SUCCESS; }
     };
 
     NineToothedResult find_kernel(int kernel, const Queue &queue, const Loaded *&loaded) const {
@@ -79,10 +85,14 @@ private:
 
     NineToothedResult load(int kernel, const Queue &queue, const Loaded *&loaded) const;
 
+    NineToothedResult preload(const Program &program, const Specialization &specialization,
+                              const Queue &queue) const;
+
     const NineToothedOperator source_;
     // For each kernel, a list that only grows at its head.
     mutable std::vector<std::atomic<const Loaded *>> loaded_;
     mutable std::mutex loading_;
+    UnloadWatch unload_watch_;
 };
 
 // Enters a queue, and leaves it at the end of the scope.

@@ -1,4 +1,4 @@
-target_sources(ninetoothed_objects PRIVATE device.cpp level.cpp threads.cpp)
+target_sources(ninetoothed_objects PRIVATE device.cpp level.cpp openmp_host.cpp threads.cpp)
 
 if(NINETOOTHED_OPENMP)
     find_package(OpenMP COMPONENTS CXX)

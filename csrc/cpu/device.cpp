@@ -67,7 +67,8 @@ public:
     void leave(const core::Queue &) const noexcept override {}
 
     NineToothedResult load(const NineToothedKernelCode &code, const core::Queue &,
-                           std::unique_ptr<core::Kernel> &kernel) const override {
+                           std::unique_ptr<core::Kernel> &kernel,
+                           core::Rejection &) const override {
         int best = std::min(static_cast<int>(level()), code.level_count - 1);
         while (best >= 0 && !code.levels[best]) {
             --best;

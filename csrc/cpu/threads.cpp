@@ -1,32 +1,22 @@
 #include "cpu/threads.hpp"
 
+#include "cpu/openmp_host.hpp"
+
 #ifdef _OPENMP
 #include <omp.h>
-#include <pthread.h>
 #endif
 
 namespace ninetoothed::cpu {
 
 #ifdef _OPENMP
 
-namespace {
-
-// A forked child has OpenMP's record of its threads but not the threads, and would wait for them
-// for ever. Another library may have started them, so every child counts, from the time we load.
-bool forked = false;
-
-[[gnu::constructor]] void watch_for_forks() {
-    pthread_atfork(nullptr, nullptr, [] { forked = true; });
-}
-
-} // namespace
-
 int available_threads() noexcept {
-    return forked || omp_in_parallel() ? 1 : omp_get_max_threads();
+    return is_forked_child() || omp_in_parallel() ? 1 : omp_get_max_threads();
 }
 
 void run_in_parallel(int64_t count, int threads, RangeFunction function,
                      const void *body) noexcept {
+    note_use_of_openmp();
     // The whole team is woken even for fewer shares, since libgomp ends the threads that a smaller
     // team leaves out, and would start them again for the next large call.
 #pragma omp parallel

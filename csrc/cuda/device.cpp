@@ -79,17 +79,21 @@ class Kernel final : public core::Kernel {
 public:
     explicit Kernel(const Driver &driver) : driver_(driver) {}
 
-    NineToothedResult load(const NineToothedImage &image, const Queue &queue) noexcept {
+    // Sets `status` to the driver's answer about the image.
+    NineToothedResult load(const NineToothedImage &image, const Queue &queue,
+                           Status &status) noexcept {
         threads_ = image.threads;
         shared_memory_ = image.shared_memory;
         const RelaxedCapture relaxed(driver_);
-        NINETOOTHED_TRY(driver_.check(driver_.LibraryLoadData(&library_, image.data, nullptr,
-                                                              nullptr, 0, nullptr, nullptr, 0),
-                                      "load a kernel"));
-        return unload_on_failure(find_entry(image.entry, queue));
+        return in_context(queue, [&]() -> NineToothedResult {
+            status = driver_.LibraryLoadData(&library_, image.data, nullptr, nullptr, 0, nullptr,
+                                             nullptr, 0);
+            NINETOOTHED_TRY(driver_.check(status, "load a kernel"));
+            status = find_entry(image.entry, queue);
+            return unload_on_failure(driver_.check(status, "load a kernel"));
+        });
     }
 
-    // The driver loads lazily, so this is where it finds out that it cannot.
     NineToothedResult prepare(const Queue &queue) const noexcept override {
         Function function;
         return in_context(queue, [&] { return find_function(function); });
@@ -171,16 +175,15 @@ private:
         return result;
     }
 
-    NineToothedResult find_entry(const char *entry, const Queue &queue) noexcept {
-        NINETOOTHED_TRY(
-            driver_.check(driver_.LibraryGetKernel(&handle_, library_, entry), "load a kernel"));
-        if (shared_memory_ > shared_memory_without_opt_in) {
-            NINETOOTHED_TRY(driver_.check(
-                driver_.KernelSetAttribute(attribute_max_dynamic_shared_memory, shared_memory_,
-                                           handle_, driver_.gpus[queue.index].handle),
-                "give a kernel its shared memory"));
+    Status find_entry(const char *entry, const Queue &queue) noexcept {
+        Status status = driver_.LibraryGetKernel(&handle_, library_, entry);
+        if (status == 0 && shared_memory_ > shared_memory_without_opt_in) {
+            status = driver_.KernelSetAttribute(attribute_max_dynamic_shared_memory, shared_memory_,
+                                                handle_, driver_.gpus[queue.index].handle);
         }
-        return prepare(queue);
+        // The driver loads lazily, so this is where it finds out that it cannot.
+        Function function;
+        return status == 0 ? driver_.KernelGetFunction(&function, handle_) : status;
     }
 
     const Driver &driver_;
@@ -200,19 +203,31 @@ public:
     void leave(const Queue &queue) const noexcept override { leave_context(queue); }
 
     NineToothedResult load(const NineToothedKernelCode &code, const Queue &queue,
-                           std::unique_ptr<core::Kernel> &kernel) const override {
+                           std::unique_ptr<core::Kernel> &kernel,
+                           core::Rejection &rejection) const override {
         const Driver &driver = Driver::opened();
         auto loading = std::make_unique<Kernel>(driver);
-        NineToothedResult result = NINETOOTHED_SUCCESS;
+        core::Rejection latest, passing;
         // An old driver may refuse a cubin and still compile the PTX.
         for (const auto *image : usable_images(code, driver.gpus[queue.index].properties)) {
-            result = loading->load(*image, queue);
+            Status status = 0;
+            const NineToothedResult result = loading->load(*image, queue, status);
             if (result == NINETOOTHED_SUCCESS) {
                 kernel = std::move(loading);
-                break;
+                return NINETOOTHED_SUCCESS;
             }
+            (Driver::blames_image(status) ? latest : passing) = {result, ninetoothed_last_error()};
         }
-        return result;
+        if (passing.result != NINETOOTHED_SUCCESS) {
+            return fail(passing.result, "%s", passing.message.c_str());
+        }
+        if (latest.result != NINETOOTHED_SUCCESS) {
+            latest.message +=
+                ". Upgrade " + driver.describe() +
+                ", or build with an older Triton: code from ptxas 13 needs driver 580";
+            rejection = std::move(latest);
+        }
+        return NINETOOTHED_SUCCESS;
     }
 
     NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,
@@ -248,6 +263,9 @@ public:
     NineToothedResult copy(const Queue &queue, void *to, const void *from,
                            int64_t bytes) const noexcept override {
         const Driver &driver = Driver::opened();
+        if (!driver.MemcpyAsync) {
+            return fail(NINETOOTHED_DEVICE_NOT_FOUND, "the CUDA driver lacks cuMemcpyAsync");
+        }
         return in_context(queue, [&] {
             return driver.check(driver.MemcpyAsync(to, from, bytes, queue.stream), "copy an input");
         });

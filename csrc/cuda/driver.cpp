@@ -91,7 +91,6 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(ThreadExchangeStreamCaptureMode);
     FIND(MemAllocAsync);
     FIND(MemFreeAsync);
-    FIND(MemcpyAsync);
     FIND(LibraryLoadData);
     FIND(LibraryUnload);
     FIND(LibraryGetKernel);
@@ -100,11 +99,13 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(OccupancyMaxActiveBlocksPerMultiprocessor);
     FIND(TensorMapEncodeTiled);
     FIND(LaunchKernel);
-#undef FIND
     if (missing) {
         return fail(NINETOOTHED_DEVICE_NOT_FOUND,
                     "the CUDA driver lacks %s; install version 525 or later", missing);
     }
+    FIND(DriverGetVersion);
+    FIND(MemcpyAsync);
+#undef FIND
     return NINETOOTHED_SUCCESS;
 }
 
@@ -129,6 +130,36 @@ NineToothedResult Driver::find_gpus() {
         gpu.properties.architecture = 10 * major + minor;
     }
     return NINETOOTHED_SUCCESS;
+}
+
+bool Driver::blames_image(Status status) noexcept {
+    switch (status) {
+    case 1:   // invalid value, such as its amount of shared memory
+    case 200: // invalid image
+    case 209: // no binary for this GPU
+    case 218: // invalid PTX
+    case 221: // no PTX compiler
+    case 222: // PTX newer than the driver
+    case 223: // compiling PTX is turned off
+    case 300: // invalid source
+    case 302: // a symbol that it links to is missing
+    case 303: // it could not be initialized
+    case 500: // its entry is missing
+    case 701: // it needs too many registers or threads
+    case 801: // not supported
+        return true;
+    default:
+        return false;
+    }
+}
+
+std::string Driver::describe() const {
+    int version;
+    if (!DriverGetVersion || DriverGetVersion(&version) != 0) {
+        return "the driver";
+    }
+    return "the driver (CUDA " + std::to_string(version / 1000) + "." +
+           std::to_string(version % 1000 / 10) + ")";
 }
 
 NineToothedResult Driver::check_index(int index) const noexcept {

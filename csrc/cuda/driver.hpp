@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <string>
 #include <vector>
 
 namespace ninetoothed::cuda {
@@ -40,7 +41,6 @@ struct Driver {
     Status (*ThreadExchangeStreamCaptureMode)(int *mode);
     Status (*MemAllocAsync)(void **memory, uint64_t bytes, NineToothedStream stream);
     Status (*MemFreeAsync)(void *memory, NineToothedStream stream);
-    Status (*MemcpyAsync)(void *to, const void *from, size_t bytes, NineToothedStream stream);
     Status (*LibraryLoadData)(Library *library, const void *image, void *jit_options,
                               void **jit_values, unsigned jit_count, void *options, void **values,
                               unsigned count);
@@ -58,6 +58,9 @@ struct Driver {
                            unsigned block_x, unsigned block_y, unsigned block_z,
                            unsigned shared_memory, NineToothedStream stream, void **parameters,
                            void **extra);
+    // Few calls need these, so they may be null.
+    Status (*DriverGetVersion)(int *version);
+    Status (*MemcpyAsync)(void *to, const void *from, size_t bytes, NineToothedStream stream);
 
     std::vector<Gpu> gpus;
 
@@ -74,6 +77,12 @@ struct Driver {
     NineToothedResult check(Status status, const char *action) const noexcept {
         return status == 0 ? NINETOOTHED_SUCCESS : refuse(status, action);
     }
+
+    // Whether the status of a load blames the image, so that trying again cannot help.
+    static bool blames_image(Status status) noexcept;
+
+    // "the driver (CUDA 12.4)".
+    std::string describe() const;
 
     // Refuses an index that names no GPU.
     NineToothedResult check_index(int index) const noexcept;

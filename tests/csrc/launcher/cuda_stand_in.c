@@ -72,6 +72,11 @@ int cuGetErrorName(int status, const char **name) {
     return *name ? 0 : INVALID_VALUE;
 }
 
+int cuDriverGetVersion(int *version) {
+    *version = 12040;
+    return 0;
+}
+
 /* These two put things back, so a caller has no answer to their failure. They never fail. */
 int cuCtxPopCurrent_v2(void **context) {
     *context = stack[--depth];
@@ -224,7 +229,9 @@ DRIVER(cuLibraryGetKernel, (Library * *kernel, Library *library, const char *nam
 
 DRIVER(cuKernelGetFunction, (Library * *function, Library *kernel), (function, kernel)) {
     *function = kernel;
-    return strncmp(kernel->image, "bad", 3) == 0 ? INVALID_IMAGE : check_context(current());
+    const int refused = strncmp(kernel->image, "bad", 3) == 0 ||
+                        (stand_in.refused_entry && strstr(kernel->entry, stand_in.refused_entry));
+    return refused ? INVALID_IMAGE : check_context(current());
 }
 
 DRIVER(cuKernelSetAttribute, (int attribute, int value, Library *kernel, int device),

@@ -15,6 +15,9 @@ typedef struct {
     /* Set these: how many parameters a launch has, and which call of the driver is to fail. */
     int64_t parameter_count, failing_call, failing_status;
 
+    /* If set, an image whose entry holds this text is refused, as one that starts with "bad" is. */
+    const char *refused_entry;
+
     int64_t calls, launches, loaded_libraries, primary_references;
 
     /* The latest launch. */

@@ -38,6 +38,13 @@ public:
     KeptOperator(const KeptOperator &) = delete;
     ~KeptOperator() { ninetoothed_operator_release(&tables); }
 
+    // Makes the driver refuse these kernels.
+    void spoil_images(int begin, int end) {
+        for (int kernel = begin; kernel < end; ++kernel) {
+            images_[kernel].data = "bad";
+        }
+    }
+
     NineToothedOperator tables;
 
 private:

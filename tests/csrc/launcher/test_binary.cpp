@@ -102,6 +102,14 @@ void test_an_overlap_is_copied_on_the_stream_and_no_failure_leaks() {
     CHECK_EQUAL(stand_in.live_allocations, 0);
 }
 
+void test_a_tiling_that_the_driver_refuses_gives_way() {
+    const Array c = {c_start, square, {}, NINETOOTHED_INT8}, a = {a_start, square, {}, c.dtype};
+    stand_in.refused_entry = "alike8_flat";
+    CHECK_SUCCESS(add(c, a, a));
+    stand_in.refused_entry = nullptr;
+    CHECK(strstr(stand_in.entry, "alike8") && !strstr(stand_in.entry, "flat"));
+}
+
 } // namespace
 
 int main() {
@@ -109,5 +117,6 @@ int main() {
     RUN(test_a_vast_array_is_launched_in_parts);
     RUN(test_nothing_is_launched_without_elements_or_for_a_misaligned_one);
     RUN(test_an_overlap_is_copied_on_the_stream_and_no_failure_leaks);
+    RUN(test_a_tiling_that_the_driver_refuses_gives_way);
     return check_status();
 }

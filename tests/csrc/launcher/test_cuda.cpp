@@ -133,6 +133,40 @@ void test_a_refused_image_gives_way_or_is_reported() {
     CHECK_EQUAL(stand_in.loaded_libraries, loaded + 1);
 }
 
+void test_a_refused_variant_gives_way_and_is_not_loaded_again() {
+    Fill fill, hopeless;
+    fill.dense = {cubin(90, "bad"), ptx(80, "bad")};
+    const Context context(sm_90);
+    CHECK_SUCCESS(ninetoothed_operator_preload(fill.tables(), context.stream));
+    stand_in.refused_entry = "";
+    for (const int64_t size : {5000, 5000, 6000}) {
+        CHECK_SUCCESS(fill.run_on_gpu(sm_90, nullptr, size));
+        CHECK(launched("general"));
+    }
+    const char *advice = "CUDA_ERROR_INVALID_IMAGE (200). Upgrade the driver (CUDA 12.4)";
+    CHECK_FAILS(hopeless.run_on_gpu(), NINETOOTHED_INTERNAL_ERROR, advice);
+    stand_in.refused_entry = nullptr;
+    CHECK_FAILS(hopeless.run_on_gpu(), NINETOOTHED_INTERNAL_ERROR, advice);
+    CHECK_FAILS(ninetoothed_operator_preload(hopeless.tables(), context.stream),
+                NINETOOTHED_INTERNAL_ERROR, advice);
+}
+
+void test_a_load_that_may_work_later_is_tried_again() {
+    Fill fill;
+    fill.dense = {cubin(90, "dense"), ptx(80, "bad")};
+    const Context context(sm_90);
+    // The GPU is out of memory at each call of the driver in turn.
+    stand_in.failing_status = 2;
+    for (int turn = 1; turn < 30; ++turn) {
+        stand_in.failing_call = stand_in.calls + turn;
+        const NineToothedResult result = fill.run_on_gpu();
+        CHECK(result == NINETOOTHED_SUCCESS ? launched("dense")
+                                            : result == NINETOOTHED_INSUFFICIENT_WORKSPACE);
+    }
+    stand_in.failing_call = 0;
+    CHECK_SUCCESS(fill.run_on_gpu());
+}
+
 void test_large_shared_memory_is_asked_for_where_it_fits() {
     Fill fill;
     fill.dense = {cubin(80, "dense", 160 * 1024)};
@@ -262,6 +296,8 @@ int main() {
     RUN(test_each_gpu_gets_the_best_image);
     RUN(test_built_for_80_runs_on_90_through_ptx);
     RUN(test_a_refused_image_gives_way_or_is_reported);
+    RUN(test_a_refused_variant_gives_way_and_is_not_loaded_again);
+    RUN(test_a_load_that_may_work_later_is_tried_again);
     RUN(test_large_shared_memory_is_asked_for_where_it_fits);
     RUN(test_the_context_is_the_streams_and_the_thread_keeps_its_own);
     RUN(test_a_default_stream_takes_the_current_context_if_it_is_on_the_right_gpu);

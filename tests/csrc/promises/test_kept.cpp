@@ -92,6 +92,22 @@ void test_tuning_descriptors_and_a_persistent_grid() {
     CHECK(launched(17, {32 * 32, 1, 1}, {first, second, third}));
 }
 
+void test_a_winner_that_the_driver_refuses_gives_way() {
+    const Shape shape = {4096, 4096};
+    const auto multiply_without = [&](int begin, int end) {
+        KeptOperator matmul(read_kept_record("matmul"));
+        matmul.spoil_images(begin, end);
+        CHECK_SUCCESS(ninetoothed_operator_preload(&matmul.tables, nullptr));
+        return run(matmul, on_gpu(first, float16, shape), on_gpu(second, float16, shape),
+                   on_gpu(third, float16, shape));
+    };
+    // The winner has kernels 7 to 16, of which the first three use descriptors.
+    CHECK_SUCCESS(multiply_without(7, 10));
+    CHECK(launched(10, {32 * 16, 1, 1}, {first, second, third}));
+    CHECK_SUCCESS(multiply_without(0, 17));
+    CHECK(launched(17, {32 * 32, 1, 1}, {first, second, third}));
+}
+
 void test_a_plain_triton_kernel() {
     const KeptOperator scale_rows(read_kept_record("scale_rows"));
     const Shape whole = {5, 1024}, column = {5};
@@ -124,6 +140,7 @@ int main() {
     RUN(test_planned_variants);
     RUN(test_an_input_that_overlaps_the_output_is_copied);
     RUN(test_tuning_descriptors_and_a_persistent_grid);
+    RUN(test_a_winner_that_the_driver_refuses_gives_way);
     RUN(test_a_plain_triton_kernel);
     RUN(test_each_entry_point_refuses_a_library_for_a_newer_runtime);
     return check_status();
