@@ -5,7 +5,13 @@ set(folder "${CMAKE_CURRENT_LIST_DIR}")
 add_library(ninetoothed_calls OBJECT EXCLUDE_FROM_ALL)
 target_sources(
     ninetoothed_calls
-    PRIVATE "${folder}/arrays.cpp" "${folder}/operator.cpp" "${folder}/signature.cpp"
+    PRIVATE
+        "${folder}/array_types.cpp"
+        "${folder}/arrays.cpp"
+        "${folder}/operator.cpp"
+        "${folder}/signature.cpp"
+        "${folder}/streams.cpp"
+        "${folder}/torch.cpp"
 )
 add_library(
     ninetoothed_extension

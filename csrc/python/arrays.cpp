@@ -1,34 +1,14 @@
 #include "python/arrays.hpp"
 
 #include "core/array.hpp"
-#include "core/dlpack.hpp"
+#include "python/array_types.hpp"
+#include "python/torch.hpp"
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <string_view>
 
 namespace ninetoothed::python {
-
-namespace dlpack = core::dlpack;
-
-// DLPack's table of C functions, which a type offers as `__dlpack_c_exchange_api__`.
-struct ExchangeApi {
-    uint32_t major_version, minor_version;
-    const ExchangeApi *previous;
-    void *managed_tensor_functions[3];
-    int (*view_object)(void *object, dlpack::Tensor *tensor);
-    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
-};
-
-// How to read the instances of a type. Each is found once, and keeps its type alive for good.
-struct ArrayType {
-    PyTypeObject *type;
-    Library library;
-    const ExchangeApi *exchange;
-    bool immutable;
-    const ArrayType *next;
-};
 
 namespace {
 
@@ -63,71 +43,6 @@ struct VersionedTensor {
 
 constexpr uint64_t dlpack_read_only = 1, dlpack_copied = 2;
 
-Reference attribute(PyObject *object, const char *name) noexcept {
-    return Reference(object ? PyObject_GetAttrString(object, name) : nullptr);
-}
-
-// Whether the type, or one of its bases, is defined in the package or in a module of it.
-bool derives_from_package(PyTypeObject *type, std::string_view package) noexcept {
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(type->tp_mro); ++index) {
-        const Reference module = attribute(PyTuple_GET_ITEM(type->tp_mro, index), "__module__");
-        const char *text = module ? PyUnicode_AsUTF8(module.get()) : nullptr;
-        PyErr_Clear();
-        if (text && std::string_view(text, std::strcspn(text, ".")) == package) {
-            return true;
-        }
-    }
-    return false;
-}
-
-const ExchangeApi *find_exchange_api(PyObject *type) noexcept {
-    const Reference capsule = attribute(type, "__dlpack_c_exchange_api__");
-    const auto *api = static_cast<const ExchangeApi *>(
-        capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api") : nullptr);
-    PyErr_Clear();
-    while (api && api->major_version != 1) {
-        api = api->previous;
-    }
-    return api && api->view_object ? api : nullptr;
-}
-
-Library find_library(PyTypeObject *type) noexcept {
-    for (PyTypeObject *base = type; base; base = base->tp_base) {
-        if (std::strcmp(base->tp_name, "numpy.ndarray") == 0) {
-            return Library::numpy;
-        }
-    }
-    if (derives_from_package(type, "torch")) {
-        return Library::torch;
-    }
-    return derives_from_package(type, "cupy") ? Library::cupy : Library::other;
-}
-
-// Null, with no exception, for an object that is not an array.
-const ArrayType *find_type(PyObject *object) noexcept {
-    static const ArrayType *known_types = nullptr;
-    PyTypeObject *type = Py_TYPE(object);
-    for (const ArrayType *known = known_types; known; known = known->next) {
-        if (known->type == type) {
-            return known;
-        }
-    }
-    auto *type_object = reinterpret_cast<PyObject *>(type);
-    if (!PyObject_HasAttrString(type_object, "__dlpack__")) {
-        return nullptr;
-    }
-    // JAX does not mark what it exports as read-only.
-    const bool immutable =
-        derives_from_package(type, "jaxlib") || derives_from_package(type, "jax");
-    const auto *found = new (std::nothrow)
-        ArrayType{type, find_library(type), find_exchange_api(type_object), immutable, known_types};
-    if (found) {
-        Py_INCREF(type_object);
-        known_types = found;
-    }
-    return found;
-}
-
 // -1 for a name that is not one of our dtypes. Whatever precedes a dot is ignored.
 int data_type_named(const char *name) noexcept {
     constexpr const char *names[core::data_type_count] = {
@@ -156,6 +71,12 @@ int numpy_data_type(const NumpyDataType &dtype) noexcept {
     }
     // The rest are known by name: ml_dtypes adds bfloat16 and float8.
     return dtype.number == half ? NINETOOTHED_FLOAT16 : data_type_named(dtype.scalar_type->tp_name);
+}
+
+// `value` is null after an exception.
+bool read_integer(PyObject *value, int64_t &integer) noexcept {
+    integer = value ? PyLong_AsLongLong(value) : -1;
+    return integer != -1 || !PyErr_Occurred();
 }
 
 bool refuse_data_type(PyObject *dtype, const char *name) noexcept {
@@ -204,13 +125,6 @@ PyObject *exception_for(NineToothedResult result) noexcept {
     }
 }
 
-bool is_meta(PyObject *tensor) noexcept {
-    static PyObject *const name = PyUnicode_InternFromString("is_meta");
-    const Reference answer(PyObject_GetAttr(tensor, name));
-    PyErr_Clear();
-    return answer.get() == Py_True;
-}
-
 } // namespace
 
 bool ArrayView::accepts(PyObject *object) noexcept {
@@ -221,18 +135,23 @@ bool ArrayView::open(PyObject *object, const char *name) noexcept {
     type_ = find_type(object);
     if (!type_) {
         PyErr_Format(PyExc_TypeError,
-                     "`%s` must be an array (NumPy, torch, CuPy, or anything with __dlpack__), "
-                     "not %s",
+                     "`%s` must be an array (NumPy, torch, CuPy, or anything with __dlpack__ or "
+                     "with data_ptr, shape, stride, dtype and device), not %s",
                      name, Py_TYPE(object)->tp_name);
         return false;
     }
     library = type_->library;
+    object_ = object;
     read_only = type_->immutable;
     meta = false;
     if (library == Library::numpy) {
         return open_numpy(object, name);
     }
-    return type_->exchange ? open_exchanged(object, name) : open_capsule(object, name);
+    if (library == Library::described) {
+        return open_described(object, name);
+    }
+    const bool opened = type_->exchange ? open_exchanged(object, name) : open_capsule(object, name);
+    return opened && (library != Library::torch || meta || torch::check_view(object, name, array));
 }
 
 bool ArrayView::open_numpy(PyObject *object, const char *name) noexcept {
@@ -265,8 +184,8 @@ bool ArrayView::open_exchanged(PyObject *object, const char *name) noexcept {
     // torch takes a millisecond to refuse a meta tensor, so after the first we ask beforehand.
     static bool meta_seen = false;
     const bool is_torch = library == Library::torch;
-    if (is_torch && meta_seen && is_meta(object)) {
-        return open_meta(object, name);
+    if (is_torch && meta_seen && torch::is_meta(object)) {
+        return open_described(object, name);
     }
     dlpack::Tensor tensor;
     if (type_->exchange->view_object(object, &tensor) != 0) {
@@ -277,71 +196,87 @@ bool ArrayView::open_exchanged(PyObject *object, const char *name) noexcept {
         meta_seen = true;
         return open_exchanged(object, name);
     }
-    if (!adopt(&tensor, name)) {
-        return false;
-    }
-    if (is_torch && may_be_imaginary_part()) {
-        static PyObject *const is_neg = PyUnicode_InternFromString("is_neg");
-        const Reference negated(PyObject_CallMethodNoArgs(object, is_neg));
-        if (negated.get() == Py_True) {
-            PyErr_Format(PyExc_ValueError, "`%s` is negated lazily; pass %s.resolve_neg()", name,
-                         name);
-        }
-        return negated.get() == Py_False;
-    }
-    return true;
+    return adopt(&tensor, name);
 }
 
-// The memory of `z.conj().imag` holds the opposite of its values, and DLPack cannot say so.
-bool ArrayView::may_be_imaginary_part() const noexcept {
-    for (int axis = array.ndim - 1; axis >= 0; --axis) {
-        if (shape_[axis] > 1 && strides_[axis] % 2 != 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool ArrayView::open_meta(PyObject *object, const char *name) noexcept {
+bool ArrayView::open_described(PyObject *object, const char *name) noexcept {
     const Reference dtype = attribute(object, "dtype");
     const Reference spelling(dtype ? PyObject_Str(dtype.get()) : nullptr);
-    const Reference shape(spelling ? PyObject_CallMethod(object, "size", nullptr) : nullptr);
-    const Reference strides(shape ? PyObject_CallMethod(object, "stride", nullptr) : nullptr);
-    const char *text = strides ? PyUnicode_AsUTF8(spelling.get()) : nullptr;
-    const Py_ssize_t ndim = text ? PyTuple_Size(shape.get()) : -1;
-    if (ndim < 0) {
-        return false;
+    const char *text = spelling ? PyUnicode_AsUTF8(spelling.get()) : nullptr;
+    const Reference shape = attribute(text ? object : nullptr, "shape");
+    const Reference sizes(shape ? PySequence_Tuple(shape.get()) : nullptr);
+    if (!sizes) {
+        return refuse_export(name);
     }
+    const Py_ssize_t ndim = PyTuple_GET_SIZE(sizes.get());
     if (ndim > NINETOOTHED_MAX_NDIM) {
         return refuse_rank(ndim, name);
     }
     for (int axis = 0; axis < ndim; ++axis) {
-        shape_[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape.get(), axis));
-        strides_[axis] = PyLong_AsLongLong(PyTuple_GetItem(strides.get(), axis));
+        const Reference stride(PyObject_CallMethod(object, "stride", "i", axis));
+        if (!read_integer(stride.get(), strides_[axis]) ||
+            !read_integer(PyTuple_GET_ITEM(sizes.get(), axis), shape_[axis])) {
+            return refuse_export(name);
+        }
     }
     array = {nullptr, NINETOOTHED_CPU, data_type_named(text), int32_t(ndim), shape_, strides_, 0};
-    meta = true;
-    return !PyErr_Occurred() && (array.dtype >= 0 || refuse_data_type(dtype.get(), name));
+    return array.dtype >= 0 ? locate_described(object, name) : refuse_data_type(dtype.get(), name);
 }
 
-bool ArrayView::open_capsule(PyObject *object, const char *name) noexcept {
-    // We launch on CuPy's own stream, so it need not synchronise (-1). Any other library is asked
-    // to order its work before the default stream (None), which we then launch on.
-    const Reference stream(library == Library::cupy ? PyLong_FromLong(-1) : Py_NewRef(Py_None));
-    const Reference method = attribute(object, "__dlpack__");
-    const Reference nothing(PyTuple_New(0));
-    const Reference keywords(
-        Py_BuildValue("{sOs(ii)}", "stream", stream.get(), "max_version", 1, 1));
-    if (!method || !nothing || !keywords) {
+bool ArrayView::locate_described(PyObject *object, const char *name) noexcept {
+    const Reference device = attribute(object, "device"), type = attribute(device.get(), "type");
+    const char *text = type ? PyUnicode_AsUTF8(type.get()) : nullptr;
+    if (!text) {
+        return refuse_export(name);
+    }
+    const std::string_view kind = text;
+    if (kind == "meta") {
+        return meta = true;
+    }
+    if (kind != "cpu" && kind != "cuda") {
+        PyErr_Format(PyExc_RuntimeError, "`%s` is on %R, which is neither 'cpu' nor 'cuda'", name,
+                     type.get());
         return false;
     }
-    capsule_.reset(PyObject_Call(method.get(), nothing.get(), keywords.get()));
-    if (!capsule_ && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    int64_t address, gpu = 0;
+    if (kind == "cuda") {
+        const Reference index = attribute(device.get(), "index");
+        if (index.get() != Py_None && !read_integer(index.get(), gpu)) {
+            return refuse_export(name);
+        }
+        array.device = NINETOOTHED_CUDA;
+        array.device_index = static_cast<int32_t>(std::clamp<int64_t>(gpu, -1, INT32_MAX));
+    }
+    if (!read_integer(Reference(PyObject_CallMethod(object, "data_ptr", nullptr)).get(), address)) {
+        return refuse_export(name);
+    }
+    array.data = reinterpret_cast<void *>(address);
+    return true;
+}
+
+Reference ArrayView::export_capsule(PyObject *object, PyObject *stream) noexcept {
+    const Reference method = attribute(object, "__dlpack__");
+    const Reference nothing(method ? PyTuple_New(0) : nullptr);
+    const Reference keywords(
+        nothing ? Py_BuildValue("{sOs(ii)}", "stream", stream, "max_version", 1, 1) : nullptr);
+    if (!keywords) {
+        return nullptr;
+    }
+    Reference capsule(PyObject_Call(method.get(), nothing.get(), keywords.get()));
+    if (!capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
         // A library from before DLPack 1.0.
         PyErr_Clear();
         PyDict_DelItemString(keywords.get(), "max_version");
-        capsule_.reset(PyObject_Call(method.get(), nothing.get(), keywords.get()));
+        capsule.reset(PyObject_Call(method.get(), nothing.get(), keywords.get()));
     }
+    return capsule;
+}
+
+bool ArrayView::open_capsule(PyObject *object, const char *name) noexcept {
+    // We can ask CuPy for its stream, so it need not synchronise (-1). Any other library is asked
+    // to order its work before the default stream (None), which then counts as its own.
+    const Reference stream(library == Library::cupy ? PyLong_FromLong(-1) : Py_NewRef(Py_None));
+    capsule_ = export_capsule(object, stream.get());
     if (!capsule_) {
         return refuse_export(name);
     }
@@ -384,31 +319,27 @@ bool ArrayView::adopt(const void *dl_tensor, const char *name) noexcept {
     return true;
 }
 
+bool ArrayView::require_elements(const char *name, const char *function) const noexcept {
+    if (meta) {
+        PyErr_Format(PyExc_ValueError, "`%s` is on the meta device, but %s needs its elements",
+                     name, function);
+        return false;
+    }
+    if (library == Library::torch && !array.data && element_count() > 0) {
+        PyErr_Format(PyExc_ValueError,
+                     "`%s` has no storage, so its data is NULL; pass a tensor that holds its own "
+                     "elements, such as a DTensor's to_local()",
+                     name);
+        return false;
+    }
+    return true;
+}
+
 bool ArrayView::require_writable(const char *name) const noexcept {
     if (read_only) {
         PyErr_Format(PyExc_ValueError, "`%s` is written to, but it is read-only", name);
     }
     return !read_only;
-}
-
-bool ArrayView::current_stream(NineToothedStream &stream) const noexcept {
-    stream = nullptr;
-    if (array.device != NINETOOTHED_CUDA) {
-        return true;
-    }
-    if (type_->exchange) {
-        return type_->exchange->current_stream(dlpack::cuda, array.device_index, &stream) == 0;
-    }
-    if (library != Library::cupy) {
-        return true;
-    }
-    const Reference cuda(PyImport_ImportModule("cupy.cuda"));
-    const Reference current(
-        cuda ? PyObject_CallMethod(cuda.get(), "get_current_stream", "i", array.device_index)
-             : nullptr);
-    const Reference handle = attribute(current.get(), "ptr");
-    stream = handle ? PyLong_AsVoidPtr(handle.get()) : nullptr;
-    return !PyErr_Occurred();
 }
 
 int64_t ArrayView::element_count() const noexcept {

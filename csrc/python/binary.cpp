@@ -4,6 +4,7 @@
 #include "python/arrays.hpp"
 #include "python/binary_scalar.hpp"
 #include "python/gil.hpp"
+#include "python/torch.hpp"
 
 #include <ninetoothed/detail/binary_abi.hpp>
 
@@ -16,25 +17,30 @@ namespace {
 
 // The functions of ninetoothed._results, which are kept for good.
 struct {
-    PyObject *find_makers, *new_cupy, *adopt, *refuse_gradient, *note_write;
+    PyObject *find_makers, *new_cupy, *adopt, *refuse_gradient;
 } helpers;
 
 template <typename... Objects>
-Reference call(PyObject *function, Objects... objects) noexcept {
+Reference call(PyObject *callable, Objects... objects) noexcept {
     PyObject *arguments[] = {objects...};
-    return Reference(PyObject_Vectorcall(function, arguments, std::size(arguments), nullptr));
+    return Reference(PyObject_Vectorcall(callable, arguments, std::size(arguments), nullptr));
 }
 
-bool open_array(ArrayView &view, PyObject *object, const char *name) noexcept {
-    if (!view.open(object, name)) {
+constexpr const char *function = "ninetoothed.binary";
+
+bool is_foreign(Library library) noexcept {
+    return library == Library::other || library == Library::described;
+}
+
+bool open_array(ArrayView &view, PyObject *object, const char *name,
+                torch::Call &torch_call) noexcept {
+    if (!view.open(object, name) || !view.require_elements(name, function)) {
         return false;
     }
     if (view.library != Library::torch) {
         return true;
     }
-    if (view.meta) {
-        PyErr_Format(PyExc_ValueError, "`%s` is on the meta device, and has no elements to use",
-                     name);
+    if (!torch_call.admit(object, name)) {
         return false;
     }
     static PyObject *const requires_grad = PyUnicode_InternFromString("requires_grad");
@@ -67,14 +73,14 @@ struct Input {
     }
 };
 
-bool open_inputs(Input &a, Input &b) noexcept {
+bool open_inputs(Input &a, Input &b, torch::Call &torch_call) noexcept {
     if (!a.is_array && !b.is_array) {
         PyErr_Format(PyExc_TypeError, "`a` or `b` must be an array, but they are %s and %s",
                      Py_TYPE(a.object)->tp_name, Py_TYPE(b.object)->tp_name);
         return false;
     }
-    return (!a.is_array || open_array(a.view, a.object, a.name)) &&
-           (!b.is_array || open_array(b.view, b.object, b.name)) &&
+    return (!a.is_array || open_array(a.view, a.object, a.name, torch_call)) &&
+           (!b.is_array || open_array(b.view, b.object, b.name, torch_call)) &&
            (a.is_array || a.scalar.open(a.object, a.name, b.view.array)) &&
            (b.is_array || b.scalar.open(b.object, b.name, a.view.array));
 }
@@ -92,7 +98,7 @@ const Input &choose_model(const Input &a, const Input &b, const NineToothedArray
 
 // Whether the result should copy the model's order of axes, so that nothing is transposed.
 bool follows_layout(const Input &model, const NineToothedArray &result) noexcept {
-    if (!model.has_shape_of(result) || model.view.library == Library::other) {
+    if (!model.has_shape_of(result) || is_foreign(model.view.library)) {
         return false;
     }
     const int64_t *strides = model.view.array.strides, *end = strides + result.ndim;
@@ -150,7 +156,7 @@ Reference new_result(NineToothedBinaryOp op, const Input &a, const Input &b,
     }
     model = &choose_model(a, b, result);
     const Library library = model->view.library;
-    if (library == Library::other &&
+    if (is_foreign(library) &&
         (result.device != NINETOOTHED_CPU || result.dtype == NINETOOTHED_BFLOAT16)) {
         return Reference(PyErr_Format(PyExc_TypeError,
                                       "a result cannot be made for this %s; pass `out`",
@@ -185,6 +191,13 @@ bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noe
         !(b.is_array || b.scalar.convert(op, true, c.array.dtype)) || !c.current_stream(stream)) {
         return false;
     }
+    const auto order_streams = [&](ArrayView::Moment moment) {
+        return (!a.is_array || c.order_with(a.view, stream, moment)) &&
+               (!b.is_array || c.order_with(b.view, stream, moment));
+    };
+    if (!order_streams(ArrayView::Moment::before_launch)) {
+        return false;
+    }
     const bool carries_number = c.array.device != NINETOOTHED_CPU && !(a.is_array && b.is_array);
     const auto run = carries_number ? ninetoothed_internal_binary_with_number : ninetoothed_binary;
     const NineToothedResult result = without_gil_if_large(
@@ -192,7 +205,7 @@ bool compute(NineToothedBinaryOp op, const ArrayView &c, Input &a, Input &b) noe
     if (result != NINETOOTHED_SUCCESS) {
         raise_about_out(result);
     }
-    return result == NINETOOTHED_SUCCESS;
+    return result == NINETOOTHED_SUCCESS && order_streams(ArrayView::Moment::after_launch);
 }
 
 // binary(op, a, b, out)
@@ -202,15 +215,16 @@ PyObject *binary(PyObject *, PyObject *const *arguments, Py_ssize_t count) noexc
     }
     const auto op = static_cast<NineToothedBinaryOp>(PyLong_AsLong(arguments[0]));
     Input a(arguments[1], "a"), b(arguments[2], "b");
-    if (!open_inputs(a, b)) {
+    torch::Call torch_call(function);
+    if (!open_inputs(a, b, torch_call)) {
         return nullptr;
     }
 
     ArrayView c;
     if (PyObject *out = arguments[3]; out != Py_None) {
-        const bool done = open_array(c, out, "out") && c.require_writable("out") &&
+        const bool done = open_array(c, out, "out", torch_call) && c.require_writable("out") &&
                           compute(op, c, a, b) &&
-                          (c.library != Library::torch || call(helpers.note_write, out));
+                          (c.library != Library::torch || torch::note_write(out));
         return done ? Py_NewRef(out) : nullptr;
     }
 
@@ -219,7 +233,7 @@ PyObject *binary(PyObject *, PyObject *const *arguments, Py_ssize_t count) noexc
     if (!result || !c.open(result.get(), "out") || !compute(op, c, a, b)) {
         return nullptr;
     }
-    if (model->view.library == Library::other) {
+    if (is_foreign(model->view.library)) {
         result = call(helpers.adopt, model->object, result.get());
     }
     return result.release();
@@ -239,7 +253,7 @@ bool add_binary(PyObject *module) noexcept {
     return results && find(helpers.find_makers, "find_makers") &&
            find(helpers.new_cupy, "new_cupy") && find(helpers.adopt, "adopt") &&
            find(helpers.refuse_gradient, "refuse_gradient") &&
-           find(helpers.note_write, "note_write") && PyModule_AddFunctions(module, functions) == 0;
+           PyModule_AddFunctions(module, functions) == 0;
 }
 
 } // namespace ninetoothed::python

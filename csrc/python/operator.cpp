@@ -1,6 +1,7 @@
 #include "python/operator.hpp"
 
 #include "python/gil.hpp"
+#include "python/torch.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -137,6 +138,13 @@ PyObject *Operator::run(PyObject *self, PyObject *const *values, const ArrayView
     // The array whose library's stream we use: for choice, one that is written.
     const ArrayView *leader = nullptr;
     int64_t largest = 0;
+    const char *function = signature_.function.c_str();
+    torch::Call torch_call(function);
+    struct {
+        const ArrayView *view;
+        bool written;
+    } used[max_parameters];
+    size_t used_count = 0;
 
     for (size_t slot = 0; slot < roles_.size(); ++slot) {
         const Role role = roles_[slot];
@@ -150,12 +158,12 @@ PyObject *Operator::run(PyObject *self, PyObject *const *values, const ArrayView
         if (role <= Role::written) {
             const ArrayView &view = views[array_count++];
             arguments[slot] = &view.array;
-            if (view.meta && role != Role::measured) {
-                return PyErr_Format(PyExc_ValueError,
-                                    "`%s` is on the meta device, but %s needs its elements", name,
-                                    signature_.function.c_str());
+            if (role != Role::measured) {
+                good = view.require_elements(name, function) &&
+                       (role != Role::written || view.require_writable(name)) &&
+                       (view.library != Library::torch || torch_call.admit(value, name));
+                used[used_count++] = {&view, role == Role::written};
             }
-            good = role != Role::written || view.require_writable(name);
             if (view.array.device == NINETOOTHED_CPU) {
                 largest = std::max(largest, view.element_count());
             } else if (!leader || role == Role::written) {
@@ -174,13 +182,28 @@ PyObject *Operator::run(PyObject *self, PyObject *const *values, const ArrayView
     }
 
     NineToothedStream stream = nullptr;
-    if (leader && !leader->current_stream(stream)) {
+    const auto order_streams = [&](ArrayView::Moment moment) {
+        return !leader || std::all_of(used, used + used_count, [&](const auto &each) {
+            return leader->order_with(*each.view, stream, moment);
+        });
+    };
+    if ((leader && !leader->current_stream(stream)) ||
+        !order_streams(ArrayView::Moment::before_launch)) {
         return nullptr;
     }
     // A call on the GPU only queues its work.
-    return finish(without_gil_if_large(leader ? 0 : largest, [&] {
+    const NineToothedResult result = without_gil_if_large(leader ? 0 : largest, [&] {
         return ninetoothed_operator_run(&tables_, stream, arguments, keys);
-    }));
+    });
+    const auto note_write = [](const auto &each) {
+        return !each.written || each.view->library != Library::torch ||
+               torch::note_write(each.view->object());
+    };
+    if (result == NINETOOTHED_SUCCESS && !(std::all_of(used, used + used_count, note_write) &&
+                                           order_streams(ArrayView::Moment::after_launch))) {
+        return nullptr;
+    }
+    return finish(result);
 }
 
 PyObject *Operator::preload(NineToothedStream stream) noexcept {

@@ -15,4 +15,9 @@ struct DropReference {
 // Takes over a new reference, or holds null after a call that raised.
 using Reference = std::unique_ptr<PyObject, DropReference>;
 
+// Null if `object` is, so that a chain of look-ups needs one test at its end.
+inline Reference attribute(PyObject *object, const char *name) noexcept {
+    return Reference(object ? PyObject_GetAttrString(object, name) : nullptr);
+}
+
 } // namespace ninetoothed::python

@@ -44,8 +44,3 @@ def refuse_gradient(name: str) -> None:
             f"`{name}` requires a gradient, but autograd cannot follow ninetoothed.binary; "
             f"pass {name}.detach(), or call it under torch.no_grad()"
         )
-
-
-def note_write(tensor: Any) -> None:
-    """Let autograd notice that a tensor it may have saved has changed."""
-    _library("torch").autograd.graph.increment_version(tensor)
