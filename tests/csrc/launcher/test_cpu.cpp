@@ -71,7 +71,7 @@ void test_no_axis_has_more_programs_than_an_id_can_count() {
         Fill fill;
         fill.record.replace(fill.record.rfind("[4]"), 3, grid);
         int32_t out = -1;
-        const int64_t size = block << 31, stride = 0;
+        const int64_t size = block << 31, stride = 1;
         CHECK_FAILS(fill.run({&out, NINETOOTHED_CPU, NINETOOTHED_INT32, 1, &size, &stride, 0}, 5),
                     NINETOOTHED_BAD_TENSOR_SHAPE, "cannot have 2147483648 programs");
         CHECK_EQUAL(out, -1);
