@@ -1,0 +1,1 @@
+"""A fuzzer for kernel bodies. Run `python -m fuzz --help` in `tests/`."""
