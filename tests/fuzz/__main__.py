@@ -70,7 +70,7 @@ def main(arguments=None):
     gc.disable()
     outcomes, failures = [], {}
     size = max(1, min(_BATCH, -(-len(options.seeds) // options.jobs)))
-    for seed, result in run_in_batches(work, options.seeds, size, options.jobs):
+    for seed, result in run_in_batches(work, options.seeds, size, options.jobs, options.device):
         outcomes.append(runner.Outcome(seed) if isinstance(result, Death) else result)
         if failure := failure_in(result):
             failures[seed] = failure

@@ -37,7 +37,7 @@ def shrink(program, failure, device="cpu", most_tries=120):
         return runner.check(cases, device, choose, announce)
 
     def judge(cases):
-        for (candidate, _), result in run_in_batches(work, cases, len(cases), jobs=1):
+        for (candidate, _), result in run_in_batches(work, cases, len(cases), 1, device):
             if (found := failure_in(result)) and signature(found) == wanted:
                 return candidate, found
         return None

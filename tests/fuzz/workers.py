@@ -6,7 +6,8 @@ import multiprocessing.connection
 import signal
 from dataclasses import dataclass
 
-_SECONDS_FOR_EACH_STEP = 300
+_PATIENCE = {"cpu": 90, "cuda": 600}
+"""The seconds that one step may take. On a GPU, running a program includes compiling it."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Death:
     cause: str
 
 
-def run_in_batches(work, items, size, jobs):
+def run_in_batches(work, items, size, jobs, device="cpu"):
     """Yield each item with its result, in any order.
 
     `work(batch, announce)` yields results in order, and may stop early to have the rest of its
@@ -29,7 +30,7 @@ def run_in_batches(work, items, size, jobs):
         while waiting or running:
             while waiting and len(running) < jobs:
                 (reader, writer), batch = context.Pipe(duplex=False), waiting.popleft()
-                process = context.Process(target=_serve, args=(work, batch, writer))
+                process = context.Process(target=_serve, args=(work, batch, writer, device))
                 process.start()
                 writer.close()
                 running[reader] = _Worker(process, dict(enumerate(batch)))
@@ -72,9 +73,9 @@ class _Worker:
             waiting.appendleft(list(self.left.values()))
 
 
-def _serve(work, batch, writer):
+def _serve(work, batch, writer, device):
     def announce(position):
-        signal.alarm(_SECONDS_FOR_EACH_STEP)
+        signal.alarm(_PATIENCE[device])
         writer.send(("at", position))
 
     signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -226,7 +226,7 @@ class Writer:
         else:
             self.variables.insert(0, Variable("factor", "int", is_exact_type=False))
             signature = "a, count, factor=2"
-            early = "if $if:\n    return $E\nreturn a * factor + count"
+            early = "if $if:\n    return $E\nreturn a * factor + count * SCALE"
             text = self.random.choice(["return a * factor - $E", early, "$body\nreturn $old + a"])
         lines = self.write(text, kind, is_block)
         self.helpers.append("\n    ".join([f"def {name}({signature}):", *lines]))
