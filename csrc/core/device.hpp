@@ -58,6 +58,9 @@ public:
         return NINETOOTHED_SUCCESS;
     }
 
+    // Before it is destroyed because its library has been unloaded, and may be loaded again.
+    virtual void retire() noexcept {}
+
     // Does now whatever the first launch on this queue would do.
     virtual NineToothedResult prepare(const Queue &) const noexcept { return NINETOOTHED_SUCCESS; }
 };

@@ -80,6 +80,16 @@ void Operator::find_dependencies() {
     }
 }
 
+void Operator::retire_kernels() const noexcept {
+    for (const auto &head : loaded_) {
+        for (const Loaded *loaded = head.load(); loaded; loaded = loaded->next) {
+            if (loaded->kernel) {
+                loaded->kernel->retire();
+            }
+        }
+    }
+}
+
 Operator::~Operator() {
     for (const auto &head : loaded_) {
         for (const Loaded *loaded = head.load(); loaded;) {

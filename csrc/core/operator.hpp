@@ -26,6 +26,9 @@ public:
 
     static void release(const NineToothedOperator &source) noexcept;
 
+    // For an operator whose library has been unloaded.
+    void retire_kernels() const noexcept;
+
     ~Operator();
 
     // A kernel on one device. The first call for each loads it, and later ones take no lock.

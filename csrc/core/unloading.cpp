@@ -1,8 +1,8 @@
 #include "core/unloading.hpp"
 
+#include "core/libraries.hpp"
 #include "core/operator.hpp"
 
-#include <link.h>
 #include <pthread.h>
 
 #include <utility>
@@ -21,25 +21,10 @@ unsigned long long unloads_seen = 0;
     pthread_atfork([] { watching.lock(); }, unlock, unlock);
 }
 
-// The loader keeps each library mapped during its visit, which returns true to stop.
-template <typename Visit>
-bool visit_libraries(Visit visit) noexcept {
-    const auto callback = [](dl_phdr_info *library, size_t, void *erased) -> int {
-        return (*static_cast<Visit *>(erased))(*library);
-    };
-    return dl_iterate_phdr(callback, &visit) != 0;
-}
-
-bool holds(const dl_phdr_info &library, const void *address) noexcept {
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - library.dlpi_addr;
-    for (int index = 0; index < library.dlpi_phnum; ++index) {
-        const auto &segment = library.dlpi_phdr[index];
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0 &&
-            offset - segment.p_vaddr < segment.p_memsz) {
-            return true;
-        }
-    }
-    return false;
+// A library that took the place of an unloaded one has something else there, perhaps even the
+// padding that a sanitizer guards.
+[[gnu::no_sanitize_address]] const void *peek(void *const *state) noexcept {
+    return __atomic_load_n(state, __ATOMIC_RELAXED);
 }
 
 } // namespace
@@ -56,7 +41,7 @@ void UnloadWatch::stop() noexcept {
 
 void UnloadWatch::start(const Operator *owner, void *const *state) noexcept {
     const std::lock_guard<std::mutex> lock(watching);
-    if (visit_libraries([&](const dl_phdr_info &library) { return holds(library, state); })) {
+    if (visit_libraries([&](const dl_phdr_info &library) { return holds(library, state, PF_W); })) {
         owner_ = owner;
         state_ = state;
         next_ = std::exchange(first_watch, this);
@@ -66,9 +51,8 @@ void UnloadWatch::start(const Operator *owner, void *const *state) noexcept {
 void UnloadWatch::mark_living() noexcept {
     visit_libraries([](const dl_phdr_info &library) {
         for (UnloadWatch *watch = first_watch; watch; watch = watch->next_) {
-            // A library that took the place of an unloaded one has something else there.
-            watch->is_living_ |= holds(library, watch->state_) &&
-                                 __atomic_load_n(watch->state_, __ATOMIC_RELAXED) == watch->owner_;
+            watch->is_living_ |=
+                holds(library, watch->state_, PF_W) && peek(watch->state_) == watch->owner_;
         }
         return false;
     });
@@ -91,6 +75,7 @@ void UnloadWatch::free_orphans() noexcept {
             link = &watch->next_;
         } else {
             *link = watch->next_;
+            watch->owner_->retire_kernels();
             delete watch->owner_;
         }
     }

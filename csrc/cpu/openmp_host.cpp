@@ -2,8 +2,9 @@
 
 #ifdef _OPENMP
 
+#include "core/libraries.hpp"
+
 #include <dlfcn.h>
-#include <link.h>
 #include <omp.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -21,26 +22,24 @@ thread_local bool has_team = false;
 // omp_pause_resource_all, which an older OpenMP lacks, such as the one in some wheels of torch.
 std::atomic<int (*)(int kind)> end_team{nullptr};
 
-// The library that holds an address, or null.
-const link_map *library_of(const void *address) noexcept {
-    Dl_info info;
-    void *library = nullptr;
-    return dladdr1(address, &info, &library, RTLD_DL_LINKMAP) ? static_cast<link_map *>(library)
-                                                              : nullptr;
+struct Library {
+    // In the order of loading. The program itself is first, and has no name.
+    int position;
+    const char *name;
+};
+
+Library library_of(const void *address) noexcept {
+    Library found = {0, ""};
+    core::visit_libraries([&](const dl_phdr_info &library) {
+        const bool holds = core::holds(library, address, PF_R);
+        found = {found.position + !holds, holds ? library.dlpi_name : ""};
+        return holds;
+    });
+    return found;
 }
 
-const link_map *openmp_library() noexcept {
+Library openmp_library() noexcept {
     return library_of(reinterpret_cast<const void *>(&omp_get_max_threads));
-}
-
-bool openmp_was_loaded_first() noexcept {
-    const link_map *openmp = openmp_library(), *ours = library_of(&forked);
-    for (const link_map *each = ours; each; each = each->l_prev) {
-        if (each->l_prev == openmp) {
-            return openmp != nullptr;
-        }
-    }
-    return false;
 }
 
 using FileStart = std::array<char, 1024>;
@@ -85,7 +84,8 @@ void before_fork() {
 // Another library may have started the threads, so every child counts. That includes one that was
 // forked before we were loaded, unless OpenMP came in with us.
 [[gnu::constructor]] void watch_for_forks() {
-    forked = openmp_was_loaded_first() && was_forked_without_exec();
+    const bool openmp_came_first = openmp_library().position < library_of(&forked).position;
+    forked = openmp_came_first && was_forked_without_exec();
     pthread_atfork(before_fork, nullptr, [] { forked = true; });
 }
 
@@ -101,9 +101,8 @@ void note_use_of_openmp() noexcept {
     }
     has_team = true;
     // Idle threads wait in OpenMP's code, so it must stay even if whatever holds ours is unloaded.
-    const link_map *openmp = openmp_library();
-    const char *name = openmp && openmp->l_name[0] != '\0' ? openmp->l_name : nullptr;
-    if (void *handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
+    const char *name = openmp_library().name;
+    if (void *handle = dlopen(*name ? name : nullptr, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
         end_team = reinterpret_cast<int (*)(int)>(dlsym(handle, "omp_pause_resource_all"));
     }
 }

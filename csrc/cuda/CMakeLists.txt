@@ -1,1 +1,4 @@
-target_sources(ninetoothed_objects PRIVATE context.cpp device.cpp driver.cpp tensor_map.cpp)
+target_sources(
+    ninetoothed_objects
+    PRIVATE context.cpp device.cpp driver.cpp spare_libraries.cpp tensor_map.cpp
+)

@@ -4,6 +4,7 @@
 #include "core/error.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/spare_libraries.hpp"
 #include "cuda/tensor_map.hpp"
 
 #include <algorithm>
@@ -86,13 +87,20 @@ public:
         shared_memory_ = image.shared_memory;
         const RelaxedCapture relaxed(driver_);
         return in_context(queue, [&]() -> NineToothedResult {
-            status = driver_.LibraryLoadData(&library_, image.data, nullptr, nullptr, 0, nullptr,
-                                             nullptr, 0);
-            NINETOOTHED_TRY(driver_.check(status, "load a kernel"));
+            digest_ = digest_of(image);
+            library_ = take_spare_library(digest_);
+            was_spare_ = library_ != nullptr;
+            if (!was_spare_) {
+                status = driver_.LibraryLoadData(&library_, image.data, nullptr, nullptr, 0,
+                                                 nullptr, nullptr, 0);
+                NINETOOTHED_TRY(driver_.check(status, "load a kernel"));
+            }
             status = find_entry(image.entry, queue);
             return unload_on_failure(driver_.check(status, "load a kernel"));
         });
     }
+
+    void retire() noexcept override { keep_spare_library(digest_, library_); }
 
     NineToothedResult prepare(const Queue &queue) const noexcept override {
         Function function;
@@ -169,7 +177,9 @@ private:
 
     // Only until the first launch. The next call then loads the image again.
     NineToothedResult unload_on_failure(NineToothedResult result) noexcept {
-        if (result != NINETOOTHED_SUCCESS) {
+        if (result != NINETOOTHED_SUCCESS && was_spare_) {
+            retire();
+        } else if (result != NINETOOTHED_SUCCESS) {
             driver_.LibraryUnload(library_);
         }
         return result;
@@ -188,6 +198,8 @@ private:
 
     const Driver &driver_;
     Library library_ = nullptr;
+    uint64_t digest_ = 0;
+    bool was_spare_ = false;
     Function handle_ = nullptr;
     int threads_ = 0, shared_memory_ = 0;
     int64_t most_programs_ = core::max_programs;

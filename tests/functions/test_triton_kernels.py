@@ -57,6 +57,13 @@ def test_three_axes_with_autotune_and_heuristics(bmm, sizes, transposed, device)
     torch.testing.assert_close(c.double(), a.double() @ b.double(), rtol=1e-4, atol=1e-4)
 
 
+def test_an_input_that_overlaps_the_output_is_read_first(bmm, device):
+    whole, b = torch.randn(4, 32, 32, device=device), torch.randn(3, 32, 32, device=device)
+    expected = whole[:-1].double() @ b.double()
+    bmm(whole[:-1], b, whole[1:])
+    torch.testing.assert_close(whole[1:].double(), expected, rtol=1e-4, atol=1e-4)
+
+
 def test_each_hint_has_its_guard():
     variants = {x.name: x for x in specialize("bmm", TILE=32).variants if x.device == "cuda"}
     fastest = variants["aligned, EVEN=True"]

@@ -3,6 +3,7 @@
 #include "support.hpp"
 
 #include <algorithm>
+#include <set>
 
 using namespace ninetoothed::core;
 
@@ -47,6 +48,36 @@ void test_overlap_is_exact_for_small_arrays() {
         ++outcomes[static_cast<int>(expected)];
     }
     CHECK(*std::min_element(outcomes, outcomes + 3) > 10);
+}
+
+void test_arrays_of_two_shapes_and_an_array_with_itself() {
+    static char memory[16384];
+    int tangled_but_distinct = 0;
+    for (int round = 0; round < 20000 && check_failures == 0; ++round) {
+        Sizes shapes[2], strides[2], offsets[2];
+        View views[2];
+        for (int side = 0; side < 2; ++side) {
+            const int rank = static_cast<int>(random_numbers.below(5));
+            shapes[side] = random_sizes(rank, {1, 2, 3, 4});
+            strides[side] = random_sizes(rank, some_strides);
+            offsets[side] = list_offsets(shapes[side], strides[side]);
+            const int64_t start = random_numbers.below(40);
+            views[side] = {memory + 8192 + 4 * start, 4, rank, shapes[side].data(),
+                           strides[side].data()};
+            for (int64_t &offset : offsets[side]) {
+                offset += start;
+            }
+        }
+        const std::set<int64_t> first(offsets[0].begin(), offsets[0].end());
+        const auto is_in_first = [&](int64_t offset) { return first.count(offset) > 0; };
+        CHECK_EQUAL(share_memory(views[0], views[1]),
+                    std::any_of(offsets[1].begin(), offsets[1].end(), is_in_first));
+        const bool repeats = first.size() < offsets[0].size();
+        CHECK_EQUAL(repeats_an_element(views[0]), repeats);
+        tangled_but_distinct +=
+            !repeats && may_overlap_itself(views[0].ndim, views[0].shape, views[0].strides);
+    }
+    CHECK(tangled_but_distinct > 100);
 }
 
 void test_large_views_that_interleave_do_not_overlap() {
@@ -110,6 +141,7 @@ void test_merging_joins_what_it_can() {
 
 int main() {
     RUN(test_overlap_is_exact_for_small_arrays);
+    RUN(test_arrays_of_two_shapes_and_an_array_with_itself);
     RUN(test_large_views_that_interleave_do_not_overlap);
     RUN(test_simplifying_keeps_each_element_with_its_partners);
     RUN(test_merging_joins_what_it_can);

@@ -2,7 +2,14 @@
 add_library(host_plugin MODULE plugin.c)
 target_link_libraries(host_plugin PRIVATE NineToothed::runtime fuzzed_operators)
 
-find_package(OpenMP COMPONENTS C)
+add_library(host_gpu_plugin MODULE gpu_plugin.cpp)
+target_link_libraries(host_gpu_plugin PRIVATE NineToothed::runtime)
+# GCC's unique symbols, which the C++ library's templates make, would keep it loaded.
+set_target_properties(host_gpu_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+if(NINETOOTHED_OPENMP)
+    find_package(OpenMP COMPONENTS C)
+endif()
 set(names unloading)
 if(OpenMP_C_FOUND)
     list(APPEND names forking)
@@ -20,6 +27,12 @@ foreach(name IN LISTS names)
         PROPERTIES ENVIRONMENT "OMP_NUM_THREADS=2;GOMP_SPINCOUNT=1000000"
     )
 endforeach()
+target_compile_definitions(
+    test_host_unloading
+    PRIVATE "GPU_PLUGIN=\"$<TARGET_FILE:host_gpu_plugin>\""
+)
+target_link_libraries(test_host_unloading PRIVATE cuda_stand_in)
+add_dependencies(test_host_unloading host_gpu_plugin)
 if(OpenMP_C_FOUND)
     target_link_libraries(test_host_forking PRIVATE OpenMP::OpenMP_C)
 endif()

@@ -9,9 +9,9 @@
 /* Enough for two threads. */
 enum { LARGE = 1 << 20 };
 
-/* Loads the plugin, calls one function, and unloads it. */
-static inline int call_plugin(const char *name, int64_t count) {
-    void *plugin = dlopen(PLUGIN, RTLD_NOW);
+/* Loads a plugin, calls one function, and unloads it. */
+static inline int call_in(const char *path, const char *name, int64_t count) {
+    void *plugin = dlopen(path, RTLD_NOW);
     if (!plugin) {
         fprintf(stderr, "%s\n", dlerror());
         return 0;
@@ -20,6 +20,10 @@ static inline int call_plugin(const char *name, int64_t count) {
     *(void **)&function = dlsym(plugin, name);
     const int right = function(count);
     return dlclose(plugin) == 0 && right;
+}
+
+static inline int call_plugin(const char *name, int64_t count) {
+    return call_in(PLUGIN, name, count);
 }
 
 #endif

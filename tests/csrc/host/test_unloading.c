@@ -1,5 +1,6 @@
 /* A host with no OpenMP of its own, which loads and unloads a plugin. */
 #define _GNU_SOURCE
+#include "../launcher/cuda_stand_in.h"
 #include "host.h"
 
 #include <malloc.h>
@@ -34,8 +35,28 @@ static void test_unloaded_operators_leave_nothing_behind(void) {
     CHECK(heap_bytes() - before < 16384);
 }
 
+static void test_gpu_code_serves_the_same_library_again(void) {
+    for (int round = 0; round < 20; ++round) {
+        CHECK(call_in(GPU_PLUGIN, "fill_on_gpu", 16));
+        CHECK(dlopen(GPU_PLUGIN, RTLD_NOW | RTLD_NOLOAD) == NULL);
+    }
+    CHECK_EQUAL(stand_in.launches, 20);
+    CHECK_EQUAL(stand_in.loaded_libraries, 1);
+}
+
+static void test_a_library_that_stays_keeps_its_tables(void) {
+    void *kept = dlopen(PLUGIN, RTLD_NOW);
+    for (int round = 0; round < 20; ++round) {
+        CHECK(call_plugin("double_with_operator", 16 + round));
+        CHECK(call_in(GPU_PLUGIN, "fill_on_gpu", 16));
+    }
+    dlclose(kept);
+}
+
 int main(void) {
     RUN(test_the_host_outlives_the_threads_of_a_plugin);
     RUN(test_unloaded_operators_leave_nothing_behind);
+    RUN(test_gpu_code_serves_the_same_library_again);
+    RUN(test_a_library_that_stays_keeps_its_tables);
     return check_status();
 }
