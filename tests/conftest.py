@@ -8,6 +8,8 @@ import pytest
 from support.language import reset_draws
 from support.projects import activated
 
+os.environ["NINETOOTHED_VERIFY_IR"] = "1"
+
 
 @functools.cache
 def has_gpu():

@@ -1,6 +1,7 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
 from ninetoothed import _installation, aot, kernels
+from ninetoothed._errors import KernelWarning
 from ninetoothed._load import load
 from ninetoothed._version import __version__
 from ninetoothed.build import build, build_grid
@@ -27,6 +28,7 @@ from ninetoothed.tensor import Tensor
 _installation.refuse_original()
 
 __all__ = [
+    "KernelWarning",
     "Symbol",
     "Tensor",
     "__version__",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import linecache
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,25 @@ class KernelError(UserError, ValueError):
 
 class TooLargeError(KernelError):
     """A kernel that is sound, but needs more of something than a GPU has."""
+
+
+class KernelWarning(UserWarning):
+    """A kernel that has a meaning, but probably not the one that its author wanted."""
+
+    __module__ = "ninetoothed"
+
+
+@dataclass(frozen=True)
+class Trap:
+    """What a `KernelWarning` is to say, and at which line."""
+
+    message: str
+    origin: Origin
+
+    def warn(self) -> None:
+        file, line = self.origin.file, self.origin.line
+        warnings.warn_explicit(self.message, KernelWarning, file, line, registry=_shown)
+
+
+_shown: dict[Any, Any] = {}
+"""Python's record of the warnings so far, with which it shows each one once."""

@@ -9,11 +9,11 @@ import torch
 
 from ninetoothed import load
 from ninetoothed._calling.operators import Launcher
+from ninetoothed._launch import launch
 from ninetoothed._package.names import exported_names
 from ninetoothed._package.operator import GridValue
 from ninetoothed._package.record import describe
 from ninetoothed._package.tables import source_text
-from ninetoothed._specialize import launch
 from ninetoothed._symbolic.expression import equal
 from ninetoothed._targets.image import Image
 from support import c_interface as c

@@ -14,7 +14,7 @@ from ninetoothed._calling import operators
 from ninetoothed._calling.just_in_time import _recent
 from ninetoothed._frontend.kernel import make_kernel
 from ninetoothed._package.record import describe, record_text
-from ninetoothed._specialize.specialize import specialize_ahead_of_time
+from ninetoothed._variants.specialize import specialize_ahead_of_time
 from ninetoothed.kernels import addmm, attention, matmul, rms_norm, rotary_embedding, softmax
 from support.language import assert_close, elementwise, random, row, row_blocks
 from support.operators import sweep

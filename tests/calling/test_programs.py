@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from ninetoothed._specialize import launch
+from ninetoothed._launch import launch
 from ninetoothed._symbolic import expression
 from ninetoothed._symbolic.expression import at_most, equal, less, variable
 from support import operators as op

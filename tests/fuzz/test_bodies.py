@@ -10,7 +10,6 @@ import pytest
 SEEDS = os.environ.get("NINETOOTHED_TEST_SEEDS", "0:40")
 
 
-@pytest.mark.xfail(strict=False, reason="the compiler refuses some forms, and gets others wrong")
 def test_random_bodies_agree_with_the_evaluator(device):
     if device == "cuda":
         pytest.importorskip("cupy")

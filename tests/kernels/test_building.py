@@ -9,12 +9,12 @@ import torch
 
 import ninetoothed
 from ninetoothed import kernels
+from ninetoothed._launch.launch import Size
 from ninetoothed._package.compiled import compile_operator
 from ninetoothed._package.grid import make_grid
 from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.signature import open_keys
 from ninetoothed._package.sweep import sweep
-from ninetoothed._specialize.launch import Size
 from ninetoothed._symbolic.expression import substitute
 from ninetoothed._targets.cuda import Target
 from support.language import assert_close, poisoned, random

@@ -41,16 +41,9 @@ def block_settings(kernel):
                 yield {name: size}
 
 
-def known_failures(name, settings):
-    """`offsets(d) < size` is also true of the lanes that round a block up to a power of two."""
-    masked = {"layer_norm": "block_size", "attention": "block_size_n"}.get(CASES[name].kernel)
-    is_wrong = settings.get(masked) in (3, 17, 33, 48, 100, 768)
-    return pytest.mark.xfail(is_wrong, reason="added lanes have real offsets", strict=True)
-
-
 def parameter(name, settings):
     words = [name, *(f"{key}={value}" for key, value in settings.items())]
-    return pytest.param(name, settings, marks=known_failures(name, settings), id=" ".join(words))
+    return pytest.param(name, settings, id=" ".join(words))
 
 
 def check(name, device, settings):

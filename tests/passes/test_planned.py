@@ -9,7 +9,7 @@ import triton
 
 import ninetoothed.language as ntl
 from ninetoothed import Tensor
-from ninetoothed._specialize.elementwise import planned
+from ninetoothed._variants.elementwise import planned
 from support.broadcast_kernels import flatten_and_tile
 from support.broadcast_layouts import CASES, aligned_copy, extent, view
 from support.variants import Variants

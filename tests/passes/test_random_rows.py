@@ -10,8 +10,8 @@ import torch
 from ninetoothed import Tensor
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._frontend.kernel import make_kernel
-from ninetoothed._specialize.rows.geometry import row_of
-from ninetoothed._specialize.specialize import settle
+from ninetoothed._passes.rows.geometry import row_of
+from ninetoothed._variants.specialize import settle
 from support.language import row_blocks
 from support.variants import Variants
 

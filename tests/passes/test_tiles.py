@@ -9,11 +9,11 @@ import torch
 import ninetoothed.language as ntl
 from ninetoothed import Tensor, kernels
 from ninetoothed._errors import KernelError
-from ninetoothed._specialize.ladder import ladder
-from ninetoothed._specialize.render import render
-from ninetoothed._specialize.specialize import specialize
 from ninetoothed._symbolic.expression import constant
 from ninetoothed._targets import cuda
+from ninetoothed._variants.ladder import ladder
+from ninetoothed._variants.render import render
+from ninetoothed._variants.specialize import specialize
 from support.language import random, reset_draws, row_blocks
 from support.variants import Variants
 

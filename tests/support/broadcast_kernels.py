@@ -5,8 +5,8 @@ import dataclasses
 from ninetoothed import Tensor
 from ninetoothed._calling.operators import just_in_time
 from ninetoothed._frontend.kernel import make_kernel
-from ninetoothed._specialize.elementwise import specialize_with_broadcasting
-from ninetoothed._specialize.specialize import settle_ahead_of_time
+from ninetoothed._variants.elementwise import specialize_with_broadcasting
+from ninetoothed._variants.specialize import settle_ahead_of_time
 
 
 def flatten_and_tile(*tensors):

@@ -3,9 +3,9 @@
 import itertools
 
 from ninetoothed._dtypes import find_data_type
+from ninetoothed._launch import launch
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
-from ninetoothed._specialize import launch
-from ninetoothed._specialize.source import KernelSource
 from ninetoothed._symbolic.expression import as_expression, variable
 
 

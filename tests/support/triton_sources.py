@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from ninetoothed._errors import Origin
-from ninetoothed._specialize.source import KernelArgument, KernelSource
+from ninetoothed._launch.source import KernelArgument, KernelSource
 
 HEADER = (
     "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"

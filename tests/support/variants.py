@@ -12,10 +12,10 @@ from unittest import mock
 from ninetoothed._calling import operators
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._frontend.kernel import make_kernel
-from ninetoothed._specialize.elementwise import planned
-from ninetoothed._specialize.specialize import settle, specialize
 from ninetoothed._targets import cpu, triton
 from ninetoothed._targets.cpu.toolchain import SUPPORT_DIRECTORY
+from ninetoothed._variants.elementwise import planned
+from ninetoothed._variants.specialize import settle, specialize
 
 MARGIN = 64
 

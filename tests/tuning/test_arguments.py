@@ -4,7 +4,7 @@ import torch
 
 from ninetoothed._calling.devices import describe_array
 from ninetoothed._dtypes import DATA_TYPES
-from ninetoothed._specialize.launch import Parameter
+from ninetoothed._launch.launch import Parameter
 from ninetoothed._tuning.arguments import TrialArguments, copy_of
 
 

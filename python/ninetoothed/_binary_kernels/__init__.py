@@ -14,14 +14,14 @@ from ninetoothed._binary_kernels.application import application_for
 from ninetoothed._binary_kernels.families import COSTLY, FAMILIES, UNIVERSAL, Family
 from ninetoothed._dtypes import unsigned
 from ninetoothed._frontend.kernel import make_kernel
+from ninetoothed._launch.launch import ScalarValue, Variant
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._package.record import RUNTIME_OPERATOR
-from ninetoothed._specialize.elementwise import gpu_ladder, linear, specialization_of, tilings
-from ninetoothed._specialize.elementwise.application import Application
-from ninetoothed._specialize.launch import ScalarValue, Variant
-from ninetoothed._specialize.specialize import settle_ahead_of_time
 from ninetoothed._symbolic.expression import variable
+from ninetoothed._variants.elementwise import gpu_ladder, linear, specialization_of, tilings
+from ninetoothed._variants.elementwise.application import Application
+from ninetoothed._variants.specialize import settle_ahead_of_time
 
 _ARRAYS = 3
 _INTEGER_ARGUMENTS = 9

@@ -12,11 +12,11 @@ from ninetoothed._calling.library import load
 from ninetoothed._calling.operators import Launcher
 from ninetoothed._files import write_if_changed
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._launch.launch import Device
 from ninetoothed._package.names import check_name
 from ninetoothed._package.operator import Operator, Point
 from ninetoothed._package.standalone import device_of, link_library, write_source
 from ninetoothed._package.sweep import specialize
-from ninetoothed._specialize.launch import Device
 
 
 def build_kernel(

@@ -11,10 +11,10 @@ from ninetoothed._calling import arguments, operators
 from ninetoothed._calling.devices import ArrayDescription, describe_array
 from ninetoothed._dtypes import DataType
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._specialize.fingerprint import fingerprint_of
-from ninetoothed._specialize.launch import Device
-from ninetoothed._specialize.program import Program
-from ninetoothed._specialize.specialize import settle, specialize
+from ninetoothed._launch.launch import Device
+from ninetoothed._passes.program import Program
+from ninetoothed._variants.fingerprint import fingerprint_of
+from ninetoothed._variants.specialize import settle, specialize
 
 # Programs often call `make` again for each call, and this spares them the work of the first.
 _RECENT_LIMIT = 1024
@@ -104,7 +104,10 @@ class Call:
     def settle(self, candidate: Candidate) -> Program:
         names = map(str, self._kernel.meta_symbols)
         values = self.known | dict(zip(names, candidate.meta_values, strict=True))
-        return settle(self._kernel, self.dtypes, self.constants, values)
+        floats = [
+            position for position, value in enumerate(self.values) if isinstance(value, float)
+        ]
+        return settle(self._kernel, self.dtypes, self.constants, values, floats)
 
     def _describe(self, position: int) -> ArrayDescription:
         name, rank = self._kernel.parameters[position], len(self._kernel.layouts[position].source)

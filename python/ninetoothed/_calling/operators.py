@@ -9,10 +9,10 @@ from ninetoothed import _native
 from ninetoothed._calling.binding import Binding
 from ninetoothed._calling.shared_library import open_library
 from ninetoothed._errors import KernelError
+from ninetoothed._launch.launch import Specialization, Variant
 from ninetoothed._package.operator import Operator, Point
 from ninetoothed._package.python_signature import python_parameters
 from ninetoothed._package.record import Record, describe, record_text
-from ninetoothed._specialize.launch import Specialization, Variant
 from ninetoothed._targets.image import Image
 
 Compiler = Callable[[Variant, int], int | Sequence[Image]]

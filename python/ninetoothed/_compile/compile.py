@@ -17,7 +17,7 @@ from ninetoothed._compile.cluster import SCHEDULER_VARIABLE, run_on_cluster
 from ninetoothed._compile.jobs import CpuLibraryJob, Job
 from ninetoothed._compile.pool import run_in_workers
 from ninetoothed._errors import KernelError, TooLargeError, UserError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets import cpu, triton
 
 T = TypeVar("T")

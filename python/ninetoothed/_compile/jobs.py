@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from ninetoothed._compile.cache import Entry, make_key
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets import cpu, cuda
 from ninetoothed._targets.image import Image
 

@@ -1,1 +1,1 @@
-"""From the source of an application to a kernel body."""
+"""Reads an application, without running it, and translates it to typed IR."""

@@ -37,8 +37,10 @@ class Function:
                 f"the source of `{self.name}` cannot be found: "
                 "define it in a file or a notebook cell, not in `exec` or `python -c`"
             )
+        self.names = frozenset(_names_in(code))
+        """The globals and the attributes that its code mentions."""
         namespace = function.__globals__
-        self.outer = {name: namespace[name] for name in _global_names(code) if name in namespace}
+        self.outer = {name: namespace[name] for name in sorted(self.names) if name in namespace}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable may be assigned later.
                 self.outer[name] = cell.cell_contents
@@ -95,14 +97,14 @@ def is_inlined(value: Any) -> bool:
 def is_from_triton(value: Any) -> bool:
     name = value.__name__ if isinstance(value, types.ModuleType) else None
     name = name or getattr(value, "__module__", None) or ""
-    return name.partition(".")[0] == "triton"
+    return str(name).partition(".")[0] == "triton"
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
+def _names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for nested in code.co_consts:
         if isinstance(nested, types.CodeType):
-            yield from _global_names(nested)
+            yield from _names_in(nested)
 
 
 @functools.lru_cache(maxsize=256)

@@ -11,6 +11,7 @@ from typing import Any
 from ninetoothed import naming
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.function import Function, is_inlined
+from ninetoothed._frontend.snapshot import Snapshot
 from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order, spelling
@@ -22,12 +23,15 @@ class Kernel:
     application: Function
     parameters: tuple[str, ...]
     layouts: tuple[Layout, ...]
+    snapshot: Snapshot
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
         """The named symbols of the arrangement and the body, in order of appearance."""
         arranged = (symbol for layout in self.layouts for symbol in layout.symbols)
-        return tuple(dict.fromkeys((*arranged, *_symbols_in(self.application, set()))))
+        return tuple(
+            dict.fromkeys((*arranged, *_symbols_in(self.application, self.snapshot, set())))
+        )
 
     @cached_property
     def meta_symbols(self) -> tuple[Symbol, ...]:
@@ -114,10 +118,10 @@ def make_kernel(
             layouts.append(Layout.of(tensor))
         except KernelError as error:
             raise KernelError(f"`{parameter_name}`: {error.message}", function.origin) from None
-    return Kernel(name or function.name, function, parameters, tuple(layouts))
+    return Kernel(name or function.name, function, parameters, tuple(layouts), Snapshot(function))
 
 
-def _symbols_in(function: Function, seen: set[Any]) -> Iterator[Symbol]:
+def _symbols_in(function: Function, snapshot: Snapshot, seen: set[Any]) -> Iterator[Symbol]:
     seen.add(function.python)
     defaults = (parameter.default for parameter in function.signature.parameters.values())
     for reference in (*function.references(), *defaults):
@@ -126,6 +130,6 @@ def _symbols_in(function: Function, seen: set[Any]) -> Iterator[Symbol]:
                 yield from names_in_order(value)
             elif is_inlined(value) and value not in seen:
                 try:
-                    yield from _symbols_in(Function(value), seen)
+                    yield from _symbols_in(snapshot.function(value), snapshot, seen)
                 except KernelError:
                     continue  # It is reported with the calling line, if the call is ever compiled.

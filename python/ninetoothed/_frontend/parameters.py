@@ -1,36 +1,43 @@
-"""What an application can do with its parameters: subscript, query, load and store."""
+"""What an application can do with its parameters: subscript, query, read and write."""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError
-from ninetoothed._frontend.body import Access, Index, Lanes, Load, Offsets, SourceQuery, Store
-from ninetoothed._frontend.builder import Builder
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._frontend.values import (
-    Code,
+from ninetoothed._frontend.meanings import (
     Extent,
     Items,
     Level,
+    Meaning,
     Method,
+    Precise,
     Static,
-    Value,
     View,
     from_python,
-    round_up_to_power_of_two,
     settled,
 )
+from ninetoothed._ir.builder import Builder
+from ninetoothed._ir.nodes import Access, Index, Lanes, Value
+from ninetoothed._ir.types import (
+    FLOAT64,
+    INT32,
+    MAX_BLOCK_SIZE,
+    Pointer,
+    Shape,
+    Type,
+    broadcast_shapes,
+    round_up_to_power_of_two,
+)
 from ninetoothed._layout.axes import Axis
-from ninetoothed._symbolic.expression import Expression
+from ninetoothed._symbolic.expression import Expression, variable
 from ninetoothed._symbolic.symbol import Amount, names_in_order
-
-MAX_BLOCK_SIZE = 2**20
-"""Triton's limit on the elements of a block."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +47,24 @@ class Binding:
     dtypes: Sequence[DataType | None]
     constants: Mapping[int, Any]
     """The value of each constexpr scalar, by parameter."""
+    precise: Collection[int]
+    """The float64 scalars that a call gave as Python's floats: see `Precise`."""
+    has_float64: bool
+    """Whether any array is float64."""
     convert: Callable[[int | None, Amount], Expression]
     """An amount in a parameter's arrangement, or with None, in the body."""
+    shape_of_offsets: Callable[[Access, int | None], Shape]
+    index_type: DataType = INT32
+    """Of the sizes, strides and offsets that the body sees."""
+    hides_block_sizes: bool = False
+    """Whether the sizes of blocks count as run-time values, so that any use of one shows."""
+
+
+@dataclass(frozen=True)
+class HiddenSide:
+    """Stands for the size of a block, where `Binding.hides_block_sizes`."""
+
+    size: int
 
 
 class Parameters:
@@ -51,169 +74,201 @@ class Parameters:
         self._layouts = kernel.layouts
         self._binding = binding
         self._builder = builder
+        self.limits: dict[Value, Expression] = {}
+        """For each loop's counter that is never negative, what it stays below."""
+        self.shows_block_sizes = False
+        """Whether the body has asked for the size of a block."""
 
-    def initial_value(self, parameter: int) -> Value:
+    def initial_meaning(self, parameter: int) -> Meaning:
         if parameter in self._binding.constants:
             return from_python(self._binding.constants[parameter])
         if not self._layouts[parameter].is_scalar:
             return View(parameter)
-        name = self._builder.names.fresh(self._names[parameter])
-        self._builder.statements.append(SourceQuery(None, name, parameter, "scalar"))
-        return Code(name)
+        (value,) = self._builder.emit("scalar", [parameter], [Type(self._dtype(parameter))])
+        is_precise = parameter in self._binding.precise and value.dtype == FLOAT64
+        return Precise(value) if is_precise else value
 
-    def amount(self, parameter: int | None, amount: Amount, of_source: bool = False) -> Value:
+    def amount(self, parameter: int | None, amount: Amount, of_source: bool = False) -> Meaning:
         size = self._binding.convert(parameter, amount)
-        return Static(size.value) if size.is_constant else Extent(size, of_source)
+        if not size.is_constant:
+            return Extent(size, of_source)
+        return Static(size.value) if of_source else self._side(size.value)
+
+    def shape_of(self, shape: Shape) -> Items:
+        """The shape of a value, as the body sees it."""
+        return Items(tuple(self._side(size, self._rounded_sides.get(size)) for size in shape))
+
+    def size(self, extent: Extent) -> Value:
+        types, options = [Type(self._binding.index_type)], {"of_source": extent.of_source}
+        return self._builder.emit("size", [extent.size], types, options)[0]
 
     def element_type(self, view: View | Level) -> DataType:
-        data_type = self._binding.dtypes[view.parameter]
-        assert data_type is not None
-        return data_type
+        return self._dtype(view.parameter)
 
     def is_block(self, view: View) -> bool:
-        """Whether the view can be loaded: all levels above the innermost have their subscripts."""
+        """Whether the view can be read: all levels above the innermost have their subscripts."""
         lanes = 0 if view.in_source else self._layouts[view.parameter].block_rank
         return len(view.subscripts) >= len(self._axes(view)) - lanes
 
-    def subscript(self, view: View, subscripts: Sequence[int | Index | None]) -> View:
+    def subscript(self, view: View, subscripts: Sequence[int | Value | None]) -> View:
         """Add subscripts. They first fill the places that an earlier `:` left open."""
-        for index in self._gathers(view).values() if any(x is not None for x in subscripts) else ():
-            self._builder.require(
-                f"{index}.numel == 1",
-                "what a block of indices gathered cannot be subscripted: give all indices at once",
+        if any(x is not None for x in subscripts) and self.is_gather(view):
+            raise KernelError(
+                "what a block of indices gathered cannot be subscripted: give all indices at once"
             )
         new = iter(subscripts)
         filled = [next(new, None) if old is None else old for old in view.subscripts]
         result = replace(view, subscripts=(*filled, *new))
-        count = len(self._axes(view))
-        if len(result.subscripts) > count:
-            raise self._builder.error(
-                f"`{self._describe(view)}` takes at most {count} subscripts, "
+        if len(result.subscripts) > (count := len(self._axes(view))):
+            raise KernelError(
+                f"`{self.describe(view)}` takes at most {count} subscripts, "
                 f"but has {len(result.subscripts)} here"
             )
-        lanes = 0 if view.in_source else self._layouts[view.parameter].block_rank
-        if None in result.subscripts[: count - lanes]:
-            raise self._builder.error(
+        if None in result.subscripts[: count if view.in_source else self._outer_count(view)]:
+            raise KernelError(
                 f"`:` only applies to the innermost level of an arranged tensor: "
-                f"give `{self._describe(view)}` an index here, or loop over it"
+                f"give `{self.describe(view)}` an index here, or loop over it"
             )
         return result
 
-    def attribute(self, owner: View | Level, name: str) -> Value | None:
-        """None for an attribute of the loaded value."""
+    def open_subscripts(self, view: View) -> int:
+        """How many more it can take."""
+        return len(self._axes(view)) - sum(each is not None for each in view.subscripts)
+
+    def attribute(self, owner: View | Level, name: str) -> Meaning | None:
+        """None for an attribute of the value that is read."""
         levels = self._layouts[owner.parameter].levels
         in_source = isinstance(owner, View) and owner.in_source
         if name == "source":
             return View(owner.parameter, in_source=True)
         if name in ("shape", "ndim"):
-            if self._gathers(owner):
-                return None
             shape = self._shape(owner)
-            return Items(shape) if name == "shape" else Static(len(shape))
+            return shape if name == "shape" else Static(len(shape.items))
         if name == "dtype":
             depth = self._position(owner)[0] + 1
             if depth < len(levels) and not in_source:
                 return Level(owner.parameter, depth)
             return Static(self.element_type(owner))
         if isinstance(owner, Level):
-            raise self._builder.error(
-                f"this is a level of `{self._describe(owner)}`, which has `shape`, `ndim` and "
+            raise KernelError(
+                f"this is a level of `{self.describe(owner)}`, which has `shape`, `ndim` and "
                 f"`dtype`, but no `{name}`"
             )
         if name in ("stride", "data_ptr") and not in_source:
-            raise self._builder.error(
+            raise KernelError(
                 f"`{name}` belongs to the unarranged tensor: "
-                f"write `{self._describe(owner)}.source.{name}(...)`"
+                f"write `{self.describe(owner)}.source.{name}(...)`"
             )
         return Method(owner, name) if name in ("offsets", "stride", "data_ptr", "size") else None
 
-    def call(self, view: View, method: str, dim: Value | None) -> Value:
-        builder = self._builder
-        if method == "size" and self._gathers(view):
-            match dim and settled(dim):
-                case Static(int(position)):
-                    return Code(f"{self.load(view).text}.shape[{position}]", is_constexpr=True)
-                case None:
-                    return Code(f"{self.load(view).text}.shape", is_constexpr=True)
+    def call(self, view: View, method: str, dim: Meaning | None) -> Meaning:
         if method == "size":
             shape = self._shape(view)
-            return Items(shape) if dim is None else shape[self._dimension(dim, len(shape), method)]
-        rank = len(self._layouts[view.parameter].source)
-        name = builder.names.fresh(f"{self._names[view.parameter]}_{method}")
-        if method == "offsets":
-            dimension = None if dim is None else self._dimension(dim, rank, method)
-            builder.statements.append(Offsets(builder.origin, name, self._access(view), dimension))
-        elif method == "stride":
-            dimension = self._dimension(dim, rank, method)
-            query = SourceQuery(builder.origin, name, view.parameter, "stride", dimension)
-            builder.statements.append(query)
-        else:
-            builder.statements.append(SourceQuery(builder.origin, name, view.parameter, "pointer"))
-        return Code(name)
+            return shape if dim is None else shape.items[_dimension(dim, len(shape.items), method)]
+        parameter, emit = view.parameter, self._builder.emit
+        rank, index_type = len(self._layouts[parameter].source), self._binding.index_type
+        if method == "data_ptr":
+            return emit(method, [parameter], [Type(Pointer(self.element_type(view)))])[0]
+        if method == "stride":
+            return emit(method, [parameter, _dimension(dim, rank, method)], [Type(index_type)])[0]
+        dimension = None if dim is None else _dimension(dim, rank, method)
+        options = self._options(view)
+        offsets = Type(index_type, self._binding.shape_of_offsets(options["access"], dimension))
+        return emit(method, [dimension], [offsets], options)[0]
 
-    def load(self, view: View) -> Code:
-        name = self._builder.names.fresh(f"{self._names[view.parameter]}_value")
-        access = self._checked_access(view)
-        self._builder.statements.append(Load(self._builder.origin, name, access))
-        return Code(name)
+    def read(self, view: View) -> Value:
+        options = self._checked_options(view)
+        block = Type(self.element_type(view), options["access"].block_shape)
+        return self._builder.emit("read", [], [block], options)[0]
 
-    def store(self, view: View, converted: Code) -> None:
-        value = self._builder.keep(converted, f"{self._names[view.parameter]}_value")
-        access = self._checked_access(view)
-        self._builder.statements.append(Store(self._builder.origin, value.text, access))
-
-    def lane_count(self, view: View) -> int:
-        """How many elements the view has if all its subscripts are scalars."""
-        return math.prod(self._access(view).shape)
+    def write(self, view: View, value: Value) -> None:
+        options = self._checked_options(view)
+        shape = options["access"].block_shape
+        if math.prod(broadcast_shapes(shape, value.shape)) > math.prod(shape):
+            raise KernelError(
+                f"this value, of shape {value.shape}, is larger than the block of "
+                f"`{self._names[view.parameter]}`, {shape}: reduce it, or change the arrangement"
+            )
+        self._builder.emit("write", [value], [], options)
 
     def unpadded_shape(self, view: View) -> Items | None:
         """None for a gather, whose shape depends on its indices."""
-        if self._gathers(view):
+        if self.is_gather(view):
             return None
         pairs = zip(self._axes(view), self._access(view).subscripts, strict=True)
         lanes = (axis for axis, subscript in pairs if isinstance(subscript, Lanes))
         return Items(tuple(self.amount(view.parameter, axis.size) for axis in lanes))
 
-    def _gathers(self, view: View | Level) -> dict[int, str]:
-        """The subscripts into a block that may be blocks themselves, by position."""
-        if isinstance(view, Level) or not self.is_block(view):
-            return {}
-        layout = self._layouts[view.parameter]
-        first = 0 if view.in_source else len(layout.inner_axes) - layout.block_rank
-        return {
-            position: subscript.name
-            for position, subscript in enumerate(view.subscripts)
-            if position >= first and isinstance(subscript, Index) and subscript.below is None
-        }
+    def is_gather(self, view: View) -> bool:
+        """Whether a block of indices picks among the elements of its innermost level."""
+        indices = view.subscripts[self._outer_count(view) :]
+        return any(isinstance(each, Value) and not each.is_single for each in indices)
 
-    def _checked_access(self, view: View) -> Access:
+    def describe(self, owner: View | Level) -> str:
+        in_source = isinstance(owner, View) and owner.in_source
+        return self._names[owner.parameter] + (".source" if in_source else "")
+
+    def _dtype(self, parameter: int) -> DataType:
+        data_type = self._binding.dtypes[parameter]
+        assert data_type is not None
+        return data_type
+
+    def _side(self, size: int, rounded_from: int | None = None) -> Meaning:
+        self.shows_block_sizes = True
+        if self._binding.hides_block_sizes:
+            return Extent(variable(HiddenSide(size), 0))
+        return Static(size, rounded_from=rounded_from)
+
+    @functools.cached_property
+    def _rounded_sides(self) -> dict[int, int]:
+        """The sizes that blocks of parameters only have by rounding up, and from what."""
+        sides = set()
+        for parameter, layout in enumerate(self._layouts):
+            for axis in layout.levels[-1] if layout.block_rank else ():
+                if (size := self._binding.convert(parameter, axis.size)).is_constant:
+                    sides.add(size.value)
+        rounded = {round_up_to_power_of_two(side): side for side in sorted(sides)}
+        return {size: side for size, side in rounded.items() if size not in sides}
+
+    def _options(self, view: View) -> dict[str, Any]:
+        indices = tuple(each for each in view.subscripts if isinstance(each, Value))
+        return {"access": self._access(view), "indices": indices}
+
+    def _checked_options(self, view: View) -> dict[str, Any]:
         """A vector of indices would share an axis with a `:`, and give only a diagonal."""
-        access = self._access(view)
-        for position, index in self._gathers(view).items():
+        options = self._options(view)
+        access: Access = options["access"]
+        for position, index in list(enumerate(access.subscripts))[self._outer_count(view) :]:
+            if not isinstance(index, Index) or math.prod(index.shape) == 1:
+                continue
             has_later_lanes = any(isinstance(x, Lanes) for x in access.subscripts[position:])
-            if has_later_lanes or math.prod(access.shape) > 1:
-                self._builder.require(
-                    f"{index}.numel == 1 or len({index}.shape) > {len(access.shape)}",
+            has_lanes = has_later_lanes or math.prod(access.shape) > 1
+            if has_lanes and len(index.shape) <= len(access.shape):
+                raise KernelError(
                     "these indices run along the same axis as a dimension that has none: write "
-                    "`x[rows[:, None], :]`, or `x[ntl.arange(0, n)[:, None], columns[None, :]]`",
+                    "`x[rows[:, None], :]`, or `x[ntl.arange(0, n)[:, None], columns[None, :]]`"
                 )
-        return access
+        return options
 
     def _access(self, view: View) -> Access:
-        axes = self._axes(view)
         if not self.is_block(view):
-            name = self._describe(view)
-            raise self._builder.error(
+            name = self.describe(view)
+            raise KernelError(
                 f"`{name}` is not a block yet, so it cannot be read or written: "
                 f"give it a subscript for each of its outer dimensions, as in `{name}[i]`"
             )
         subscripts: list[int | Index | Lanes] = []
         shape: list[int] = []
-        for position, axis in enumerate(axes):
+        for position, axis in enumerate(self._axes(view)):
             given = view.subscripts[position] if position < len(view.subscripts) else None
-            subscripts.append(Lanes(len(shape)) if given is None else given)
-            if given is None:
+            if isinstance(given, Value):
+                number = sum(isinstance(each, Index) for each in subscripts)
+                subscripts.append(Index(number, given.shape, self.limits.get(given)))
+            elif given is None:
+                subscripts.append(Lanes(len(shape)))
                 shape.append(self._lanes_along(view, axis))
+            else:
+                subscripts.append(given)
         if math.prod(shape) > MAX_BLOCK_SIZE:
             raise self._too_large(view, math.prod(shape))
         return Access(view.parameter, tuple(subscripts), tuple(shape), view.in_source)
@@ -222,25 +277,30 @@ class Parameters:
         size = self._binding.convert(view.parameter, axis.size)
         if size.upper <= MAX_BLOCK_SIZE:
             return round_up_to_power_of_two(int(size.upper))
-        name = self._describe(view)
+        name = self.describe(view)
         if size.is_constant:
             raise self._too_large(view, size.value)
         names = ", ".join(f"`{self._kernel.spell(x)}`" for x in names_in_order(axis.size))
-        raise self._builder.error(
+        raise KernelError(
             f"the block of `{name}` has a size that is only known at run time (it depends on "
             f"{names}). Tile by an integer or a constexpr Symbol, give the tensor a fixed size, "
             'or, just in time, declare it with `shape_options={"constexpr": True}`'
         )
 
     def _too_large(self, view: View, size: int) -> KernelError:
-        return self._builder.error(
-            f"the block of `{self._describe(view)}` has a size of {size}, and the limit is "
+        return KernelError(
+            f"the block of `{self.describe(view)}` has a size of {size}, and the limit is "
             f"{MAX_BLOCK_SIZE}: tile it again, and loop over the smaller blocks"
         )
 
     def _axes(self, view: View) -> tuple[Axis, ...]:
         layout = self._layouts[view.parameter]
         return layout.source if view.in_source else layout.inner_axes
+
+    def _outer_count(self, view: View) -> int:
+        """How many of its subscripts belong to levels above the innermost."""
+        layout = self._layouts[view.parameter]
+        return 0 if view.in_source else len(layout.inner_axes) - layout.block_rank
 
     def _position(self, owner: View | Level) -> tuple[int, int]:
         """The level that a view has reached, and how many of that level's axes it has used."""
@@ -252,25 +312,23 @@ class Parameters:
             depth, used = depth + 1, used - len(levels[depth])
         return depth, used
 
-    def _shape(self, owner: View | Level) -> tuple[Value, ...]:
+    def _shape(self, owner: View | Level) -> Items:
         layout = self._layouts[owner.parameter]
         if isinstance(owner, View) and owner.subscripts and self.is_block(owner):
-            return tuple(map(Static, self._access(owner).shape))
+            access = self._access(owner)
+            indices = owner.subscripts[self._outer_count(owner) :]
+            has_indices = any(isinstance(each, Value) for each in indices)
+            return self.shape_of(access.block_shape if has_indices else access.shape)
         if isinstance(owner, View) and owner.in_source:
             axes = layout.source[len(owner.subscripts) :]
-            return tuple(self.amount(owner.parameter, axis.size, True) for axis in axes)
+            return Items(tuple(self.amount(owner.parameter, axis.size, True) for axis in axes))
         depth, used = self._position(owner)
         axes = layout.levels[depth][used:] if depth < len(layout.levels) else ()
-        return tuple(self.amount(owner.parameter, axis.size) for axis in axes)
+        return Items(tuple(self.amount(owner.parameter, axis.size) for axis in axes))
 
-    def _dimension(self, dim: Value | None, rank: int, method: str) -> int:
-        match dim and settled(dim):
-            case Static(int(position)) if -rank <= position < rank:
-                return position % rank
-        raise self._builder.error(
-            f"`{method}` needs a constant dimension from {-rank} to {rank - 1} here"
-        )
 
-    def _describe(self, owner: View | Level) -> str:
-        in_source = isinstance(owner, View) and owner.in_source
-        return self._names[owner.parameter] + (".source" if in_source else "")
+def _dimension(dim: Meaning | None, rank: int, method: str) -> int:
+    match dim and settled(dim):
+        case Static(int(position)) if -rank <= position < rank:
+            return position % rank
+    raise KernelError(f"`{method}` needs a constant dimension from {-rank} to {rank - 1} here")

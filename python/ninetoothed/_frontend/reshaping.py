@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from ninetoothed._frontend.builder import Builder
-from ninetoothed._frontend.values import (
-    Code,
-    Extent,
-    Items,
-    Static,
-    Value,
-    round_up_to_power_of_two,
-    settled,
-)
+from ninetoothed._errors import KernelError
+from ninetoothed._frontend.meanings import Extent, Items, Meaning, Static, are_same, settled
+from ninetoothed._ir.types import Shape, round_up_to_power_of_two
 
 _COMPLAINT = (
     "blocks are padded to powers of two, so this reshape may mix padding with elements: "
@@ -21,22 +15,23 @@ _COMPLAINT = (
 )
 
 
-def check_reshape(builder: Builder, block: Code, before: Value | None, after: Value) -> None:
-    """`before` is the shape without padding, which only a parameter is known to have."""
+def check_reshape(shape: Shape, before: Meaning | None, after: Meaning) -> None:
+    """`before` is `shape` without its padding, which only a parameter is known to have."""
     wanted = _runs(after)
     if not any(map(_is_padded, wanted)):
         return
-    if before is None and len(wanted) == 1:
-        name = block.text
-        is_vector = f"{name}.shape[0] == {name}.numel or {name}.shape[-1] == {name}.numel"
-        builder.require(is_vector, _COMPLAINT)
-    elif before is None or _runs(before) != wanted:
-        raise builder.error(_COMPLAINT)
+    if before is None:
+        is_vector = math.prod(shape) in (*shape[:1], *shape[-1:])
+        lines_up = len(wanted) == 1 and is_vector
+    else:
+        lines_up = are_same(Items(tuple(_runs(before))), Items(tuple(wanted)))
+    if not lines_up:
+        raise KernelError(_COMPLAINT)
 
 
-def _runs(shape: Value) -> list[Value]:
+def _runs(shape: Meaning) -> list[Meaning]:
     """The sizes from the last, with axes merged wherever no padding lies between their elements."""
-    runs: list[Value] = []
+    runs: list[Meaning] = []
     for size in reversed(_sizes(shape)):
         match runs[-1:], size:
             case _, Static(1):
@@ -48,13 +43,13 @@ def _runs(shape: Value) -> list[Value]:
     return runs
 
 
-def _sizes(shape: Value) -> Sequence[Value]:
+def _sizes(shape: Meaning) -> Sequence[Meaning]:
     if isinstance(shape, Items):
         return [size for item in shape.items for size in _sizes(item)]
     return [settled(shape)]
 
 
-def _is_padded(size: Value) -> bool:
+def _is_padded(size: Meaning) -> bool:
     if isinstance(size, Static) and isinstance(size.value, int):
         return round_up_to_power_of_two(size.value) != size.value
     return isinstance(size, Extent)

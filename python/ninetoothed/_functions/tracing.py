@@ -14,9 +14,8 @@ from ninetoothed._dtypes import DATA_TYPES, find_data_type
 from ninetoothed._errors import KernelError, Origin, UserError
 from ninetoothed._functions import values
 from ninetoothed._functions.values import Array, Integer, Scalar, expression_of
+from ninetoothed._launch.launch import Check, Guard, size_of
 from ninetoothed._layout.tensor import Tensor
-from ninetoothed._specialize.launch import Check, Guard
-from ninetoothed._specialize.variables import size_of
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, equal
 from ninetoothed._symbolic.symbol import Symbol

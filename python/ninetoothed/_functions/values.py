@@ -14,8 +14,7 @@ from typing import Any, NoReturn
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError
-from ninetoothed._specialize.launch import Guard
-from ninetoothed._specialize.variables import size_of, stride_of
+from ninetoothed._launch.launch import Guard, size_of, stride_of
 from ninetoothed._symbolic import expression
 from ninetoothed._symbolic.expression import Expression, as_expression, constant
 

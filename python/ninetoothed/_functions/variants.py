@@ -12,7 +12,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._functions.copying import Module
 from ninetoothed._functions.tracing import Launch
 from ninetoothed._functions.values import Array, Integer, Scalar, expression_of
-from ninetoothed._specialize.launch import (
+from ninetoothed._launch.launch import (
     Address,
     Check,
     Device,
@@ -23,9 +23,9 @@ from ninetoothed._specialize.launch import (
     Specialization,
     Stride,
     Variant,
+    stride_of,
 )
-from ninetoothed._specialize.source import KernelArgument, KernelSource
-from ninetoothed._specialize.variables import stride_of
+from ninetoothed._launch.source import KernelArgument, KernelSource
 from ninetoothed._symbolic.expression import (
     Expression,
     add,

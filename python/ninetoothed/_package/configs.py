@@ -9,11 +9,11 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._package.grid import identity_of, make_parameter, own_key, show_values
 from ninetoothed._package.operator import Operator, Point
 from ninetoothed._package.sweep import Premake, at_point, kernel_of, specialize
 from ninetoothed._package.user_code import origin_of_function
-from ninetoothed._specialize.launch import Device, Specialization
 
 Config = tuple[Sequence[Any], Mapping[str, Any], Mapping[str, Any]]
 """The arguments and keywords for `premake`, and the compiler's options."""

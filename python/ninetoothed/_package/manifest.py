@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from ninetoothed._errors import Origin, UserError
+from ninetoothed._launch.launch import Device, Variant
+from ninetoothed._launch.source import KernelArgument, KernelSource
 from ninetoothed._package.grid import show_point
 from ninetoothed._package.operator import Operator
 from ninetoothed._package.record import Record, describe
-from ninetoothed._specialize.launch import Device, Variant
-from ninetoothed._specialize.source import KernelArgument, KernelSource
 from ninetoothed._targets.cuda import Target
 
 VERSION = 1

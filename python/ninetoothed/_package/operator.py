@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ninetoothed._specialize.launch import Specialization
+from ninetoothed._launch.launch import Specialization
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ import re
 from typing import Any
 
 from ninetoothed._errors import UserError
+from ninetoothed._launch import launch
 from ninetoothed._package import names
 from ninetoothed._package.operator import Operator
 from ninetoothed._package.signature import open_keys, slots
-from ninetoothed._specialize import launch
 from ninetoothed._symbolic.expression import Expression, constant
 
 Record = dict[str, Any]

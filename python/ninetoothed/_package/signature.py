@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ninetoothed._errors import UserError
+from ninetoothed._launch.launch import Parameter
 from ninetoothed._package.operator import Operator
-from ninetoothed._specialize.launch import Parameter
 
 _Sizes = tuple[int | None, ...]
 

@@ -14,6 +14,7 @@ from ninetoothed._compile.compile import default_cache
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import Origin
 from ninetoothed._files import write_if_changed
+from ninetoothed._launch.launch import Device
 from ninetoothed._package.compiled import CompiledOperator, TooLarge, compile_operator
 from ninetoothed._package.header import header_text
 from ninetoothed._package.inline_object import inline_object
@@ -21,7 +22,6 @@ from ninetoothed._package.manifest import Manifest
 from ninetoothed._package.operator import Operator
 from ninetoothed._package.runtime_files import compile_flags, copy_runtime, link_flags
 from ninetoothed._package.sweep import DEVICES
-from ninetoothed._specialize.launch import Device
 from ninetoothed._targets import cpu, cuda
 from ninetoothed._targets.cuda.architectures import installed_gpus
 from ninetoothed._version import __version__

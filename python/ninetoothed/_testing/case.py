@@ -11,7 +11,7 @@ import numpy as np
 from ninetoothed import _elements as elements
 from ninetoothed._elements import Array
 from ninetoothed._errors import UserError
-from ninetoothed._specialize.launch import Parameter
+from ninetoothed._launch.launch import Parameter
 from ninetoothed._testing.placement import LAYOUTS, POISON, PlacedArray
 from ninetoothed._testing.reference import Reference
 from ninetoothed._testing.subject import Entry, Subject

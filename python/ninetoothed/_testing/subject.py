@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ninetoothed._dtypes import DATA_TYPES
+from ninetoothed._launch.launch import Parameter
 from ninetoothed._package.grid import show_point
 from ninetoothed._package.operator import GridParameter
 from ninetoothed._package.record import Record
-from ninetoothed._specialize.launch import Parameter
 from ninetoothed._testing.devices import Cpu, Device
 from ninetoothed._testing.placement import PlacedArray
 

@@ -13,7 +13,7 @@ import numpy as np
 from ninetoothed._dtypes import DataType
 from ninetoothed._elements import encode, numpy_type, random_values
 from ninetoothed._errors import UserError
-from ninetoothed._specialize.launch import Device, Parameter
+from ninetoothed._launch.launch import Device, Parameter
 
 _ALIGNMENT = 16
 _INTEGER_LIMIT = 8

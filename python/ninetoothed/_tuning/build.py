@@ -12,6 +12,7 @@ from pathlib import Path
 from ninetoothed._calling.ahead_of_time import build_and_load, output_folder
 from ninetoothed._calling.operators import Launcher
 from ninetoothed._errors import UserError
+from ninetoothed._launch.launch import Device
 from ninetoothed._package.configs import (
     Candidate,
     Config,
@@ -25,7 +26,6 @@ from ninetoothed._package.options import COMPILER_OPTIONS
 from ninetoothed._package.standalone import device_of
 from ninetoothed._package.sweep import Premake
 from ninetoothed._package.user_code import origin_of_function
-from ninetoothed._specialize.launch import Device
 from ninetoothed._targets.cuda.driver import installed_architectures
 from ninetoothed._tuning.arguments import TrialArguments
 from ninetoothed._tuning.hashes import hash_configs

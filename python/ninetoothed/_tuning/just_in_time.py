@@ -13,17 +13,17 @@ from ninetoothed._calling.devices import gpu_properties
 from ninetoothed._calling.just_in_time import Call, Candidate
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._launch.launch import Specialization
 from ninetoothed._package.options import check_option
-from ninetoothed._specialize.defaults import default_meta_values
-from ninetoothed._specialize.fingerprint import fingerprint_of
-from ninetoothed._specialize.launch import Specialization
-from ninetoothed._specialize.space import combinations, refuse_empty_space, values_of
-from ninetoothed._specialize.specialize import specialize
 from ninetoothed._tuning.arguments import TrialArguments, library_of
 from ninetoothed._tuning.kernel_trials import try_kernels, variant_taken
 from ninetoothed._tuning.store import cache
 from ninetoothed._tuning.timing import is_capturing
 from ninetoothed._tuning.tuner import Tuner, fastest
+from ninetoothed._variants.defaults import default_meta_values
+from ninetoothed._variants.fingerprint import fingerprint_of
+from ninetoothed._variants.space import combinations, refuse_empty_space, values_of
+from ninetoothed._variants.specialize import specialize
 
 Option = int | Iterable[int] | None
 

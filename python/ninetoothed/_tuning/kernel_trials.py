@@ -12,7 +12,7 @@ from ninetoothed._compile.compile import host_library_job, run_jobs
 from ninetoothed._compile.jobs import CudaJob, Job
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import KernelError, UserError
-from ninetoothed._specialize.launch import Parameter, Specialization, Variant
+from ninetoothed._launch.launch import Parameter, Specialization, Variant
 from ninetoothed._targets import cuda
 from ninetoothed._tuning.arguments import TrialArguments
 from ninetoothed._tuning.timed_variant import suits_architecture

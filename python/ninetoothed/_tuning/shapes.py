@@ -12,8 +12,8 @@ from typing import Any
 from ninetoothed import naming
 from ninetoothed._errors import UserError
 from ninetoothed._functions import Launch
+from ninetoothed._launch.launch import Device
 from ninetoothed._package.sweep import kernel_of
-from ninetoothed._specialize.launch import Device
 from ninetoothed._symbolic.conversion import Converter
 from ninetoothed._symbolic.expression import Expression, constant
 from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order

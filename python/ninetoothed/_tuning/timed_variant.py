@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 
-from ninetoothed._specialize import launch
-from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE
+from ninetoothed._launch import launch
+from ninetoothed._launch.source import TENSOR_MAP_ARCHITECTURE
 from ninetoothed._symbolic.expression import Expression, substitute
 from ninetoothed._tuning.store.tuning_file import Shapes
 

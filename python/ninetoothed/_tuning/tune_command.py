@@ -17,7 +17,7 @@ from ninetoothed._compile.compile import run_jobs, worker_count
 from ninetoothed._compile.pool import run_in_workers
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import KernelError, UserError
-from ninetoothed._specialize.launch import Device, Specialization
+from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._tuning import shapes as sizes
 from ninetoothed._tuning.arguments import TrialArguments
 from ninetoothed._tuning.hashes import hash_candidates, is_same_kernel

@@ -17,12 +17,12 @@ from pathlib import Path
 
 from ninetoothed._compile.progress import counted
 from ninetoothed._errors import UserError
+from ninetoothed._launch.launch import Device, Parameter, Specialization, TunedEntry, Variant
 from ninetoothed._package.grid import show_values
 from ninetoothed._package.operator import Operator, Point
 from ninetoothed._package.sweep import sweep
 from ninetoothed._package.sweep_inputs import digest_of
 from ninetoothed._package.user_code import is_editable
-from ninetoothed._specialize.launch import Device, Parameter, Specialization, TunedEntry, Variant
 from ninetoothed._targets.cuda import Target
 from ninetoothed._targets.cuda.architectures import serves_others
 from ninetoothed._tuning.hashes import is_same_kernel

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_atomically
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cpu.translation import translate
 
 VARIABLE = "NINETOOTHED_EXPLAIN_DIR"

@@ -7,7 +7,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Block, Operation, Type, Value
 
 _TEMPLATE = """\

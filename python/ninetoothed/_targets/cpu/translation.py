@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ninetoothed._errors import KernelError, Origin
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cpu.importer import import_kernel
 from ninetoothed._targets.cpu.instruction_sets import levels
 from ninetoothed._targets.cpu.ir import Block, Operation, verify

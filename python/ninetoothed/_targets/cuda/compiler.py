@@ -13,7 +13,7 @@ from typing import Any
 
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import KernelError, TooLargeError, UserError
-from ninetoothed._specialize.source import TENSOR_MAP_ARCHITECTURE, KernelSource
+from ninetoothed._launch.source import TENSOR_MAP_ARCHITECTURE, KernelSource
 from ninetoothed._targets.cuda import limits
 from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, Target
 from ninetoothed._targets.image import Image

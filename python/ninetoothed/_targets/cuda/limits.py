@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from ninetoothed._errors import KernelError, Origin, TooLargeError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cuda.architectures import SHARED_MEMORY, runs_on
 from ninetoothed._targets.cuda.resources import registers_and_spills, static_shared_memory
 from ninetoothed._targets.image import Image

@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.mlir import Node, NodeBlock
 from ninetoothed._targets.triton.portable import portable_ir
 

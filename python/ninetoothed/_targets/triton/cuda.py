@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ninetoothed._errors import KernelError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.environment import pinned_environment
 from ninetoothed._targets.triton.front_end import front_end, preload
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ninetoothed._errors import KernelError, Origin, UserError
-from ninetoothed._frontend.advice import with_advice
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
+from ninetoothed._targets.triton.advice import with_advice
 from ninetoothed._targets.triton.environment import captured_diagnostics
 
 FILE_NAME = "<ninetoothed kernel>"

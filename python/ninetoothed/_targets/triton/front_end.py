@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed._errors import UserError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.diagnostics import FILE_NAME, retold_errors
 from ninetoothed._targets.triton.environment import pinned_environment
 
@@ -53,17 +53,19 @@ def front_end(
     architecture: int,
     options: Mapping[str, Any],
     modules: Mapping[str, Any] | None = None,
+    names: Mapping[str, Any] | None = None,
 ) -> Iterator[Lowering]:
     """Run the front end. An error in the body of the `with` is reported like one of its own.
 
     `modules` maps the name of a module to what the kernel is to find in its place.
+    `names` holds globals that the text does not define.
     """
     preload()
     from triton._C.libtriton import ir
     from triton.backends.compiler import GPUTarget
     from triton.backends.nvidia.compiler import CUDABackend
 
-    namespace: dict[str, Any] = {"__name__": "kernel"}
+    namespace: dict[str, Any] = {"__name__": "kernel", **(names or {})}
     with pinned_environment():
         target = GPUTarget("cuda", architecture, 32)
         backend = CUDABackend(target)

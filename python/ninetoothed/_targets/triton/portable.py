@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.front_end import LENIENT_ARCHITECTURE, front_end, preload
 from ninetoothed._targets.triton.mlir import Node, parse_functions
 

@@ -16,8 +16,8 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._files import write_if_changed
+from ninetoothed._launch.launch import Device
 from ninetoothed._package.grid import show, show_values
-from ninetoothed._specialize.launch import Device
 from ninetoothed._tuning.store import check_version, unreadable
 
 VERSION = 1

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from ninetoothed._errors import KernelError
-from ninetoothed._specialize.source import KernelSource
+from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cpu.importer.arithmetic import convert, import_arithmetic, narrow, widen
 from ninetoothed._targets.cpu.importer.blocks import HANDLERS, import_map, import_sort
 from ninetoothed._targets.cpu.importer.scaled_dot import import_scaled_dot

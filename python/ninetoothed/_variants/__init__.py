@@ -1,0 +1,1 @@
+"""Which variants a kernel gets, and the source and the guards of each."""

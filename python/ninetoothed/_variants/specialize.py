@@ -1,0 +1,137 @@
+"""Settles a kernel's compile-time values, and writes its variants."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
+from ninetoothed._errors import KernelError
+from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._launch.launch import Device, Parameter, Specialization, Variant
+from ninetoothed._passes.program import Program
+from ninetoothed._symbolic.expression import TOO_INTRICATE
+from ninetoothed._variants.checks import checks_of
+from ninetoothed._variants.defaults import default_meta_values
+from ninetoothed._variants.elementwise.planned import planned_variants
+from ninetoothed._variants.footprints import footprint_of
+from ninetoothed._variants.ladder import ladder
+from ninetoothed._variants.render import render
+
+
+def specialize_ahead_of_time(
+    kernel: Kernel,
+    *,
+    devices: Iterable[Device] = ("cpu", "cuda"),
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+) -> Specialization:
+    return specialize(settle_ahead_of_time(kernel), devices, num_warps, num_stages)
+
+
+def settle_ahead_of_time(kernel: Kernel) -> Program:
+    """Take the dtypes and constants that the tensors declare."""
+    dtypes: list[DataType | None] = []
+    constants: dict[int, Any] = {}
+    with _blamed_on(kernel):
+        for parameter, layout in enumerate(kernel.layouts):
+            name = kernel.parameters[parameter]
+            is_constant = layout.constexpr and layout.is_scalar
+            dtypes.append(None if is_constant else find_data_type(layout.dtype))
+            if layout.jagged_dimension is not None:
+                raise KernelError(f"`{name}` is jagged, which only works just in time")
+            if is_constant and layout.value is None:
+                raise KernelError(
+                    f"ahead of time, the constexpr `{name}` needs `Tensor(value=...)`"
+                )
+            if is_constant:
+                constants[parameter] = layout.value
+            elif dtypes[-1] is None:
+                raise KernelError(
+                    f"ahead of time, `{name}` needs `Tensor(dtype=...)`, and {layout.dtype!r} is "
+                    f"not one of {', '.join(data_type.name for data_type in DATA_TYPES)}"
+                )
+        values = default_meta_values(kernel, {})
+    return settle(kernel, dtypes, constants, values)
+
+
+def settle(
+    kernel: Kernel,
+    dtypes: Sequence[DataType | None],
+    constants: Mapping[int, Any],
+    values: Mapping[str, int],
+    python_floats: Collection[int] = (),
+) -> Program:
+    """`constants` holds the constexpr scalars, and `values` the compile-time symbols."""
+    with _blamed_on(kernel):
+        program = Program(kernel, dtypes, constants, values, python_floats)
+        for trap in program.traps:
+            trap.warn()
+    return program
+
+
+def specialize(
+    program: Program,
+    devices: Iterable[Device],
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    *,
+    on_demand: bool = False,
+    only: str | None = None,
+) -> Specialization:
+    """Write all variants, or `only` the one of that name."""
+    variants: list[Variant] = []
+    with _blamed_on(program.kernel):
+        for device in devices:
+            for assumptions in ladder(program, device, on_demand=on_demand):
+                if only not in (None, assumptions.name):
+                    continue
+                if assumptions.planned:
+                    variants += planned_variants(program, device, on_demand=on_demand)
+                    continue
+                # The CPU has neither, so points that differ only in them share their code.
+                options = (num_warps, num_stages) if device == "cuda" else (1, 1)
+                variant = render(program, assumptions, device, *options)
+                if variant is not None and not any(_hides(x, variant) for x in variants):
+                    variants.append(variant)
+        parameters = tuple(_parameters(program))
+        return Specialization(parameters, checks_of(program), program.count, tuple(variants))
+
+
+def _hides(earlier: Variant, later: Variant) -> bool:
+    """Whether every call that could take the later variant takes the earlier one."""
+    needed = {guard.condition for guard in later.guards}
+    is_there = earlier.device == later.device and (later.optional or not earlier.optional)
+    return is_there and all(x.condition in needed for x in earlier.guards)
+
+
+def _parameters(program: Program) -> Iterator[Parameter]:
+    names = program.kernel.parameters
+    for parameter, layout in enumerate(program.layouts):
+        name, data_type = names[parameter], program.dtypes[parameter]
+        if parameter in program.constants:
+            yield Parameter(name, "constant", None)
+        elif layout.is_scalar:
+            yield Parameter(name, "scalar", data_type)
+        else:
+            is_used = parameter in program.touched or parameter == program.arrays[0]
+            sizes = (program.sizes(parameter, axis.size) for axis in layout.source)
+            shape = tuple(size.value if size.is_constant and is_used else None for size in sizes)
+            read, written = parameter in program.read, parameter in program.written
+            footprint = footprint_of(program, parameter)
+            yield Parameter(name, "array", data_type, shape, read, written, footprint)
+    for parameter in program.jagged:
+        bounds = f"{names[parameter]}_bounds"
+        yield Parameter(bounds, "array", find_data_type("int64"), (None, 2), read=True)
+
+
+@contextlib.contextmanager
+def _blamed_on(kernel: Kernel) -> Iterator[None]:
+    """Point an error that has no line of its own at the application."""
+    try:
+        yield
+    except KernelError as error:
+        raise KernelError(error.message, error.origin or kernel.application.origin) from None
+    except RecursionError:
+        raise KernelError(TOO_INTRICATE, kernel.application.origin) from None
