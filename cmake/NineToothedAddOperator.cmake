@@ -69,6 +69,13 @@ function(ninetoothed_add_operator target)
         _ninetoothed_tune_rule(${target})
     endif()
     message(STATUS "NineToothed operator ${arg_NAME}: ${sweep_summary}")
+
+    # From a file, so that they are shown again when the sweep is skipped.
+    file(READ "${folder}/warnings.txt" warnings)
+    if(NOT warnings STREQUAL "")
+        _ninetoothed_verbatim(warnings "${warnings}")
+        message(WARNING "The operator ${arg_NAME} may not do what was meant.\n${warnings}")
+    endif()
 endfunction()
 
 # The functions below read `caller`, `folder` and the `arg_` and `sweep_` variables of the one above.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from ninetoothed import _native
 from ninetoothed._calling import arguments, operators
 from ninetoothed._calling.devices import ArrayDescription, describe_array
+from ninetoothed._calling.uneven_calls import watched
 from ninetoothed._dtypes import DataType
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Device
@@ -70,7 +71,7 @@ def _operator(program: Program, device: Device, candidate: Candidate) -> _native
     operator = _recent.pop(key, None)
     if operator is None:
         specialization = specialize(program, (device,), *options, on_demand=True)
-        operator = operators.just_in_time(program.kernel.name, specialization)
+        operator = operators.just_in_time(program.kernel.name, *watched(program, specialization))
     _recent[key] = operator
     if len(_recent) > _RECENT_LIMIT:
         _recent.popitem(last=False)

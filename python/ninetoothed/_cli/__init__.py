@@ -22,6 +22,7 @@ _COMMANDS = {
     "inspect": "show the operators and the kernels in a built library",
     "tune": "time an operator's candidates, and save the winners",
     "visualize": "save a picture of a kernel's arrangement",
+    "lower": "print a kernel's IR, and the Triton source of its variants",
     "cache": "show, prune or clear the cache of compiled kernels",
     "_sweep": None,
     "_compile": None,

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ninetoothed._cli import tuning_options
 from ninetoothed._cli.kernel_module import find_grid, find_premake
 from ninetoothed._compile.progress import counted
-from ninetoothed._errors import UserError
+from ninetoothed._errors import KernelWarning, Origin, UserError
 from ninetoothed._package import names, user_code
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.cmake_text import path_text
@@ -52,7 +56,7 @@ def run(arguments: Namespace) -> None:
         inputs.variables.add("CUDA_VISIBLE_DEVICES")
     sources = {file: digest_of(file) for file in arguments.depends}
 
-    with watching(inputs):
+    with watching(inputs), _kernel_warnings() as traps:
         module = import_kernel(arguments)
         premake = find_premake(module, arguments.premake, arguments.kernel)
         grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
@@ -79,13 +83,32 @@ def run(arguments: Namespace) -> None:
         "sweep_tunable": ["ON" if space else "OFF"],
     }
     header = header_text(operator) + _hidden_header(name, cpu.Toolchain(tuple(arguments.compiler)))
-    BuildFolder(arguments.folder).write_sweep(manifest, header, variables, sources, inputs)
+    BuildFolder(arguments.folder).write_sweep(
+        manifest, header, "\n".join(traps), variables, sources, inputs
+    )
 
 
 def import_kernel(arguments: Namespace) -> ModuleType:
     if arguments.source:
         return user_code.import_source(arguments.source, arguments.python_path)
     return user_code.import_module(arguments.module, arguments.python_path)
+
+
+@contextlib.contextmanager
+def _kernel_warnings() -> Iterator[dict[str, None]]:
+    """Collect the text of each, once, for CMake to show. Other warnings go their usual way."""
+    texts: dict[str, None] = {}
+    show = warnings.showwarning
+
+    def collect(message: Any, category: type[Warning], file: str, line: int, *rest: Any) -> None:
+        if issubclass(category, KernelWarning):
+            texts[f"KernelWarning: {message}\n{Origin(file, line).show()}"] = None
+        else:
+            show(message, category, file, line, *rest)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = collect  # type: ignore[assignment]
+        yield texts
 
 
 def _hidden_header(name: str, toolchain: cpu.Toolchain) -> str:

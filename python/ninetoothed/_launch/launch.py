@@ -10,6 +10,7 @@ from typing import Literal
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._launch.source import KernelSource
+from ninetoothed._launch.steps import Path
 from ninetoothed._symbolic.expression import Expression, variable
 
 Device = Literal["cpu", "cuda"]
@@ -244,3 +245,5 @@ class Specialization:
     tuned: tuple[TunedEntry, ...] = ()
     broadcasts: bool = False
     """Whether the kernels are element-wise, and run on the planner's walk at any rank."""
+    paths: tuple[Path, ...] = ()
+    """Of an operator function, which has no variants. A call takes the first whose guards hold."""

@@ -35,6 +35,7 @@ class BuildFolder:
         self,
         manifest: Manifest,
         header: str,
+        warnings: str,
         variables: Mapping[str, Sequence[str]],
         sources: Mapping[Path, str | None],
         inputs: SweepInputs,
@@ -49,7 +50,8 @@ class BuildFolder:
         )
         write_if_changed(self.manifest, manifest.to_json())
         write_if_changed(self._variables, assignments)
-        outputs = (self._header(manifest.name), self.manifest, self._variables)
+        write_if_changed(self._warnings, warnings)
+        outputs = (self._header(manifest.name), self.manifest, self._variables, self._warnings)
         digests = {
             "version": _VERSION,
             "sources": {str(file): digest for file, digest in sources.items()},
@@ -95,6 +97,10 @@ class BuildFolder:
     @property
     def _variables(self) -> Path:
         return self.path / "sweep.cmake"
+
+    @property
+    def _warnings(self) -> Path:
+        return self.path / "warnings.txt"
 
     def _header(self, name: str) -> Path:
         return self.path / "include" / f"{name}.h"

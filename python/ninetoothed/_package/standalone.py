@@ -12,7 +12,7 @@ from pathlib import Path
 from ninetoothed._compile.cache import Entry, make_key
 from ninetoothed._compile.compile import default_cache
 from ninetoothed._compile.progress import ProgressLine
-from ninetoothed._errors import Origin
+from ninetoothed._errors import KernelWarning, Origin
 from ninetoothed._files import write_if_changed
 from ninetoothed._launch.launch import Device
 from ninetoothed._package.compiled import CompiledOperator, TooLarge, compile_operator
@@ -109,7 +109,7 @@ def _warn_of_too_large(name: str, left_out: Sequence[TooLarge]) -> None:
             )
             lines.append(f"  Left out: {variants}. {reason}")
         origin = next(filter(None, parts[0].kernel.source.origins), Origin(name, 1))
-        warnings.warn_explicit("\n".join(lines), UserWarning, origin.file, origin.line)
+        warnings.warn_explicit("\n".join(lines), KernelWarning, origin.file, origin.line)
 
 
 def _targets() -> tuple[cuda.Target, ...]:

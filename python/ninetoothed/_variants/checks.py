@@ -79,12 +79,18 @@ def _tiled_alike(program: Program) -> Iterator[Check]:
             yield Check(equal(a, b), message, compares_shapes=True)
 
 
+def tile_counts(program: Program) -> dict[int, Expression]:
+    """For each parameter whose arrangement is used, how many programs it has tiles for."""
+    return {
+        parameter: multiply(*program.outer_shape(parameter))
+        for parameter in program.touched
+        if not all(access.in_source for access in program.accesses(parameter))
+    }
+
+
 def _counts(program: Program) -> Iterator[Check]:
     names = program.kernel.parameters
-    for parameter in program.touched:
-        if all(access.in_source for access in program.accesses(parameter)):
-            continue  # Its arrangement is never used.
-        count = multiply(*program.outer_shape(parameter))
+    for parameter, count in tile_counts(program).items():
         yield Check(
             equal(count, program.count),
             f"{names[program.arrays[0]]} is arranged into {{}} programs, but {names[parameter]} "

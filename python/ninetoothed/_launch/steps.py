@@ -1,0 +1,82 @@
+"""An operator function, as data: the paths that a call may take, and the steps of each.
+
+Expressions here are over the function's own parameters, as those of a kernel are over the
+kernel's. A step runs a whole `Specialization`, whose expressions are over the step's arguments.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ninetoothed._dtypes import DataType
+from ninetoothed._symbolic.expression import Expression
+
+if TYPE_CHECKING:
+    from ninetoothed._launch.launch import Check, Device, Guard, Specialization
+
+
+@dataclass(frozen=True)
+class Processors:
+    """A variable: the GPU's number of multiprocessors, or the CPU's of threads."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """An array that lives only during a call. It is aligned to 256 bytes."""
+
+    name: str
+    size: Expression
+    """In bytes."""
+
+
+@dataclass(frozen=True)
+class View:
+    """An array that a step takes."""
+
+    base: int
+    """A parameter of the function, or past those, one of the path's scratch arrays."""
+    dtype: DataType
+    offset: Expression
+    """In bytes, from the base's address."""
+    shape: tuple[Expression, ...]
+    strides: tuple[Expression, ...]
+    """In elements."""
+
+
+@dataclass(frozen=True)
+class Real:
+    """A float that the launcher works out, in float64, from sizes and scalars."""
+
+    operation: str
+    """With no operands, "constant", "scalar" or "integer". Otherwise one of add, subtract,
+    multiply, divide, power, minimum, maximum, negate, absolute, sqrt, exp, log and log2."""
+    operands: tuple[Real, ...] = ()
+    value: float | Expression | None = None
+    """The constant, the position of the scalar parameter, or the integer to convert."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One launch. A copy, a fill or a sum is a kernel like any other."""
+
+    name: str
+    specialization: Specialization
+    arguments: tuple[View | Expression | Real | None, ...]
+    """One for each of its parameters: None for a constant. A number is converted to its dtype."""
+    checks_shapes: bool = True
+    """False skips the checks that compare shapes, as a just-in-time call does."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """What the function does for the calls that meet these guards."""
+
+    device: Device
+    guards: tuple[Guard, ...]
+    scratch: tuple[Scratch, ...] = ()
+    steps: tuple[Step, ...] = ()
+    refusal: Check | None = None
+    """If the function raises here, the call fails with this, whose condition is 0."""
+    architectures: frozenset[int] | None = None
+    """The GPUs that it was traced for, if the function asked which it runs on."""
