@@ -22,12 +22,46 @@ class Processors:
 
 
 @dataclass(frozen=True)
+class Apart:
+    """A variable: 1 if this array parameter shares no memory with any other, or has no address.
+
+    A returned array is written in place only then, as the function takes it for new memory.
+    """
+
+    parameter: int
+
+
+@dataclass(frozen=True)
+class SameAddress:
+    """A variable: 1 if these array parameters start at one address.
+
+    It spares the copy when a function returns an input, and the caller passes that input again.
+    """
+
+    parameter: int
+    other: int
+
+
+@dataclass(frozen=True)
+class Substitute:
+    """Memory of a parameter, which takes the place of a scratch array if the condition holds."""
+
+    condition: Expression
+    parameter: int
+    offset: Expression
+    """In bytes, from the parameter's address."""
+
+
+@dataclass(frozen=True)
 class Scratch:
     """An array that lives only during a call. It is aligned to 256 bytes."""
 
     name: str
     size: Expression
     """In bytes."""
+    substitute: Substitute | None = None
+    """`x.contiguous()` is `x` itself if that is contiguous, and a result is the caller's array if
+    that has its layout. With this and `Step.condition`, neither doubles the number of paths."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +100,8 @@ class Step:
     """One for each of its parameters: None for a constant. A number is converted to its dtype."""
     checks_shapes: bool = True
     """False skips the checks that compare shapes, as a just-in-time call does."""
+    condition: Expression | None = None
+    """If it is 0, the step is passed over, with its checks."""
 
 
 @dataclass(frozen=True)
@@ -80,3 +116,6 @@ class Path:
     """If the function raises here, the call fails with this, whose condition is 0."""
     architectures: frozenset[int] | None = None
     """The GPUs that it was traced for, if the function asked which it runs on."""
+    checks: tuple[Check, ...] = ()
+    """Made in order once the path is chosen, before its refusal and before its steps are worked
+    out: that its views can be taken, and that the results have the right shapes."""
