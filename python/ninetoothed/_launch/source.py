@@ -69,6 +69,8 @@ class KernelSource:
     """Whether to use fewer stages on a GPU that lacks the shared memory for them all."""
     persistent: bool = False
     """Whether it is right for any number of programs, and best with as many as run at once."""
+    max_registers: int | None = None
+    """For each thread of a GPU: Triton's `maxnreg`."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)
     """For each line of the text, the user's line that it came from."""
 

@@ -119,3 +119,6 @@ class Path:
     checks: tuple[Check, ...] = ()
     """Made in order once the path is chosen, before its refusal and before its steps are worked
     out: that its views can be taken, and that the results have the right shapes."""
+    candidate: int = 0
+    """Which setting of the tuned parameters it was traced with. As with a kernel's variants, a call
+    tries the paths of each candidate that the function's nearest `TunedEntry` lists, else of 0."""

@@ -94,6 +94,7 @@ def _parse_options(backend: Any, source: KernelSource, extra: Mapping[str, Any])
             "arch": f"sm{backend.target.arch}",
             "num_warps": source.num_warps,
             "num_stages": source.num_stages,
+            "maxnreg": source.max_registers,
             "enable_fp_fusion": not source.exact_arithmetic,
             "enable_reflect_ftz": not source.exact_arithmetic,
             # Its checks exist only in debug mode; elsewhere it builds IR that is thrown away.
