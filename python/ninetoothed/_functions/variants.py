@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed._errors import KernelError
-from ninetoothed._functions.copying import Module
+from ninetoothed._functions.plain.copying import Module
 from ninetoothed._functions.tracing import Launch
 from ninetoothed._functions.values import Array, Integer, Scalar, expression_of
 from ninetoothed._launch.launch import (
@@ -83,7 +83,8 @@ def _specialize(
     for arguments, _, _ in branches:
         # This also finds the kernel's mistakes, while the project is being configured.
         general = _Writer(launch, arguments, _GENERAL).variant("cuda", [])
-        for found, positions in zip((read, written), triton.accesses(general.kernel), strict=True):
+        used = triton.accesses(general.kernel)
+        for found, positions in ((read, used.read), (written, used.written)):
             found.update(general.arguments[position].value.parameter for position in positions)
 
     for device in devices:

@@ -71,6 +71,8 @@ class KernelSource:
     """Whether it is right for any number of programs, and best with as many as run at once."""
     max_registers: int | None = None
     """For each thread of a GPU: Triton's `maxnreg`."""
+    descriptors_as_pointers: bool = False
+    """Whether its tensor descriptors become plain loads and stores, which need no alignment."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)
     """For each line of the text, the user's line that it came from."""
 

@@ -12,6 +12,7 @@ from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
 from ninetoothed._functions import Launch, specialize_launch
 from ninetoothed._launch.launch import Device, Specialization
+from ninetoothed._launch.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.grid import (
     all_points,
     by_name,
@@ -20,7 +21,6 @@ from ninetoothed._package.grid import (
     with_point,
 )
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
-from ninetoothed._package.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
 from ninetoothed._variants.specialize import settle_ahead_of_time, specialize_ahead_of_time

@@ -13,6 +13,7 @@ from ninetoothed._calling.ahead_of_time import build_and_load, output_folder
 from ninetoothed._calling.operators import Launcher
 from ninetoothed._errors import UserError
 from ninetoothed._launch.launch import Device
+from ninetoothed._launch.options import COMPILER_OPTIONS
 from ninetoothed._package.configs import (
     Candidate,
     Config,
@@ -22,7 +23,6 @@ from ninetoothed._package.configs import (
 )
 from ninetoothed._package.grid import show_values
 from ninetoothed._package.names import check_name
-from ninetoothed._package.options import COMPILER_OPTIONS
 from ninetoothed._package.standalone import device_of
 from ninetoothed._package.sweep import Premake
 from ninetoothed._package.user_code import origin_of_function

@@ -14,7 +14,7 @@ from ninetoothed._calling.just_in_time import Call, Candidate
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Specialization
-from ninetoothed._package.options import check_option
+from ninetoothed._launch.options import check_option
 from ninetoothed._tuning.arguments import TrialArguments, library_of
 from ninetoothed._tuning.kernel_trials import try_kernels, variant_taken
 from ninetoothed._tuning.store import cache

@@ -13,9 +13,9 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._launch.launch import Device, Specialization
+from ninetoothed._launch.options import COMPILER_OPTIONS
 from ninetoothed._package.grid import all_points, by_name, make_parameter, show, show_values
 from ninetoothed._package.operator import GridParameter
-from ninetoothed._package.options import COMPILER_OPTIONS
 from ninetoothed._package.sweep import DEVICES, Premake, at_point, parameters_taken, sweep
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._tuning.hashes import hash_kernel

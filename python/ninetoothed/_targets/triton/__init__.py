@@ -3,13 +3,14 @@
 Importing it does not import Triton. Nothing here reads or writes Triton's own cache.
 """
 
-from ninetoothed._targets.triton.accesses import accesses
+from ninetoothed._targets.triton.accesses import Accesses, accesses
 from ninetoothed._targets.triton.cuda import CudaKernel, assembler_release, compile_for_cuda
 from ninetoothed._targets.triton.fingerprint import triton_fingerprint
 from ninetoothed._targets.triton.front_end import check, preload
 from ninetoothed._targets.triton.portable import portable_ir
 
 __all__ = [
+    "Accesses",
     "CudaKernel",
     "accesses",
     "assembler_release",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.mlir import Node, NodeBlock
@@ -19,28 +20,45 @@ _Value = tuple[int, str]
 """Its name is unique only within its region, which the number identifies."""
 
 
-@functools.lru_cache(maxsize=64)
-def accesses(source: KernelSource) -> tuple[frozenset[int], frozenset[int]]:
-    """The positions of the arguments that may be read, and of those that may be written."""
+@dataclass(frozen=True)
+class Accesses:
+    """What a kernel may do with its arguments, which go by their positions."""
+
+    read: frozenset[int]
+    written: frozenset[int]
+    offsets: Mapping[int, frozenset[int]]
+    """For each pointer, the arguments that its addresses are worked out from."""
+    in_blocks: frozenset[int]
+    """Those that bear on the addresses or the mask of a whole block."""
+    multiplies_matrices: bool
+
+
+@functools.lru_cache(maxsize=1024)
+def accesses(source: KernelSource) -> Accesses:
     flow = _Flow()
     (body,) = portable_ir(source)[source.name].regions
     flow.visit(body, {}, None)
-    pointers = {
-        (id(body), name): position
-        for position, (name, kind) in enumerate(body[0].arguments.items())
-        if "ptr" in kind.element
-    }
-    read, written = (
-        frozenset(pointers[value] for value in flow.sources_of(used) if value in pointers)
-        for used in (flow.read, flow.written)
-    )
-    return read, written
+    positions = {(id(body), name): position for position, name in enumerate(body[0].arguments)}
+    pointers = {at for at, kind in enumerate(body[0].arguments.values()) if "ptr" in kind.element}
+
+    def arguments_behind(values: Sequence[_Value]) -> frozenset[int]:
+        return frozenset(positions[each] for each in flow.sources_of(values) if each in positions)
+
+    offsets: dict[int, frozenset[int]] = dict.fromkeys(pointers, frozenset())
+    for address in {*flow.read, *flow.written}:
+        sources = arguments_behind([address])
+        for pointer in sources & pointers:
+            offsets[pointer] |= sources
+    read, written = (arguments_behind(used) & pointers for used in (flow.read, flow.written))
+    return Accesses(read, written, offsets, arguments_behind(flow.in_blocks), flow.has_dot)
 
 
 class _Flow:
     def __init__(self) -> None:
         self.read: list[_Value] = []
         self.written: list[_Value] = []
+        self.in_blocks: list[_Value] = []
+        self.has_dot = False
         self._made_from: defaultdict[_Value, list[_Value]] = defaultdict(list)
 
     def sources_of(self, values: Sequence[_Value]) -> set[_Value]:
@@ -60,6 +78,14 @@ class _Flow:
         for node in (node for block in region for node in block.nodes):
             operands = [scope[name] for name in node.operands]
             results = [scope[name] for name in node.results]
+            self.has_dot |= node.name == "tt.dot"
+            if node.name in _READS + _WRITES and node.operand_types[0].shape:
+                masks = (
+                    x
+                    for x, y in zip(operands, node.operand_types, strict=True)
+                    if y.element == "i1"
+                )
+                self.in_blocks += [operands[0], *masks]
             if node.name in _READS + _WRITES + _OPAQUE:
                 addresses = operands if node.name in _OPAQUE else operands[:1]
                 self.read += addresses * (node.name in _READS + _OPAQUE)
@@ -89,6 +115,7 @@ class _Flow:
         if node.name == "scf.for":
             self._assign(results, operands[3:])
             self._assign(entries[0][1:], results)
+            self._made_from[entries[0][0]] += (operands[0], operands[2])
         elif node.name == "scf.while":
             self._assign(entries[0], operands)
             self._assign(entries[1], results)

@@ -48,6 +48,8 @@ def compile_for_cuda(
         stages: dict[str, Any] = {}
         lowering.backend.add_stages(stages, lowering.options, lowering.language)
         current = lowering.module
+        if source.descriptors_as_pointers:
+            _rewrite_descriptors(current)
         for name, stage in stages.items():
             if assemble or name != "cubin":
                 current = outputs[name] = stage(current, metadata)
@@ -63,6 +65,16 @@ def compile_for_cuda(
 def assembler_release(architecture: int) -> int:
     """The major release of CUDA whose `ptxas` Triton uses for this architecture."""
     return int(_assembler(architecture).version.partition(".")[0])
+
+
+def _rewrite_descriptors(module: Any) -> None:
+    """As Triton itself does for a GPU before sm_90."""
+    from triton._C.libtriton import ir, passes
+
+    manager = ir.pass_manager(module.context)
+    passes.common.add_inliner(manager)
+    passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)
+    manager.run(module, "descriptors_as_pointers")
 
 
 def _check_ptx(ptx: str, architecture: int) -> None:

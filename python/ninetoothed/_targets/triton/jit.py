@@ -57,12 +57,20 @@ def read_kernel(value: Any) -> JitKernel | None:
 
 
 def decorator_of(value: Any) -> str | None:
-    """The name in `triton` of the decorator that made a function."""
+    """The decorator of Triton's that made a function, as a kernel's module would spell it."""
+    import triton.language as tl
     from triton.runtime.jit import ConstexprFunction, JITFunction
 
     if isinstance(value, JITFunction):
-        return "jit"
-    return "constexpr_function" if isinstance(value, ConstexprFunction) else None
+        return "triton.jit"
+    if isinstance(value, tl.constexpr) and inspect.isfunction(value.value):
+        return "tl.constexpr"
+    return "triton.constexpr_function" if isinstance(value, ConstexprFunction) else None
+
+
+def python_function(value: Any) -> Any:
+    """The function that such a decorator was given."""
+    return value.value if decorator_of(value) == "tl.constexpr" else value.fn
 
 
 def plain_value(value: Any) -> Any:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
 import copy
+import enum
+import functools
 import math
 import sys
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from ninetoothed._errors import KernelError, Origin
 from ninetoothed._frontend.function import MISSING, Function, is_from_triton
+from ninetoothed._functions.plain.carried import RENEWING_FUNCTION, renew_carried_variables
 from ninetoothed._targets.triton import jit
 
 Line = tuple[str, Origin | None]
@@ -27,6 +33,8 @@ class Module:
         self.lines: list[Line] = [("import triton", None), ("import triton.language as tl", None)]
         self._taken = {*reserved, "triton", "tl", *vars(builtins)}
         self._names: dict[tuple[int, str], str] = {}
+        self._in_python = False
+        """Whether the function that is being copied runs as plain Python, while compiling."""
 
     def name_for(self, value: Any, wish: str, user: Function | None = None) -> str:
         """The name that `value` has here, once it is defined. `user` is the function that asks."""
@@ -50,11 +58,18 @@ class Module:
 
     def literal(self, value: Any) -> str:
         """An expression for a compile-time value."""
+        if jit.decorator_of(value):
+            return self.name_for(value, jit.python_function(value).__name__)
         value = jit.plain_value(value)
+        if isinstance(value, np.generic | enum.IntEnum):
+            value = value.item() if isinstance(value, np.generic) else int(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f'float("{value}")'
+        if isinstance(value, dict) and self._in_python:
+            items = (f"{self.literal(key)}: {self.literal(each)}" for key, each in value.items())
+            return f"{{{', '.join(items)}}}"
         if isinstance(value, tuple | list):
-            return f"({''.join(f'{self.literal(each)}, ' for each in value)})"
+            return self.tuple_like(value, [self.literal(each) for each in value])
         for kind in (bool, int, float, str):
             if isinstance(value, kind):
                 return repr(kind(value))
@@ -69,29 +84,47 @@ class Module:
             "Triton's, a `@triton.jit` function, or a tuple of these"
         )
 
+    def tuple_like(self, model: Sequence[Any], items: Sequence[str]) -> str:
+        """An expression for a tuple of these items, which is a named one if the model is."""
+        kind = self.name_for(type(model), type(model).__name__) if hasattr(model, "_fields") else ""
+        return f"{kind}({''.join(f'{each}, ' for each in items)})"
+
     def _define(self, value: Any, name: str) -> Iterator[Line]:
         decorator = jit.decorator_of(value)
-        if _is_importable(value):
+        if value is RENEWING_FUNCTION:
+            yield from ((line.format(name), None) for line in RENEWING_FUNCTION)
+        elif _is_importable(value):
             yield f"import {value.__name__} as {name}", None
-        elif decorator and not is_from_triton(value.fn):
-            yield from self._copy(Function(value.fn), decorator, name)
-        elif _is_importable(home := _home_of(value)):
+        elif decorator and not is_from_triton(jit.python_function(value)):
+            yield from self._copy(Function(jit.python_function(value)), decorator, name)
+        elif isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+            make = self.name_for(collections.namedtuple, "namedtuple")
+            yield f"{name} = {make}({value.__name__!r}, {value._fields!r})", None
+        elif _is_importable(home := _home_of(value)) or home is collections:
             yield f"from {home.__name__} import {value.__name__} as {name}", None
         elif jit.plain_value(value) is not value:
             yield f"{name} = tl.constexpr({self.literal(value)})", None
+        elif isinstance(value, types.FunctionType) and self._in_python:
+            yield from self._copy(Function(value), None, name)
         elif isinstance(value, types.FunctionType):
             raise KernelError(f"a kernel can call `{value.__name__}` only if it is `@triton.jit`")
         else:
             yield f"{name} = {self.literal(value)}", None
 
-    def _copy(self, function: Function, decorator: str, name: str) -> Iterator[Line]:
+    def _copy(self, function: Function, decorator: str | None, name: str) -> Iterator[Line]:
         definition = copy.deepcopy(function.definition)
         definition.name, definition.decorator_list, definition.returns = name, [], None
+        outer, self._in_python = self._in_python, decorator != "triton.jit"
         definition = _Renamer(self, function).visit(definition)
+        if not self._in_python:
+            renewer = functools.partial(self.name_for, RENEWING_FUNCTION, "renewed", function)
+            renew_carried_variables(definition, renewer)
+        self._in_python = outer
         text = ast.unparse(definition)
         pairs = zip(_statements(ast.parse(text).body[0]), _statements(definition), strict=True)
         origins = {new.lineno: Origin(function.file, old.lineno) for new, old in pairs}
-        yield f"@triton.{decorator}", function.origin
+        if decorator:
+            yield f"@{decorator}", function.origin
         for number, line in enumerate(text.splitlines(), start=1):
             yield line, origins.get(number)
 
@@ -99,6 +132,12 @@ class Module:
 class _Renamer(ast.NodeTransformer):
     def __init__(self, module: Module, function: Function) -> None:
         self._module, self._function = module, function
+
+    def visit_arg(self, node: ast.arg) -> ast.arg:
+        """Other annotations may name what is not copied, and the entry function applies them."""
+        is_constexpr = node.annotation and "constexpr" in ast.unparse(node.annotation)
+        node.annotation = ast.parse("tl.constexpr", mode="eval").body if is_constexpr else None
+        return node
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._outer(node, node.id)
