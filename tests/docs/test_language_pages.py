@@ -11,6 +11,7 @@ from support.projects import ROOT, run
 DOCS = ROOT / "docs"
 
 
+@pytest.mark.filterwarnings("error::ninetoothed.KernelWarning")
 @pytest.mark.parametrize(("page", "last_kernel"), [("tutorial", "tuned"), ("language", "double")])
 def test_python(page, last_kernel, tmp_path):
     assert callable(run_python(DOCS / f"{page}.md", tmp_path)[last_kernel])

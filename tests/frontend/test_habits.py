@@ -50,10 +50,10 @@ def shapes_that_differ(x, y):
     y = x + ntl.arange(0, 8)
 
 
-def total_that_becomes_a_block(x, y):
-    total = 0
-    for _ in range(4):
-        total += x
+def total_that_changes_its_shape(x, y):
+    total = ntl.zeros((8,), ntl.float32)
+    for _ in range(x.source.shape[0]):
+        total = x + ntl.sum(total)
     y = total
 
 
@@ -62,13 +62,12 @@ def odd_range(x, y):
 
 
 def size_in_a_variable(x, y):
-    block = x
-    size = block.shape[0]
+    size = ntl.program_id(0) + 1
     y = ntl.arange(0, size)
 
 
 def mixed_precision(x, y):
-    y = ntl.libdevice.pow(x.to(ntl.float64), 2.0)
+    y = ntl.libdevice.pow(x.to(ntl.float64), x)
 
 
 def element_of_a_block(x, y):
@@ -107,9 +106,9 @@ def builtin_reduction(x, y):
         (boolean_subscript, "ntl.where"),
         (block_as_a_condition, "element by element"),
         (shapes_that_differ, "different shapes"),
-        (total_that_becomes_a_block, "keeps its shape and dtype"),
+        (total_that_changes_its_shape, "one shape and dtype"),
         (odd_range, "Round it up"),
-        (size_in_a_variable, "n: ntl.constexpr"),
+        (size_in_a_variable, "known at compile time"),
         (mixed_precision, "for these dtypes"),
         (element_of_a_block, "ntl.gather"),
         (integer_exponential, "Convert the value first"),

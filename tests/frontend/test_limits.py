@@ -133,11 +133,13 @@ def test_a_level_may_be_longer_than_32_bits_count(device):
 
 
 def test_more_programs_than_their_ids_can_count_are_refused(device):
-    def application(x):
-        x = ntl.program_id(0)
+    def application(grid, x):
+        x.source[0] = ntl.program_id(0)
 
-    kernel = ninetoothed.make(lambda x: x.tile((1,)), application, (Tensor(1),))
+    kernel = ninetoothed.make(
+        lambda grid, x: (grid.tile((1,)), x), application, [Tensor(1), Tensor(1)]
+    )
     x = torch.full((1,), -1.0, device=device)
     with pytest.raises(NotImplementedError, match=r"fewer than 2\^31 programs"):
-        kernel(x.expand(2**31))
+        kernel(torch.zeros(1, device=device).expand(2**31), x)
     assert x == -1

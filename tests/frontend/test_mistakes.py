@@ -1,7 +1,6 @@
 """Each mistake is reported at the user's line, with what to change."""
 
 import inspect
-import runpy
 
 import numpy
 import pytest
@@ -26,8 +25,7 @@ def unknown_function(x, y):
 
 
 def unsupported_statement(x, y):
-    for _ in range(4):
-        break  # | `break` is not supported
+    del x  # | `del` is not supported
 
 
 def unsupported_expression(x, y):
@@ -35,7 +33,7 @@ def unsupported_expression(x, y):
 
 
 def matrix_operator(x, y):
-    y = x @ x  # | ntl.dot
+    y = x @ ntl.arange(0, 8)  # | cannot multiply blocks of shapes (64,) and (8,)
 
 
 def array_from_outside(x, y):
@@ -90,9 +88,31 @@ def counter_after_its_loop(x, y):
     y = i  # | `i` has no value here
 
 
-def return_in_a_loop(x, y):
-    for _ in range(3):
-        return  # | cannot be inside a loop
+def none_on_one_path(x, y):
+    bias = None
+    if ntl.program_id(0):
+        bias = x * 2
+    y = x if bias is None else x + bias  # | `bias` is float32[64] on one path and `None` on another
+
+
+def none_in_the_first_turn(x, y):
+    total = None
+    for _ in range(ntl.program_id(0)):
+        total = x if total is None else total + x  # | on one path
+
+
+def identity_of_a_number(x, y):
+    y = x if ntl.program_id(0) is True else -x  # | write `==`
+
+
+def list_of_unknown_length(x, y):
+    terms = []
+    for _ in range(ntl.program_id(0)):
+        terms.append(x)  # | a sequence of 0 on one path and a sequence of 1 on another
+
+
+def arguments_that_triton_refuses(x, y):
+    y = ntl.cumsum(x, axis=3)  # | `ntl.cumsum(float32[64], axis=3)` cannot be compiled
 
 
 def failed_assertion(x, y):
@@ -116,7 +136,7 @@ def default_by_or(x, y):
 
 
 def store_that_python_would_skip(x, y):
-    ntl.program_id(0) == 1 and fill(y)  # | cannot skip this store
+    x > 1 and fill(y)  # | cannot skip this store
 
 
 MISTAKES = [
@@ -155,24 +175,6 @@ def test_in_a_callee():
     with pytest.raises(ValueError, match="line") as error:
         elementwise(application, 1, 1)(random(5), poisoned(5))
     check(error, shapes_differ)
-
-
-def test_a_variable_that_an_inner_loop_replaces():
-    def application(x, y):
-        k = 1
-        for _ in range(3):
-            y += k
-            for k in 2, 3:
-                y *= k
-
-    with pytest.raises(ValueError, match=r"do not reuse its name.*\n.*\n +y \+= k"):
-        elementwise(application, 1, 1)(random(5), poisoned(5))
-
-
-def test_an_expression_that_is_too_long_for_python(tmp_path):
-    (file := tmp_path / "long.py").write_text(f"def application(x):\n    x = {'x + ' * 210}x\n")
-    with pytest.raises(ValueError, match=r"split it up\n.*line 2"):
-        elementwise(runpy.run_path(str(file))["application"], 1)(random(5))
 
 
 def test_a_run_time_block_size():

@@ -300,12 +300,30 @@ def turns_the_row_with_a_surplus_colon(x, y):
 @pytest.mark.parametrize(
     "application",
     [
-        *(numbers_lanes, uses_positions, finds_a_position, scans, asks_for_the_lanes),
+        *(numbers_lanes, uses_positions, finds_a_position, scans),
         *(turns_the_row, turns_the_row_with_a_surplus_colon),
     ],
 )
 def test_bodies_that_can_tell_lanes_apart_get_no_row_variant(application):
     assert not [name for name in rows_kernel(application, row, 256).by_name if "row" in name]
+
+
+def test_the_size_of_a_block_stays_what_the_body_was_given(device):
+    x = matrix(160, device, torch.float32)
+    variants = rows_kernel(asks_for_the_lanes, row, 512)
+    assert variants.compare(x, output=x, tolerance=1e-5) == "row of 256"
+
+
+def test_a_branch_may_choose_between_rows(device):
+    def application(x, y):
+        value = x
+        if ntl.sum(value) > 0:
+            value = value * 2 + 1
+        y = value - ntl.max(value)
+
+    x = matrix(251, device, torch.float32)
+    variants = rows_kernel(application, row, 512)
+    assert variants.compare(x, output=x, tolerance=1e-5) == "peeled row of 256"
 
 
 def test_reducing_the_other_axis_is_left_to_a_plainer_variant(device):

@@ -29,7 +29,8 @@ def variants_of(dtype, before=0):
 def test_a_column(dtype, before, device):
     variants = variants_of(dtype, before)
     # Padding masks the first repeat and not the later ones, so each is loaded.
-    is_loaded_once = "tl.zeros((4, 16), tl.int1)" in variants.by_name["contiguous"].kernel.text
+    loads = [x for x in variants.lowered("contiguous") if x.name == "load"]
+    is_loaded_once = loads[0].result.shape == (4, 1)
     assert is_loaded_once == (before == 0)
     for rows, columns, expected in (7, 32, "aligned"), (8, 21, "contiguous"):
         column = torch.randint(-2, 3, (rows,), device=device).to(getattr(torch, dtype))

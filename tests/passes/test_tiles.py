@@ -87,7 +87,7 @@ def test_masks_of_the_application_are_settled(device, length, expected):
 
     tensors = [Tensor(2, dtype="fp32") for _ in range(2)]
     variants = Variants(lambda *x: [row_blocks(each, 32) for each in x], application, tensors)
-    assert variants.by_name["whole tiles"].kernel.text.count("tl.int1") == 1
+    assert [x.name for x in variants.lowered("whole tiles")].count("less") == 1
     x = random(5, length, device=device)
     assert variants.compare(x, output=x) == expected
 
@@ -100,17 +100,15 @@ def test_only_comparisons_of_variables_that_never_change_are_settled():
             moved += 40
             y[i] = (columns < shrinking) | (columns < swapped) | (moved < length)
             y[i] += (columns[None, :] < length).ravel() & (columns < length)
-            ntl.static_assert(True, "(columns < length)")
             shrinking -= 40
             swapped, _ = i, swapped
 
     tensors = [Tensor(2, dtype="fp32") for _ in range(2)]
     variants = Variants(lambda *x: [row_blocks(each, 32) for each in x], application, tensors)
-    text = variants.by_name["whole tiles"].kernel.text
-    assert "(columns < shrinking) | (columns < swapped)) | (moved < length)" in text
-    assert "'(columns < length)'" in text
-    true = "tl.full({}.shape, 1, tl.int1)".format
-    assert f"({true('columns[None, :]')}.ravel() & {true('columns')})" in text
+    names = [operation.name for operation in variants.lowered("whole tiles")]
+    assert names.count("less") == 3
+    x = random(5, 96)
+    assert variants.compare(x, output=x) == "whole tiles"
 
 
 @pytest.mark.parametrize(("keys", "expected"), [(64, "whole tiles"), (65, "aligned")])

@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def with_parameters(name, value):
-    if not (inspect.isfunction(value) or inspect.isclass(value)):
+    is_class = inspect.isclass(value) and not issubclass(value, Warning)
+    if not (inspect.isfunction(value) or is_class):
         return name
     signature = inspect.signature(value)
     parameters = (

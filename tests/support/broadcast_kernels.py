@@ -6,7 +6,7 @@ from ninetoothed import Tensor
 from ninetoothed._calling.operators import just_in_time
 from ninetoothed._frontend.kernel import make_kernel
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
-from ninetoothed._variants.specialize import settle_ahead_of_time
+from ninetoothed._variants.specialize import settle_for_broadcasting
 
 
 def flatten_and_tile(*tensors):
@@ -16,7 +16,7 @@ def flatten_and_tile(*tensors):
 def specialization(application, *dtypes, arrangement=flatten_and_tile, devices=("cpu", "cuda")):
     """A dtype in a list is that of a scalar."""
     tensors = [Tensor(0, dtype=x[0]) if isinstance(x, list) else Tensor(2, dtype=x) for x in dtypes]
-    program = settle_ahead_of_time(make_kernel(arrangement, application, tensors))
+    program = settle_for_broadcasting(make_kernel(arrangement, application, tensors))
     return specialize_with_broadcasting(program, devices)
 
 

@@ -12,9 +12,13 @@ from unittest import mock
 from ninetoothed._calling import operators
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._frontend.kernel import make_kernel
+from ninetoothed._ir.nodes import walk
+from ninetoothed._passes.lowering import Lowering
+from ninetoothed._passes.pipeline import lower
 from ninetoothed._targets import cpu, triton
 from ninetoothed._targets.cpu.toolchain import SUPPORT_DIRECTORY
 from ninetoothed._variants.elementwise import planned
+from ninetoothed._variants.ladder import ladder
 from ninetoothed._variants.specialize import settle, specialize
 
 MARGIN = 64
@@ -27,6 +31,12 @@ class Variants:
         self.program = settle(kernel, dtypes, {}, {})
         self.specialization = specialize(self.program, (written_for,), on_demand=True)
         self.by_name = {variant.name: variant for variant in self.specialization.variants}
+
+    def lowered(self, name):
+        """The operations of one of the GPU's variants, after its passes."""
+        (assumptions,) = [x for x in ladder(self.program, "cuda", on_demand=True) if x.name == name]
+        body = lower(self.program.body, Lowering(self.program, assumptions, "cuda"))
+        return list(walk(body.operations))
 
     def run(self, device, *arguments, names=None):
         """Call the kernel with only these variants before the general one, and name the one taken.

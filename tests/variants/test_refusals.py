@@ -5,8 +5,14 @@ import linecache
 import pytest
 
 import ninetoothed.language as ntl
+from ninetoothed import Tensor
+from ninetoothed._calling.operators import just_in_time
 from ninetoothed._errors import KernelError
+from ninetoothed._frontend.kernel import make_kernel
+from ninetoothed._variants.elementwise import specialize_with_broadcasting
+from ninetoothed._variants.specialize import settle_for_broadcasting
 from support.broadcast_kernels import specialization
+from support.language import assert_close, poisoned, random
 
 
 def reduces(x, out):
@@ -99,7 +105,7 @@ def fills_blocks(x, out):
         (counts_lanes, "`arange` does not"),
         (uses_offsets, "where its elements lie"),
         (uses_the_block_size, "uses a size"),
-        (uses_a_values_shape, "`.shape` depends on"),
+        (uses_a_values_shape, "uses a size"),
         (uses_a_source_size, "uses a size"),
         (uses_a_stride, "stride"),
         (uses_the_program, "`program_id` does not"),
@@ -135,3 +141,15 @@ def test_the_arrangement_makes_no_difference(arrange):
         for options in ({"arrangement": lambda *tensors: tuple(map(arrange, tensors))}, {})
     )
     assert [x.kernel.text for x in arranged.variants] == [x.kernel.text for x in usual.variants]
+
+
+def test_arrays_of_different_ranks_may_be_tiled_differently():
+    def application(x, out):
+        out = ntl.zeros(out.shape, ntl.float32) + ntl.full(x.shape, 2, ntl.float32) * x
+
+    tensors = Tensor(1, dtype="float32"), Tensor(2, dtype="float32")
+    kernel = make_kernel(lambda x, out: (x.tile((64,)), out.tile((8, 8))), application, tensors)
+    made = specialize_with_broadcasting(settle_for_broadcasting(kernel), ["cpu"])
+    x, out = random(5), poisoned(3, 5)
+    just_in_time("double", made)(x, out)
+    assert_close(out, 2 * x)

@@ -108,7 +108,7 @@ class Call:
         floats = [
             position for position, value in enumerate(self.values) if isinstance(value, float)
         ]
-        return settle(self._kernel, self.dtypes, self.constants, values, floats)
+        return settle(self._kernel, self.dtypes, self.constants, values, python_floats=floats)
 
     def _describe(self, position: int) -> ArrayDescription:
         name, rank = self._kernel.parameters[position], len(self._kernel.layouts[position].source)

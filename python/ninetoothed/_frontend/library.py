@@ -51,6 +51,11 @@ def call(context: Context, path: str, arguments: list[Meaning], keywords: Keywor
     keywords = {key: settled(x) if key in _CONSTANT_KEYWORDS else x for key, x in keywords.items()}
     if definition.lanes in (table.MOVES, table.REDUCES) or name in ("cumsum", "cumprod", "gather"):
         arguments[1:] = map(settled, arguments[1:])
+    if name in ("sum", "max", "min") and len(arguments) == 1 and not keywords:
+        # Triton cannot reduce a scalar, such as a total that no loop has made a block of yet.
+        arguments[0] = block = held(context.loaded(arguments[0]))
+        if not context.value(block).shape:
+            arguments[0] = context.apply("expand_dims", block, Static(0))
     if definition.needs_wide_floats:
         arguments = [held(operators.widened(context, each)) for each in arguments]
     if any(triton_objects.users_function(x.value) for x in _statics(arguments, keywords)):

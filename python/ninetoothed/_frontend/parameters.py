@@ -58,6 +58,8 @@ class Binding:
     """Of the sizes, strides and offsets that the body sees."""
     hides_block_sizes: bool = False
     """Whether the sizes of blocks count as run-time values, so that any use of one shows."""
+    ignores_block_shapes: bool = False
+    """Whether each block of a parameter is typed as one lane, which fits any other."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Parameters:
                 f"`{self.describe(view)}` takes at most {count} subscripts, "
                 f"but has {len(result.subscripts)} here"
             )
-        if None in result.subscripts[: count if view.in_source else self._outer_count(view)]:
+        if None in result.subscripts[: self._outer_count(view)]:
             raise KernelError(
                 f"`:` only applies to the innermost level of an arranged tensor: "
                 f"give `{self.describe(view)}` an index here, or loop over it"
@@ -178,12 +180,12 @@ class Parameters:
 
     def read(self, view: View) -> Value:
         options = self._checked_options(view)
-        block = Type(self.element_type(view), options["access"].block_shape)
-        return self._builder.emit("read", [], [block], options)[0]
+        shape = (1,) if self._binding.ignores_block_shapes else options["access"].block_shape
+        return self._builder.emit("read", [], [Type(self.element_type(view), shape)], options)[0]
 
     def write(self, view: View, value: Value) -> None:
         options = self._checked_options(view)
-        shape = options["access"].block_shape
+        shape = value.shape if self._binding.ignores_block_shapes else options["access"].block_shape
         if math.prod(broadcast_shapes(shape, value.shape)) > math.prod(shape):
             raise KernelError(
                 f"this value, of shape {value.shape}, is larger than the block of "
@@ -216,7 +218,9 @@ class Parameters:
     def _side(self, size: int, rounded_from: int | None = None) -> Meaning:
         self.shows_block_sizes = True
         if self._binding.hides_block_sizes:
-            return Extent(variable(HiddenSide(size), 0))
+            return Extent(
+                variable(HiddenSide(1 if self._binding.ignores_block_shapes else size), 0)
+            )
         return Static(size, rounded_from=rounded_from)
 
     @functools.cached_property

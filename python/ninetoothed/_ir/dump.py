@@ -8,6 +8,10 @@ from typing import Any
 from ninetoothed._dtypes import DataType
 from ninetoothed._ir.nodes import Access, Block, Function, Index, Lanes, Operation, Value
 from ninetoothed._ir.printer import Printer
+from ninetoothed._launch.launch import Size
+from ninetoothed._symbolic.expression import Expression
+
+_SIGNS = {"add": " + ", "multiply": " * ", "floor_divide": " // ", "modulo": " % "}
 
 
 def dump(block: Block, parameters: Sequence[str]) -> str:
@@ -50,7 +54,17 @@ class _Dump:
             return f"[{', '.join(map(self._operand, operand))}]"
         if isinstance(operand, Value):
             return f"%{self._name(operand)}"
+        if isinstance(operand, Expression):
+            return self._size(operand)
         return operand.name if isinstance(operand, DataType | Function) else repr(operand)
+
+    def _size(self, size: Expression) -> str:
+        if isinstance(size.value, Size):
+            return f"{self._parameters[size.value.parameter]}.source.shape[{size.value.dimension}]"
+        operands = [self._size(each) for each in size.operands]
+        if size.operation in _SIGNS:
+            return f"({_SIGNS[size.operation].join(operands)})"
+        return f"{size.operation}({', '.join(operands)})" if operands else repr(size.value)
 
     def _access(self, access: Access, indices: Sequence[Value]) -> str:
         def subscript(each: int | Index | Lanes) -> str:

@@ -23,7 +23,7 @@ from ninetoothed._package.grid import (
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
-from ninetoothed._variants.specialize import settle_ahead_of_time, specialize_ahead_of_time
+from ninetoothed._variants.specialize import settle_for_broadcasting, specialize_ahead_of_time
 
 Premake = Callable[..., Any]
 
@@ -84,7 +84,7 @@ def _specialize_with_broadcasting(
 ) -> Specialization:
     if isinstance(premade, Launch):
         raise UserError("A plain Triton KERNEL finds its own elements, so it cannot BROADCAST.")
-    return specialize_with_broadcasting(settle_ahead_of_time(kernel_of(name, premade)), devices)
+    return specialize_with_broadcasting(settle_for_broadcasting(kernel_of(name, premade)), devices)
 
 
 def kernel_of(name: str | None, premade: object) -> Kernel:

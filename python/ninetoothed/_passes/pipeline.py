@@ -14,6 +14,7 @@ from ninetoothed._passes.descriptors import use_descriptors
 from ninetoothed._passes.gathers import mark_consecutive_indices
 from ninetoothed._passes.idle_stores import remove_idle_stores
 from ninetoothed._passes.lowering import Lowering
+from ninetoothed._passes.repetitions import roll_up_repetitions
 from ninetoothed._passes.rows.pieces import merge_turns, split_rows
 from ninetoothed._passes.scatters import mask_scatters
 
@@ -59,11 +60,13 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     if lowering.device == "cuda":
         # While accesses are abstract, so that it can tell which are the same.
         yield place_barriers
-    # These two take the accesses that they can, and leave the rest to the last.
+    # These two take the accesses that they can, and leave the rest to `lower_accesses`.
     if assumptions.pieces:
         yield split_rows
     if assumptions.descriptors:
         yield use_descriptors
+    # After the barriers, since a loop gets fewer than the statements that it replaces need.
+    yield roll_up_repetitions
     yield lower_accesses
 
 

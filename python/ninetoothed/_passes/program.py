@@ -32,7 +32,9 @@ class Program(Arguments):
         dtypes: Sequence[DataType | None],
         constants: Mapping[int, Any],
         values: Mapping[str, int],
+        *,
         python_floats: Collection[int] = (),
+        ignores_block_shapes: bool = False,
     ) -> None:
         """`python_floats` holds the scalars that have no dtype but that of Python's floats."""
         has_float64 = any(
@@ -46,7 +48,14 @@ class Program(Arguments):
         self.general = Addressing(self, Assumptions("general"))
         """For questions about accesses that do not depend on a variant."""
         self._binding = Binding(
-            dtypes, constants, python_floats, has_float64, self.sizes, self._shape_of_offsets
+            dtypes,
+            constants,
+            python_floats,
+            has_float64,
+            self.sizes,
+            self._shape_of_offsets,
+            hides_block_sizes=ignores_block_shapes,
+            ignores_block_shapes=ignores_block_shapes,
         )
         self._translation = translate(kernel, self._binding)
         self.body = prepare(self._translation.body)

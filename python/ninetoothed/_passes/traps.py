@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -162,7 +162,7 @@ class _Padding:
 
     def _read(self, operation: Operation) -> _Padded | None:
         access = operation.access
-        if access.block_shape != access.shape:
+        if operation.result.shape != access.shape:
             return None
         conditions = self._addressing.trace(access).conditions
         axes = frozenset(lane.axis - lane.rank for each in conditions for lane in lanes_of(each))
@@ -179,7 +179,7 @@ class _Padding:
         axes = frozenset[int]().union(*(each.axes for each in sources))
         for operand, padded in zip(operands, known, strict=True):
             # It may be a mask of the body's own.
-            if padded is None and any(_varies_along(operand, axis) for axis in axes):
+            if padded is None and _varies_along(operand, axes or range(-len(operand.shape), 0)):
                 return None
         numbers: list[Any] = [each and each.number for each in known]
         if name == "where" and numbers[0] is not None:
@@ -207,8 +207,8 @@ class _Padding:
         return _Padded(number, axes, blamed, is_never_negative)
 
 
-def _varies_along(value: Value, axis: int) -> bool:
-    return len(value.shape) >= -axis and value.shape[axis] > 1
+def _varies_along(value: Value, axes: Iterable[int]) -> bool:
+    return any(len(value.shape) >= -axis and value.shape[axis] > 1 for axis in axes)
 
 
 def _is_positive_constant(padded: _Padded) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
@@ -30,7 +30,15 @@ def specialize_ahead_of_time(
     return specialize(settle_ahead_of_time(kernel), devices, num_warps, num_stages)
 
 
-def settle_ahead_of_time(kernel: Kernel) -> Program:
+def settle_for_broadcasting(kernel: Kernel) -> Program:
+    """The arrangement is set aside, so its blocks need not fit each other."""
+    try:
+        return settle_ahead_of_time(kernel)
+    except KernelError:
+        return settle_ahead_of_time(kernel, ignores_block_shapes=True)
+
+
+def settle_ahead_of_time(kernel: Kernel, *, ignores_block_shapes: bool = False) -> Program:
     """Take the dtypes and constants that the tensors declare."""
     dtypes: list[DataType | None] = []
     constants: dict[int, Any] = {}
@@ -53,7 +61,7 @@ def settle_ahead_of_time(kernel: Kernel) -> Program:
                     f"not one of {', '.join(data_type.name for data_type in DATA_TYPES)}"
                 )
         values = default_meta_values(kernel, {})
-    return settle(kernel, dtypes, constants, values)
+    return settle(kernel, dtypes, constants, values, ignores_block_shapes=ignores_block_shapes)
 
 
 def settle(
@@ -61,11 +69,11 @@ def settle(
     dtypes: Sequence[DataType | None],
     constants: Mapping[int, Any],
     values: Mapping[str, int],
-    python_floats: Collection[int] = (),
+    **options: Any,
 ) -> Program:
     """`constants` holds the constexpr scalars, and `values` the compile-time symbols."""
     with _blamed_on(kernel):
-        program = Program(kernel, dtypes, constants, values, python_floats)
+        program = Program(kernel, dtypes, constants, values, **options)
         for trap in program.traps:
             trap.warn()
     return program

@@ -7,7 +7,7 @@ from typing import Any
 
 from triton.language import core
 
-from ninetoothed._errors import KernelError
+from ninetoothed._errors import KernelError, Origin
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.front_end import LENIENT_ARCHITECTURE, front_end
 
@@ -32,13 +32,14 @@ def types_of(module: str, expression: str, operands: Mapping[str, Any]) -> list[
     lines = [*(f"{x} = probe_operand({x!r})" for x in operands), f"probe_answer({expression})"]
     text = f"{module}\n@triton.jit\ndef probe():\n" + "".join(f"    {line}\n" for line in lines)
     names = {"probe_operand": probe_operand, "probe_answer": probe_answer}
+    # With an origin for each line, an error does not quote the line, which is not the user's.
+    source = KernelSource("probe", text, (), origins=(Origin("", 0),) * text.count("\n"))
     try:
-        with front_end(KernelSource("probe", text, ()), LENIENT_ARCHITECTURE, {}, names=names):
+        with front_end(source, LENIENT_ARCHITECTURE, {}, names=names):
             raise AssertionError("the probe gave no answer")
     except _Answer as answer:
         value = core._unwrap_if_constexpr(answer.args[0])
     except KernelError as error:
-        # The generated line means nothing to the user, who is shown their own.
         raise KernelError(error.message) from None
     values = list(value) if isinstance(value, tuple | core.tuple) else [value]
     values = [each for each in values if each is not None and getattr(each, "type", 0) != core.void]

@@ -21,6 +21,8 @@ COMBINERS = {
 }
 
 _CHEAPER_THAN_A_BUFFER = 4
+_MOST_COPIES = 8
+"""Even cheap code, if repeated in more loops than this, makes the C++ slow to compile."""
 _SMALLEST_TRANSPOSITION = 8
 _DEEPEST_EXPRESSION = 100
 """Lowering follows an expression by recursion."""
@@ -206,7 +208,8 @@ class _Planner:
         ):
             return True
         sites = {demand.site for demand in demands}
-        return len(sites) > 1 and self.costs[operation.results[0]] > _CHEAPER_THAN_A_BUFFER
+        is_costly = self.costs[operation.results[0]] > _CHEAPER_THAN_A_BUFFER
+        return len(sites) > (1 if is_costly else _MOST_COPIES)
 
     def is_written_between(self, first: Operation, second: Operation) -> bool:
         earlier = bisect.bisect_right(self.write_times, self.times[first])
