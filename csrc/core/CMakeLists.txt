@@ -10,12 +10,14 @@ target_sources(
         entry_points.cpp
         error.cpp
         frozen.cpp
+        function_call.cpp
         input_copy.cpp
         json.cpp
         needed.cpp
         operator.cpp
         overlap.cpp
         overlap_rules.cpp
+        path.cpp
         plan.cpp
         planned.cpp
         points.cpp
@@ -23,6 +25,8 @@ target_sources(
         program_compiler.cpp
         record.cpp
         scalar.cpp
+        schedule.cpp
+        scheduled_call.cpp
         tuning.cpp
         unloading.cpp
         walk.cpp

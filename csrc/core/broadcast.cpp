@@ -73,7 +73,7 @@ NineToothedResult Call::run_apart(int device_type, Walk &walk, int output_count,
     for (; next < walk.operand_count; ++next) {
         for (int output = 0; output < output_count; ++output) {
             if (walk.overlap_of(output, next) == Overlap::partial) {
-                InputCopy copy(device_type, queue_);
+                InputCopy copy(device_type, queue_, schedule_);
                 NINETOOTHED_TRY(replace_input(device_type, walk, output_count, next, copy));
                 return run_apart(device_type, walk, output_count, next + 1);
             }
@@ -97,7 +97,17 @@ NineToothedResult Call::replace_input(int device_type, Walk &walk, int output_co
     std::copy_n(copy.strides, walk.ndim, strides[0]);
     std::copy_n(walk.strides[index], walk.ndim, strides[1]);
     copying.ndim = merge_axes(walk.ndim, copying.shape, strides, 2);
+    std::vector<int> bases;
+    if (schedule_) {
+        bases = schedule_->bases;
+        schedule_->bases[operands[0].slot] = schedule_->copies_base();
+        schedule_->bases[operands[1].slot] = bases[original.slot];
+    }
     NINETOOTHED_TRY(run_in_parts(device_type, copying));
+    if (schedule_) {
+        bases[original.slot] = schedule_->copies_base();
+        schedule_->bases = std::move(bases);
+    }
 
     original.data = copy.data();
     std::copy_n(copy.strides, walk.ndim, walk.strides[index]);

@@ -2,9 +2,11 @@
 
 #include "core/array.hpp"
 #include "core/error.hpp"
+#include "core/function_call.hpp"
 #include "core/tuning.hpp"
 
 #include <algorithm>
+#include <cinttypes>
 #include <optional>
 
 namespace ninetoothed::core {
@@ -36,12 +38,12 @@ NineToothedResult Call::run(RunArguments arguments) {
         }
     }
     // If all are so, any device will do that there is code for.
-    if (!placed && program_.choices[NINETOOTHED_CPU].empty()) {
+    if (!placed && !program_.serves[NINETOOTHED_CPU]) {
         placed = hollow;
     }
     const int device_type = placed ? placed->device : int{NINETOOTHED_CPU};
     queue_.index = device_type == NINETOOTHED_CPU ? 0 : placed->device_index;
-    return specialization_.broadcasts ? broadcast(device_type) : dispatch(device_type, true);
+    return start(device_type, true);
 }
 
 NineToothedResult Call::launch(LaunchArguments arguments) {
@@ -51,8 +53,11 @@ NineToothedResult Call::launch(LaunchArguments arguments) {
                             ? bind_array(slot, arguments.array(slot, parameter))
                             : arguments.scalar(op_.record, slot, parameter, *input(slot)));
     }
-    const int device_type = arguments.device_type;
-    return specialization_.broadcasts ? broadcast(device_type) : dispatch(device_type, false);
+    return start(arguments.device_type, false);
+}
+
+NineToothedResult Call::start(int device_type, bool checked) {
+    return specialization_.broadcasts ? broadcast(device_type) : dispatch(device_type, checked);
 }
 
 inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &array) noexcept {
@@ -82,20 +87,36 @@ inline NineToothedResult Call::bind_array(size_t slot, const NineToothedArray &a
     return NINETOOTHED_SUCCESS;
 }
 
-NineToothedResult Call::dispatch(int device_type, bool checked) {
-    if (program_.choices[device_type].empty()) {
-        return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "%s was built without the %s back end",
-                    op_.record.name.c_str(), device_names[device_type]);
+NineToothedResult Call::bind_view(size_t slot, const NineToothedArray &view) noexcept {
+    const std::vector<int64_t> &fixed = specialization_.parameters[slot].shape;
+    for (size_t axis = 0; !specialization_.broadcasts && axis < fixed.size(); ++axis) {
+        if (fixed[axis] != Parameter::any_size && fixed[axis] != view.shape[axis]) {
+            return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
+                        "%s: `%s` has shape %s, but its size %zu must be %" PRId64, name(),
+                        name_of(slot), format_sizes(view.shape, view.ndim).text, axis, fixed[axis]);
+        }
     }
+    return bind_array(slot, view);
+}
+
+NineToothedResult Call::check_arguments(bool checked) {
     if (program_.run(program_.programs.section, registers_) != Program::passed) {
         return refuse_shapes("the number of programs overflows 64 bits");
     }
-    if (checked) {
-        const int stopped = program_.run(program_.checks, registers_);
-        if (stopped != Program::passed) {
-            return refuse_check(stopped);
-        }
+    const int stopped = checked ? program_.run(program_.checks, registers_) : Program::passed;
+    return stopped == Program::passed ? NINETOOTHED_SUCCESS : refuse_check(stopped);
+}
+
+NineToothedResult Call::dispatch(int device_type, bool checked) {
+    if (!program_.serves[device_type]) {
+        return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "%s was built without the %s back end",
+                    name(), device_names[device_type]);
     }
+    // A function's paths rest on its checks, so not even `launch_<op>` skips them.
+    if (!specialization_.paths.empty()) {
+        return FunctionCall(*this, device_type).run();
+    }
+    NINETOOTHED_TRY(check_arguments(checked));
     if (registers_[program_.programs.registers[0]] <= 0) {
         if (op_.logs) {
             log(device_type, "had nothing to launch");
@@ -114,6 +135,9 @@ NineToothedResult Call::choose_and_launch(int device_type) {
     std::optional<EnteredQueue> entered;
     if (pass_ == Pass::only) {
         NINETOOTHED_TRY(entered.emplace(device, queue_).result);
+    }
+    if (schedule_) {
+        schedule_->settle(device, given_index, queue_);
     }
     const Operator::Loaded *loaded = nullptr;
     int stopped = Program::passed;
@@ -174,20 +198,25 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
         return value_of(axis) > 0 && value_of(axis) <= max_programs;
     };
     // Walks and copies depend on how the arrays overlap, which no key holds.
-    if (specialization_.broadcasts || choice.variant->planned || has_copies_ ||
+    if (!key_ || specialization_.broadcasts || choice.variant->planned || has_copies_ ||
         rules_.arrays.size() > CallKey::max_arrays ||
         choice.arguments.size() > RecentCall::max_arguments ||
         !std::all_of(choice.grid, choice.grid + grid_rank, is_one_launch)) {
         return;
     }
-    if (RecentCall *recent = RecentCall::make(key_)) {
+    int64_t grid[grid_rank], scratch_bytes;
+    std::transform(choice.grid, choice.grid + grid_rank, grid, value_of);
+    if (kernel.scratch_for(grid, scratch_bytes) != NINETOOTHED_SUCCESS || scratch_bytes > 0) {
+        return;
+    }
+    if (RecentCall *recent = RecentCall::make(*key_)) {
         recent->specialization = &specialization_;
         recent->choice = &choice;
         recent->device = &device;
         recent->kernel = &kernel;
         recent->given_index = given_index;
         recent->index = queue_.index;
-        std::transform(choice.grid, choice.grid + grid_rank, recent->grid, value_of);
+        std::copy_n(grid, grid_rank, recent->grid);
         std::transform(choice.arguments.begin(), choice.arguments.end(), recent->arguments,
                        value_of);
         recent->rules = &rules_;
@@ -219,11 +248,30 @@ NineToothedResult Call::launch_parts(const Program::Choice &choice, const Kernel
             arguments[index] = static_cast<uint64_t>(registers_[choice.arguments[index]]);
         }
         grid[0] = std::min(remaining, max_programs);
-        NINETOOTHED_TRY(kernel.launch(queue_, arguments, count, grid));
+        NINETOOTHED_TRY(
+            schedule_ ? schedule_->add_launch(kernel, choice, specialization_, arguments, grid)
+                      : launch_with_scratch(kernel, arguments, count, grid));
         registers_[program_.first_program] += grid[0];
         remaining -= grid[0];
     }
     return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult Call::launch_with_scratch(const Kernel &kernel, uint64_t *arguments, int count,
+                                            const int64_t *grid) noexcept {
+    int64_t bytes;
+    NINETOOTHED_TRY(kernel.scratch_for(grid, bytes));
+    if (bytes == 0) {
+        return kernel.launch(queue_, arguments, count, grid);
+    }
+    // Only GPU kernels ask for any.
+    const Device &device = device_of_type(NINETOOTHED_CUDA);
+    void *memory;
+    NINETOOTHED_TRY(device.allocate(queue_, bytes, memory));
+    queue_.scratch = reinterpret_cast<uintptr_t>(memory);
+    const NineToothedResult result = kernel.launch(queue_, arguments, count, grid);
+    device.release(queue_, memory);
+    return result;
 }
 
 } // namespace ninetoothed::core

@@ -15,13 +15,15 @@ public:
         return op.programs[point.specialization].register_bytes();
     }
 
+    // A call that launches, and is remembered by this key.
     Call(const Operator &op, const Point &point, const CallKey &key, NineToothedStream stream,
          void *memory) noexcept
-        : op_(op), point_(point), key_(key),
-          specialization_(op.record.specializations[point.specialization]),
-          program_(op.programs[point.specialization]),
-          rules_(op.overlap_rules[point.specialization]), registers_(program_.start(memory)),
-          queue_{stream, Queue::any_index} {}
+        : Call(op, point, point.specialization, &key, nullptr, stream, memory) {}
+
+    // A call, of the point's specialization or of a step's, that only adds to a schedule.
+    Call(const Operator &op, const Point &point, int specialization, Schedule &schedule,
+         NineToothedStream stream, void *memory) noexcept
+        : Call(op, point, specialization, nullptr, &schedule, stream, memory) {}
 
     NineToothedResult run(RunArguments arguments);
     NineToothedResult launch(LaunchArguments arguments);
@@ -31,15 +33,37 @@ public:
     NineToothedResult run_planned(int device_type, int device_index, Walk &walk);
 
 private:
-    const char *name_of(size_t slot) const noexcept { return op_.record.slots[slot].name.c_str(); }
+    friend class FunctionCall;
+
+    Call(const Operator &op, const Point &point, int specialization, const CallKey *key,
+         Schedule *schedule, NineToothedStream stream, void *memory) noexcept
+        : op_(op), point_(point), key_(key), schedule_(schedule),
+          specialization_(op.record.specializations[specialization]),
+          program_(op.programs[specialization]), rules_(op.overlap_rules[specialization]),
+          registers_(program_.start(memory)), queue_{stream, Queue::any_index} {}
+
+    const char *name() const noexcept {
+        return (specialization_.is_callee ? specialization_.name : op_.record.name).c_str();
+    }
+    const char *name_of(size_t slot) const noexcept {
+        return specialization_.is_callee ? specialization_.parameter_names[slot].c_str()
+                                         : op_.record.slots[slot].name.c_str();
+    }
     int64_t *input(size_t slot) const noexcept { return registers_ + program_.inputs[slot]; }
 
     NineToothedResult bind_array(size_t slot, const NineToothedArray &array) noexcept;
+    // For a step, whose fixed sizes no search for a point has compared.
+    NineToothedResult bind_view(size_t slot, const NineToothedArray &view) noexcept;
+    // Once all is bound.
+    NineToothedResult start(int device_type, bool checked);
+    NineToothedResult check_arguments(bool checked);
     NineToothedResult dispatch(int device_type, bool checked);
     NineToothedResult choose_and_launch(int device_type);
     void remember(const Program::Choice &choice, const Device &device, const Kernel &kernel,
                   int given_index) const noexcept;
     NineToothedResult launch_parts(const Program::Choice &choice, const Kernel &kernel);
+    NineToothedResult launch_with_scratch(const Kernel &kernel, uint64_t *arguments, int count,
+                                          const int64_t *grid) noexcept;
 
     // In broadcast.cpp and walk.cpp.
     NineToothedResult broadcast(int device_type);
@@ -63,6 +87,11 @@ private:
 
     // In call_messages.cpp.
     [[gnu::cold]] NineToothedResult refuse_check(int stopped) const;
+    // The values have been worked out. The result depends on whether the node `cause` reads
+    // strides.
+    [[gnu::cold]] NineToothedResult refuse_with(const Check &check, const Program::Values &values,
+                                                int cause) const;
+    [[gnu::cold]] NineToothedResult refuse_repeats(size_t slot, const View &output) const;
     [[gnu::cold]] NineToothedResult refuse_shapes(const std::string &reason,
                                                   bool for_strides = false) const;
     [[gnu::cold]] NineToothedResult refuse_variants(int device_type, int stopped) const;
@@ -72,7 +101,9 @@ private:
 
     const Operator &op_;
     const Point &point_;
-    const CallKey &key_;
+    // One of these two is null.
+    const CallKey *const key_;
+    Schedule *const schedule_;
     const Specialization &specialization_;
     const Program &program_;
     const OverlapRules &rules_;

@@ -28,6 +28,11 @@ NineToothedResult Call::refuse_check(int stopped) const {
         return refuse_shapes("checking the sizes overflows 64 bits");
     }
     const Check &check = op_.record.checks[specialization_.checks[failure.condition]];
+    return refuse_with(check, values, check.condition);
+}
+
+NineToothedResult Call::refuse_with(const Check &check, const Program::Values &values,
+                                    int cause) const {
     std::string message = check.message;
     size_t place = 0;
     for (const Register value : values.registers) {
@@ -36,7 +41,15 @@ NineToothedResult Call::refuse_check(int stopped) const {
             message.replace(place, 2, std::to_string(registers_[value]));
         }
     }
-    return refuse_shapes(message, reads_a_stride(op_.record.nodes, check.condition));
+    return refuse_shapes(message, reads_a_stride(op_.record.nodes, cause));
+}
+
+NineToothedResult Call::refuse_repeats(size_t slot, const View &output) const {
+    return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
+                "%s: the output `%s` has shape %s and strides %s, so an element would be written "
+                "twice; give each element its own memory",
+                name(), name_of(slot), format_sizes(output.shape, output.ndim).text,
+                format_sizes(output.strides, output.ndim).text);
 }
 
 NineToothedResult Call::refuse_shapes(const std::string &reason, bool for_strides) const {
@@ -46,7 +59,7 @@ NineToothedResult Call::refuse_shapes(const std::string &reason, bool for_stride
         if (parameter.kind == Parameter::Kind::array) {
             const int64_t *sizes = input(slot) + 1;
             const int rank = static_cast<int>(parameter.shape.size());
-            shapes += (shapes.empty() ? "; the shapes are " : ", ") + op_.record.slots[slot].name +
+            shapes += std::string(shapes.empty() ? "; the shapes are " : ", ") + name_of(slot) +
                       ": " + format_sizes(sizes, rank).text;
             if (for_strides) {
                 shapes += std::string(" with strides ") + format_sizes(sizes + rank, rank).text;
@@ -54,12 +67,12 @@ NineToothedResult Call::refuse_shapes(const std::string &reason, bool for_stride
         }
     }
     return fail(for_strides ? NINETOOTHED_BAD_TENSOR_STRIDES : NINETOOTHED_BAD_TENSOR_SHAPE,
-                "%s: %s%s", op_.record.name.c_str(), reason.c_str(), shapes.c_str());
+                "%s: %s%s", name(), reason.c_str(), shapes.c_str());
 }
 
 NineToothedResult Call::refuse_variants(int device_type, int stopped) const {
     return fail(NINETOOTHED_NOT_IMPLEMENTED, "no variant of %s suits this call, not even %s",
-                describe_point(op_.record, point_).c_str(),
+                specialization_.is_callee ? name() : describe_point(op_.record, point_).c_str(),
                 describe_refusal(program_.choices[device_type].back(), stopped).c_str());
 }
 
@@ -79,8 +92,10 @@ std::string Call::describe_refusal(const Program::Choice &choice, int stopped,
 }
 
 void Call::log(int device_type, const std::string &event) const {
-    std::fprintf(stderr, "ninetoothed: %s on %s %s\n", describe_point(op_.record, point_).c_str(),
-                 device_names[device_type], event.c_str());
+    const std::string step =
+        specialization_.is_callee ? ", step " + specialization_.name + "," : "";
+    std::fprintf(stderr, "ninetoothed: %s%s on %s %s\n", describe_point(op_.record, point_).c_str(),
+                 step.c_str(), device_names[device_type], event.c_str());
 }
 
 } // namespace ninetoothed::core

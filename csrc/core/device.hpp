@@ -18,6 +18,9 @@ constexpr int grid_rank = 3;
 // Along an axis of one launch: a program's id is an int32 on every device.
 constexpr int64_t max_programs = INT32_MAX;
 
+// From here up Triton uses features of one chip, so not even the PTX runs on a later one.
+constexpr int first_exclusive_architecture = 90;
+
 // Where a call runs.
 struct Queue {
     static constexpr int any_index = -1;
@@ -27,6 +30,8 @@ struct Queue {
     int architecture = 0;
     // What `Device::leave` must undo, in the device's own terms.
     int borrowed = 0;
+    // The address of the memory that `Kernel::scratch_for` asks for.
+    uint64_t scratch = 0;
 };
 
 // An argument that the kernel takes as a tensor descriptor. The launch has the array's address in
@@ -52,6 +57,15 @@ public:
     // Each argument sits in the low bytes of its slot. No axis of the grid is empty.
     virtual NineToothedResult launch(const Queue &queue, uint64_t *arguments, int argument_count,
                                      const int64_t *grid) const noexcept = 0;
+
+    // Refuses now what `launch` would refuse on this thread, and gets what it would need.
+    virtual NineToothedResult admit(const int64_t *grid) const noexcept = 0;
+
+    // The device memory that the programs of a launch need for themselves; usually none.
+    virtual NineToothedResult scratch_for(const int64_t *, int64_t &bytes) const noexcept {
+        bytes = 0;
+        return NINETOOTHED_SUCCESS;
+    }
 
     // Once, after loading. `needs` outlives the kernel.
     virtual NineToothedResult adopt(const LaunchNeeds &, const Queue &) noexcept {
@@ -92,6 +106,9 @@ public:
     virtual void release(const Queue &queue, void *memory) const noexcept = 0;
     virtual NineToothedResult copy(const Queue &queue, void *to, const void *from,
                                    int64_t bytes) const noexcept = 0;
+
+    // How many multiprocessors or threads an entered queue has.
+    virtual int processors(const Queue &queue) const noexcept = 0;
 
     // Whether an element must lie at a multiple of its size.
     virtual bool needs_aligned_elements() const noexcept = 0;

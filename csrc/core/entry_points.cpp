@@ -1,6 +1,7 @@
-// `<op>_run` and `launch_<op>`: repeat a recent call if this one is like it, or else work it out.
+// `<op>_run` and its kin: repeat a recent call if this one is like it, or else work it out.
 #include "core/call.hpp"
 #include "core/error.hpp"
+#include "core/scheduled_call.hpp"
 
 namespace ninetoothed::core {
 namespace {
@@ -72,10 +73,20 @@ NineToothedResult run(const Operator &op, NineToothedStream stream, RunArguments
     return Call(op, *point, key, stream, memory).run(arguments);
 }
 
+NineToothedResult run_in(const Operator &op, NineToothedStream stream, RunArguments arguments,
+                         const int *keys, const Workspace *workspace) {
+    const Point *point;
+    NINETOOTHED_TRY(op.points.find(arguments.pointers, keys, point));
+    return run_scheduled(op, *point, stream, arguments, workspace);
+}
+
 NineToothedResult launch(const Operator &op, NineToothedStream stream, LaunchArguments arguments,
                          const int *keys) {
     const Point *point;
     NINETOOTHED_TRY(op.points.find(keys, point));
+    if (op.record.has_paths) {
+        return run_scheduled(op, *point, stream, arguments);
+    }
     CallKey key = start_key(op, false);
     key.add(reinterpret_cast<uintptr_t>(point));
     key.add(arguments.device_type);
@@ -105,7 +116,35 @@ NineToothedResult ninetoothed_operator_run(const NineToothedOperator *op, NineTo
     return without_exceptions([&]() -> NineToothedResult {
         const Operator *opened;
         NINETOOTHED_TRY(Operator::open(op, opened));
-        return run(*opened, stream, {arguments}, keys);
+        return opened->record.has_paths ? run_in(*opened, stream, {arguments}, keys, nullptr)
+                                        : run(*opened, stream, {arguments}, keys);
+    });
+}
+
+NineToothedResult ninetoothed_operator_run_in(const NineToothedOperator *op,
+                                              NineToothedStream stream, void *workspace,
+                                              size_t bytes, const void *const *arguments,
+                                              const int *keys) {
+    return without_exceptions([&]() -> NineToothedResult {
+        const Operator *opened;
+        NINETOOTHED_TRY(Operator::open(op, opened));
+        const Workspace lent{workspace, bytes};
+        return run_in(*opened, stream, {arguments}, keys, &lent);
+    });
+}
+
+NineToothedResult ninetoothed_operator_workspace_size(const NineToothedOperator *op, size_t *bytes,
+                                                      const void *const *arguments,
+                                                      const int *keys) {
+    if (!bytes) {
+        return fail(NINETOOTHED_NULL_POINTER, "`bytes` is NULL");
+    }
+    return without_exceptions([&]() -> NineToothedResult {
+        const Operator *opened;
+        const Point *point;
+        NINETOOTHED_TRY(Operator::open(op, opened));
+        NINETOOTHED_TRY(opened->points.find(arguments, keys, point));
+        return measure_workspace(*opened, *point, {arguments}, *bytes);
     });
 }
 

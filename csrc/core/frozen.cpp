@@ -39,7 +39,8 @@ static_assert(count_from(10, {NINETOOTHED_OP_EQ, NINETOOTHED_OP_NE, NINETOOTHED_
 static_assert(count_from(16, {NINETOOTHED_OP_AND, NINETOOTHED_OP_OR, NINETOOTHED_OP_XOR,
                               NINETOOTHED_OP_SHL, NINETOOTHED_OP_SHR}));
 static_assert(count_from(0, {NINETOOTHED_CPU, NINETOOTHED_CUDA}));
-static_assert(count_from(0, {NINETOOTHED_IMAGE_CUBIN, NINETOOTHED_IMAGE_PTX}));
+static_assert(count_from(0, {NINETOOTHED_IMAGE_CUBIN, NINETOOTHED_IMAGE_PTX,
+                             NINETOOTHED_IMAGE_SCRATCH}));
 static_assert(count_from(0, {NINETOOTHED_FALSE, NINETOOTHED_TRUE}) && NINETOOTHED_NONE == 0);
 static_assert(NINETOOTHED_MAX_NDIM == 16 && NINETOOTHED_CPU_SCRATCH_ALIGNMENT == 64);
 static_assert(sizeof(NineToothedBinaryOp) == 4 && ninetoothed::detail::block_bytes == 64);
@@ -149,6 +150,8 @@ FUNCTION(internal_binary_calculate,
 FUNCTION(operator_run, int(Operator, void *, const void *const *, const int *));
 FUNCTION(operator_launch,
          int(Operator, int32_t, void *, const NineToothedTensor *const *, const int *));
+FUNCTION(operator_run_in, int(Operator, void *, void *, size_t, const void *const *, const int *));
+FUNCTION(operator_workspace_size, int(Operator, size_t *, const void *const *, const int *));
 FUNCTION(operator_preload, int(Operator, void *));
 FUNCTION(operator_release, void(Operator));
 

@@ -8,7 +8,7 @@ namespace ninetoothed::core {
 
 InputCopy::~InputCopy() {
     const Device &device = device_of_type(device_type_);
-    if (memory_) {
+    if (memory_ && !schedule_) {
         device.release(queue_, memory_);
     }
     if (entered_) {
@@ -28,12 +28,16 @@ NineToothedResult InputCopy::allocate(int ndim, const int64_t *walk_shape,
     return reserve(count * element_size);
 }
 
-NineToothedResult InputCopy::duplicate(const View &input) noexcept {
+NineToothedResult InputCopy::duplicate(const View &input, int base) {
     constexpr int64_t alignment = 256;
     const Span span = span_of(input);
     const char *first = static_cast<const char *>(input.data) + span.begin;
     NINETOOTHED_TRY(reserve(span.end - span.begin + alignment));
     offset_ = (bytes_between(memory_, first) & (alignment - 1)) - span.begin;
+    if (schedule_) {
+        schedule_->add_copy(data() + span.begin, base, first, span.end - span.begin);
+        return NINETOOTHED_SUCCESS;
+    }
     return device_of_type(device_type_)
         .copy(queue_, data() + span.begin, first, span.end - span.begin);
 }
@@ -43,7 +47,8 @@ NineToothedResult InputCopy::reserve(int64_t bytes) noexcept {
     NINETOOTHED_TRY(device.enter(queue_));
     entered_ = true;
     void *memory;
-    const NineToothedResult result = device.allocate(queue_, bytes, memory);
+    const NineToothedResult result =
+        schedule_ ? schedule_->reserve_copy(bytes, memory) : device.allocate(queue_, bytes, memory);
     if (result == NINETOOTHED_INSUFFICIENT_WORKSPACE) {
         return fail(result,
                     "an input overlaps the output, and the %" PRId64

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "core/device.hpp"
-#include "core/plan.hpp"
+#include "core/schedule.hpp"
 
 namespace ninetoothed::core {
 
-// The copy lasts for all that is queued before this object goes.
+// The copy lasts for all that is queued before this object goes. Given a schedule, it only takes
+// room and a place in that.
 class InputCopy {
 public:
-    InputCopy(int device_type, const Queue &queue) noexcept
-        : device_type_(device_type), queue_{queue.stream, queue.index} {}
+    InputCopy(int device_type, const Queue &queue, Schedule *schedule = nullptr) noexcept
+        : device_type_(device_type), queue_{queue.stream, queue.index}, schedule_(schedule) {}
     InputCopy(const InputCopy &) = delete;
     InputCopy &operator=(const InputCopy &) = delete;
     ~InputCopy();
@@ -20,8 +21,9 @@ public:
                                int element_size) noexcept;
 
     // Or instead: copies all that the input spans, so that the copy has the input's strides and
-    // alignment, and any kernel that takes the one takes the other.
-    NineToothedResult duplicate(const View &input) noexcept;
+    // alignment, and any kernel that takes the one takes the other. `base` is the input's, in the
+    // schedule.
+    NineToothedResult duplicate(const View &input, int base);
 
     char *data() const noexcept { return static_cast<char *>(memory_) + offset_; }
 
@@ -34,6 +36,7 @@ private:
 
     const int device_type_;
     Queue queue_;
+    Schedule *const schedule_;
     bool entered_ = false;
     void *memory_ = nullptr;
     int64_t offset_ = 0;

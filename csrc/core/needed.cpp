@@ -41,6 +41,9 @@ void mark_needed_parameters(Record &record) {
     // Specializations share nodes, so each node notes the last one that has been through it.
     std::vector<const Specialization *> visitor(record.nodes.size());
     for (Specialization &specialization : record.specializations) {
+        if (specialization.is_callee || !specialization.paths.empty()) {
+            continue;
+        }
         std::vector<Parameter> &parameters = specialization.parameters;
         for (size_t slot = 0; slot < parameters.size(); ++slot) {
             parameters[slot].needed = parameters[slot].touched;
@@ -59,7 +62,8 @@ void mark_needed_parameters(Record &record) {
             const Node &node = record.nodes[position];
             if (node.operation >= Node::Operation::add) {
                 waiting.insert(waiting.end(), {node.first, node.second});
-            } else if (const int64_t slot = parameter_of(record, node); slot >= 0) {
+            } else if (const int64_t slot = parameter_of(record, node);
+                       size_t(slot) < parameters.size()) {
                 parameters[slot].needed = true;
             }
         }

@@ -34,20 +34,24 @@ Operator::Operator(const NineToothedOperator &source, Record read)
       overlap_rules(for_each_specialization<OverlapRules>(record)), logs(logging_is_on()),
       serial(++operator_count), repeats_calls(!logs), source_(source),
       loaded_(record.kernel_devices.size()) {
-    find_dependencies();
+    const Dependencies dependencies = find_dependencies(false);
+    address_bits |= dependencies.address_bits;
+    repeats_calls &= !dependencies.on_scalars;
+    scheduled_address_bits |= find_dependencies(true).address_bits;
 }
 
 // Addresses and scalars change from call to call. Usually they are only passed on, or tested for
 // alignment; any other use makes the whole of an address matter, and rules a scalar out. Planned
-// variants do not count: a call that takes one is never remembered, and one that passes them over
-// is right whatever they would have said.
-void Operator::find_dependencies() {
+// variants count only for schedules: no other call that takes one is remembered, and one that
+// passes them over is right whatever they would have said.
+Operator::Dependencies Operator::find_dependencies(bool of_planned_variants) const {
+    Dependencies found;
     using Operation = Node::Operation;
     std::vector<bool> is_used(record.nodes.size());
     const auto depend_on = [&](int64_t position, uint64_t bits = UINT64_MAX) {
         const Operation operation = record.nodes[position].operation;
-        address_bits |= operation == Operation::address ? bits : 0;
-        repeats_calls &= operation != Operation::scalar;
+        found.address_bits |= operation == Operation::address ? bits : 0;
+        found.on_scalars |= operation == Operation::scalar;
         is_used[position] = true;
     };
     for (const Check &check : record.checks) {
@@ -55,8 +59,14 @@ void Operator::find_dependencies() {
     }
     for (const Specialization &specialization : record.specializations) {
         depend_on(specialization.programs);
+        for (const Path &path : specialization.paths) {
+            for (const int guard : path.guards) {
+                depend_on(record.guards[guard].condition);
+            }
+            std::for_each(path.values.begin(), path.values.end(), depend_on);
+        }
         for (const Variant &variant : specialization.variants) {
-            if (variant.planned) {
+            if (variant.planned && !of_planned_variants) {
                 continue;
             }
             for (const int guard : variant.guards) {
@@ -78,6 +88,7 @@ void Operator::find_dependencies() {
             depend_on(node.second);
         }
     }
+    return found;
 }
 
 void Operator::retire_kernels() const noexcept {
@@ -203,8 +214,21 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
     Queue queue{stream, Queue::any_index};
     const EnteredQueue entered(device, queue);
     NINETOOTHED_TRY(entered.result);
+    // The callees come last, and count only if a path for this GPU has them.
+    std::vector<bool> is_called(programs.size());
     for (size_t index = 0; index < programs.size(); ++index) {
-        NINETOOTHED_TRY(preload(programs[index], record.specializations[index], queue));
+        const Specialization &specialization = record.specializations[index];
+        const int architecture = traced_architecture(specialization.paths, queue.architecture);
+        for (const Path &path : specialization.paths) {
+            if (path.device == NINETOOTHED_CUDA && path.suits(architecture)) {
+                for (const Step &step : path.steps) {
+                    is_called[step.callee] = true;
+                }
+            }
+        }
+        if (!specialization.is_callee || is_called[index]) {
+            NINETOOTHED_TRY(preload(programs[index], specialization, queue));
+        }
     }
     return NINETOOTHED_SUCCESS;
 }

@@ -68,13 +68,20 @@ public:
     // The bits of an address that a check or an expression depends on. Every call checks that its
     // elements are aligned, which takes the lowest three.
     uint64_t address_bits = sizeof(double) - 1;
+    // The same for a schedule, which may hold planned variants too.
+    uint64_t scheduled_address_bits = address_bits;
     // Whether a key can stand for a call at all.
     bool repeats_calls;
 
 private:
     Operator(const NineToothedOperator &source, Record read);
 
-    void find_dependencies();
+    struct Dependencies {
+        uint64_t address_bits = 0;
+        bool on_scalars = false;
+    };
+
+    Dependencies find_dependencies(bool of_planned_variants) const;
 
     static NineToothedResult create(const NineToothedOperator *source, const Operator *&opened);
 

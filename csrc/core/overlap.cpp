@@ -46,8 +46,7 @@ NineToothedResult Call::launch_despite_overlap(int device_type) {
             return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
                         "%s: the outputs `%s` and `%s` overlap, so an element would be written "
                         "twice; give each its own memory",
-                        op_.record.name.c_str(), name_of(pair.output.slot),
-                        name_of(pair.other.slot));
+                        name(), name_of(pair.output.slot), name_of(pair.other.slot));
         case Verdict::copy:
             copied[position] = has_copies_ = true;
             break;
@@ -61,8 +60,7 @@ NineToothedResult Call::launch_despite_overlap(int device_type) {
             return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
                         "%s: `%s` overlaps two outputs. It may be read after `%s` is written, so "
                         "it cannot be copied out of the other's way; pass a copy of it",
-                        op_.record.name.c_str(), name_of(pair.other.slot),
-                        name_of(shared_with[position]));
+                        name(), name_of(pair.other.slot), name_of(shared_with[position]));
         }
     }
     return has_copies_ ? launch_on_copies(device_type, views, copied, 0)
@@ -91,12 +89,7 @@ NineToothedResult Call::check_repeats(const View *views, const OverlapRules::Arr
     if (same_values && !repeats_an_element(squeezed)) {
         return NINETOOTHED_SUCCESS;
     }
-    return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
-                "%s: the output `%s` has shape %s and strides %s, so an element would be written "
-                "twice; give each element its own memory",
-                op_.record.name.c_str(), name_of(array.slot),
-                format_sizes(output.shape, output.ndim).text,
-                format_sizes(output.strides, output.ndim).text);
+    return refuse_repeats(array.slot, output);
 }
 
 NineToothedResult Call::launch_on_copies(int device_type, const View *views, const bool *copied,
@@ -106,8 +99,10 @@ NineToothedResult Call::launch_on_copies(int device_type, const View *views, con
         return choose_and_launch(device_type);
     }
     const int slot = rules_.arrays[next].slot;
-    InputCopy copy(device_type, queue_);
-    NINETOOTHED_TRY(copy.duplicate(views[next]));
+    InputCopy copy(device_type, queue_, schedule_);
+    const int base =
+        schedule_ ? std::exchange(schedule_->bases[slot], schedule_->copies_base()) : 0;
+    NINETOOTHED_TRY(copy.duplicate(views[next], base));
     *input(slot) = reinterpret_cast<intptr_t>(copy.data());
     if (op_.logs) {
         log(device_type, std::string("copied ") + name_of(slot) + ", which overlaps an output");

@@ -30,7 +30,8 @@ uint32_t dimensions_outside_the_grid(const Record &record, const Specialization 
                                      const Parameter &output) {
     using Operation = Node::Operation;
     const auto is_like_output = [&](int64_t slot) {
-        return specialization.parameters[slot].shape.size() == output.shape.size();
+        return size_t(slot) < specialization.parameters.size() &&
+               specialization.parameters[slot].shape.size() == output.shape.size();
     };
     const Node &programs = record.nodes[specialization.programs];
     if (programs.operation == Operation::constant && programs.first == 1) {
@@ -101,7 +102,8 @@ OverlapRules::OverlapRules(const Record &record, const Specialization &specializ
     };
     const auto output_count = std::count_if(parameters.begin(), parameters.end(),
                                             [](const Parameter &each) { return each.written; });
-    for (size_t slot = 0; !specialization.broadcasts && slot < parameters.size(); ++slot) {
+    const bool has_rules = !specialization.broadcasts && specialization.paths.empty();
+    for (size_t slot = 0; has_rules && slot < parameters.size(); ++slot) {
         const Parameter &each = parameters[slot];
         // A jagged array's shape and strides do not say where its elements are.
         const bool is_jagged = each.footprint && each.footprint->reach == Reach::jagged;

@@ -85,7 +85,7 @@ public:
 
     // For each parameter: its address or its bits, then its sizes, then its strides.
     std::vector<Register> inputs;
-    Register first_program;
+    Register first_program, processors;
     // Where the `WalkRegisters` lie, if any variant runs on a walk.
     Register walk = 0;
     Values programs;
@@ -94,6 +94,10 @@ public:
     std::vector<Values> messages;
     // By device type, fastest first.
     std::vector<Choice> choices[device_type_count];
+    // For each path: its guards, and then its values, or those in the message of its refusal.
+    std::vector<Values> paths;
+    // By device type: whether it has a variant or a path.
+    bool serves[device_type_count] = {};
 
 private:
     class Compiler;

@@ -29,6 +29,7 @@ public:
             program_.walk = allocate(WalkRegisters::count);
         }
         program_.first_program = reserve({0});
+        program_.processors = reserve({1});
         unused_ = constant(0);
 
         program_.programs = values({specialization_.programs});
@@ -45,6 +46,12 @@ public:
         for (const Variant &variant : variants) {
             has_walk_ = specialization_.broadcasts || variant.planned;
             program_.choices[record_.kernel_devices[variant.kernel]].push_back(choice(variant));
+            program_.serves[record_.kernel_devices[variant.kernel]] = true;
+        }
+        for (const Path &path : specialization_.paths) {
+            const auto &nodes = path.refusal ? record_.checks[*path.refusal].values : path.values;
+            program_.paths.push_back(values(nodes, path.guards));
+            program_.serves[path.device] = true;
         }
 
         std::reverse(program_.constants_.begin(), program_.constants_.end());
@@ -72,8 +79,11 @@ private:
 
     void close_section() { emit(Code::stop, conditions_, unused_, unused_); }
 
-    Values values(const std::vector<int> &nodes) {
+    Values values(const std::vector<int> &nodes, const std::vector<int> &guards = {}) {
         Values result{open_section(), {}};
+        for (const int guard : guards) {
+            require(record_.guards[guard].condition);
+        }
         for (const int node : nodes) {
             result.registers.push_back(evaluate(node));
         }
@@ -133,9 +143,14 @@ private:
             return constant(node.first);
         case Operation::first_program:
             return program_.first_program;
+        case Operation::processors:
+            if (specialization_.paths.empty()) {
+                throw Malformed("only a function may ask for the number of processors");
+            }
+            return program_.processors;
         case Operation::address:
         case Operation::scalar:
-            return program_.inputs[node.first];
+            return program_.inputs[checked(node.first)];
         case Operation::size:
             return size_register(node.first, node.second);
         case Operation::stride:
@@ -157,8 +172,8 @@ private:
 
     Register walked(const Node &node) const {
         const bool of_array = node.operation == Operation::walk_stride;
-        if (!has_walk_ ||
-            (of_array && specialization_.parameters[node.first].kind != Parameter::Kind::array)) {
+        if (!has_walk_ || (of_array && specialization_.parameters[checked(node.first)].kind !=
+                                           Parameter::Kind::array)) {
             throw Malformed("an expression names a walk that there is not");
         }
         switch (node.operation) {
@@ -227,8 +242,15 @@ private:
         return std::max(static_cast<int>(group.dimensions.size()), 1);
     }
 
+    size_t checked(size_t parameter) const {
+        if (parameter >= specialization_.parameters.size()) {
+            throw Malformed("an expression names a parameter that there is not");
+        }
+        return parameter;
+    }
+
     int rank_of(int64_t parameter) const {
-        return static_cast<int>(specialization_.parameters[parameter].shape.size());
+        return static_cast<int>(specialization_.parameters[checked(parameter)].shape.size());
     }
 
     Register size_register(int64_t parameter, int64_t dimension) const {

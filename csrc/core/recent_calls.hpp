@@ -13,14 +13,15 @@
 namespace ninetoothed::core {
 
 // All that the checks, the guards and the arguments of a call can depend on.
-class CallKey {
+template <int word_count>
+class BasicCallKey {
 public:
-    static constexpr int capacity = 56;
+    static constexpr int capacity = word_count;
     // Each takes three words or more.
     static constexpr size_t max_arrays = capacity / 3;
 
     // `origin` tells operators and their entry points apart.
-    explicit CallKey(uint64_t origin) noexcept { add(origin); }
+    explicit BasicCallKey(uint64_t origin) noexcept { add(origin); }
 
     void add(uint64_t word) noexcept {
         if (size_ < capacity) {
@@ -57,6 +58,17 @@ public:
     // The call is then neither found nor remembered.
     void spoil() noexcept { size_ = capacity + 1; }
 
+    // Its place in a table of 2^bits entries.
+    size_t position(int bits) const noexcept { return hash_ * 0x9e3779b97f4a7c15 >> (64 - bits); }
+
+    bool is(const std::vector<uint64_t> &saved) const noexcept {
+        return saved.size() == size_t(size_) && std::equal(saved.begin(), saved.end(), words_);
+    }
+
+    void save(std::vector<uint64_t> &saved) const {
+        saved.assign(words_, words_ + (size_ <= capacity ? size_ : 0));
+    }
+
 private:
     friend class RecentCall;
 
@@ -71,6 +83,8 @@ private:
     uint64_t words_[capacity];
 };
 
+using CallKey = BasicCallKey<56>;
+
 // It points into its operator's tables, which is safe because no other operator has its origin.
 class alignas(64) RecentCall {
 public:
@@ -78,7 +92,7 @@ public:
 
     static RecentCall *find(const CallKey &key) noexcept {
         auto *table = static_cast<RecentCall *>(Memory::get());
-        RecentCall *entry = table ? table + position(key) : nullptr;
+        RecentCall *entry = table ? table + key.position(table_bits) : nullptr;
         return entry && entry->key_size_ == key.size_ &&
                        std::equal(key.words_, key.words_ + key.size_, entry->key_)
                    ? entry
@@ -98,7 +112,7 @@ public:
             }
             std::uninitialized_default_construct_n(table, 1 << table_bits);
         }
-        RecentCall &entry = table[position(key)];
+        RecentCall &entry = table[key.position(table_bits)];
         entry.key_size_ = key.size_;
         std::copy_n(key.words_, key.size_, entry.key_);
         return &entry;
@@ -138,10 +152,6 @@ public:
 private:
     using Memory = ThreadMemory<RecentCall>;
     static constexpr int table_bits = 6;
-
-    static size_t position(const CallKey &key) noexcept {
-        return key.hash_ * 0x9e3779b97f4a7c15 >> (64 - table_bits);
-    }
 
     int key_size_ = 0;
     uint64_t key_[CallKey::capacity];

@@ -3,8 +3,8 @@
 #include "core/array.hpp"
 #include "core/device.hpp"
 #include "core/error.hpp"
-#include "core/json.hpp"
 #include "core/needed.hpp"
+#include "core/record_reading.hpp"
 
 #include <climits>
 #include <cstdio>
@@ -12,33 +12,8 @@
 namespace ninetoothed::core {
 namespace {
 
-constexpr int supported_format = 1;
+constexpr int supported_format = 2;
 constexpr size_t max_arguments = 1024;
-
-template <typename Read>
-auto read_each(const Json &list, Read read) {
-    std::vector<decltype(read(list))> rows;
-    rows.reserve(list.items().size());
-    for (const Json &item : list.items()) {
-        rows.push_back(read(item));
-    }
-    return rows;
-}
-
-std::vector<int> read_positions(const Json &list, size_t table_size) {
-    return read_each(list, [&](const Json &item) { return item.position(table_size); });
-}
-
-template <typename Result, size_t count>
-Result read_word(const Json &json, const char *const (&words)[count]) {
-    const std::string word = json.string();
-    for (size_t index = 0; index < count; ++index) {
-        if (word == words[index]) {
-            return static_cast<Result>(index);
-        }
-    }
-    throw Malformed("\"" + word + "\" is unknown");
-}
 
 int read_key(const Json &json) {
     return static_cast<int>(json.integer(INT_MIN, INT_MAX));
@@ -56,27 +31,29 @@ GridParameter read_grid_parameter(const Json &json) {
             })};
 }
 
+// Steps and points share nodes, so it is for `Program` to check which parameter one names.
 Node read_node(const Json &json, const Record &record) {
     using Operation = Node::Operation;
     const auto operation = read_word<Operation>(
-        json.item(0), {"constant",     "first_program",   "address",      "scalar",
-                       "size",         "stride",          "group_rank",   "group_size",
-                       "group_stride", "walk_rank",       "walk_count",   "walk_copies",
-                       "walk_size",    "walk_multiplier", "walk_shift",   "walk_stride",
-                       "add",          "multiply",        "floor_divide", "modulo",
-                       "minimum",      "maximum",         "less",         "equal"});
+        json.item(0),
+        {"constant",   "first_program", "processors",  "address",    "scalar",
+         "size",       "stride",        "group_rank",  "group_size", "group_stride",
+         "walk_rank",  "walk_count",    "walk_copies", "walk_size",  "walk_multiplier",
+         "walk_shift", "walk_stride",   "add",         "multiply",   "floor_divide",
+         "modulo",     "minimum",       "maximum",     "less",       "equal"});
     const auto position = [&](int index, size_t size) { return json.item(index).position(size); };
     switch (operation) {
     case Operation::constant:
         return {operation, json.item(1).integer(), 0};
     case Operation::first_program:
+    case Operation::processors:
     case Operation::walk_rank:
     case Operation::walk_count:
     case Operation::walk_copies:
         return {operation, 0, 0};
     case Operation::address:
     case Operation::scalar:
-        return {operation, position(1, record.slots.size()), 0};
+        return {operation, position(1, max_arguments), 0};
     case Operation::walk_size:
     case Operation::walk_multiplier:
     case Operation::walk_shift:
@@ -84,7 +61,7 @@ Node read_node(const Json &json, const Record &record) {
     case Operation::walk_stride:
     case Operation::size:
     case Operation::stride:
-        return {operation, position(1, record.slots.size()), position(2, max_ndim)};
+        return {operation, position(1, max_arguments), position(2, max_ndim)};
     case Operation::group_rank:
         return {operation, position(1, record.groups.size()), 0};
     case Operation::group_size:
@@ -109,6 +86,7 @@ std::optional<Footprint> read_footprint(const Json *json) {
 
 Parameter read_parameter(const Json &json) {
     const bool read = json["read"].boolean(), written = json["written"].boolean();
+    const Json *returned = json.find("returned");
     const auto kind = read_word<Parameter::Kind>(json["kind"], {"array", "scalar", "constant"});
     return {kind,
             kind == Parameter::Kind::constant ? -1 : json["dtype"].position(data_type_count),
@@ -119,7 +97,9 @@ Parameter read_parameter(const Json &json) {
             read || written,
             read,
             written,
-            read_footprint(json.find("footprint"))};
+            read_footprint(json.find("footprint")),
+            true,
+            returned && returned->boolean()};
 }
 
 bool suits(const Slot &slot, const Parameter &parameter) {
@@ -205,6 +185,16 @@ Specialization read_specialization(const Json &json, const Record &record) {
         json["programs"].position(record.nodes.size()),
         read_each(json["variants"], [&](const Json &item) { return read_variant(item, record); }),
         broadcasts && broadcasts->boolean()};
+    if (const Json *tuned = json.find("tuned")) {
+        specialization.tuned = read_each(*tuned, [&](const Json &entry) {
+            return read_tuned_entry(entry, specialization.parameters);
+        });
+    }
+    return specialization;
+}
+
+Specialization read_of_point(const Json &json, const Record &record) {
+    Specialization specialization = read_specialization(json, record);
     bool suited = specialization.parameters.size() == record.slots.size();
     for (size_t index = 0; suited && index < record.slots.size(); ++index) {
         suited = suits(record.slots[index], specialization.parameters[index]);
@@ -212,12 +202,52 @@ Specialization read_specialization(const Json &json, const Record &record) {
     if (!suited) {
         throw Malformed("a point's parameters are not the operator's");
     }
-    if (const Json *tuned = json.find("tuned")) {
-        specialization.tuned = read_each(*tuned, [&](const Json &entry) {
-            return read_tuned_entry(entry, specialization.parameters);
-        });
-    }
     return specialization;
+}
+
+Specialization read_callee(const Json &json, const Record &record) {
+    Specialization callee = read_specialization(json, record);
+    callee.is_callee = true;
+    callee.name = json["name"].string();
+    for (const Json &parameter : json["parameters"].items()) {
+        callee.parameter_names.push_back(parameter["name"].string());
+    }
+    for (const Parameter &parameter : callee.parameters) {
+        if (parameter.shape.size() > (parameter.kind == Parameter::Kind::array ? max_ndim : 0)) {
+            throw Malformed("a parameter of " + callee.name + " has too many dimensions");
+        }
+    }
+    return callee;
+}
+
+// After the points, which may not name a callee.
+void read_functions(const Json &json, Record &record) {
+    const size_t first_callee = record.specializations.size();
+    if (const Json *callees = json.find("callees")) {
+        for (const Json &callee : callees->items()) {
+            record.specializations.push_back(read_callee(callee, record));
+        }
+    }
+    for (size_t index = 0; index < first_callee; ++index) {
+        const Json *paths = json["specializations"].item(index).find("paths");
+        if (!paths) {
+            continue;
+        }
+        Specialization &function = record.specializations[index];
+        if (function.broadcasts || !function.variants.empty()) {
+            throw Malformed("a point has both paths and variants");
+        }
+        record.has_paths = true;
+        function.paths = read_each(*paths, [&](const Json &path) {
+            return read_path(path, record, function, first_callee);
+        });
+        for (const Path &path : function.paths) {
+            for (size_t slot = 0; slot < function.parameters.size(); ++slot) {
+                function.parameters[slot].touched |= path.lives[slot].is_used();
+                function.parameters[slot].written |= path.lives[slot].written;
+            }
+        }
+    }
 }
 
 Point read_point(const Json &json, const Record &record) {
@@ -228,11 +258,11 @@ Point read_point(const Json &json, const Record &record) {
             json["specialization"].position(record.specializations.size())};
 }
 
-Group read_group(const Json &json, const Record &record) {
+Group read_group(const Json &json) {
     if (json["dimensions"].items().size() > max_ndim) {
         throw Malformed("a group has too many dimensions");
     }
-    return {json["parameter"].position(record.slots.size()),
+    return {json["parameter"].position(max_arguments),
             read_positions(json["dimensions"], max_ndim)};
 }
 
@@ -258,7 +288,7 @@ NineToothedResult read_record(const char *text, Record &record) {
     record.name = json["name"].string();
     record.slots = read_each(json["parameters"], read_slot);
     record.grid = read_each(json["grid"], read_grid_parameter);
-    record.groups = read_table("groups", read_group);
+    record.groups = read_each(json["groups"], read_group);
     for (const Json &node : json["nodes"].items()) {
         record.nodes.push_back(read_node(node, record));
     }
@@ -275,8 +305,9 @@ NineToothedResult read_record(const char *text, Record &record) {
     });
     record.kernel_needs = read_each(json["kernels"], read_needs);
     record.kernel_too_large = read_each(json["kernels"], read_too_large);
-    record.specializations = read_table("specializations", read_specialization);
+    record.specializations = read_table("specializations", read_of_point);
     record.points = read_table("points", read_point);
+    read_functions(json, record);
     mark_needed_parameters(record);
     return NINETOOTHED_SUCCESS;
 }

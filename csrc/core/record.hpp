@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/device.hpp"
+#include "core/path.hpp"
 
 #include <ninetoothed.h>
 
@@ -36,6 +37,7 @@ struct Node {
     enum class Operation {
         constant,        // value
         first_program,   //
+        processors,      //
         address,         // parameter
         scalar,          // parameter
         size,            // parameter, dimension
@@ -86,7 +88,7 @@ struct Check {
     std::vector<int> values;
 };
 
-// How a program uses an array: `Footprint` in python/ninetoothed/_specialize/launch.py.
+// How a program uses an array: `Footprint` in python/ninetoothed/_launch/launch.py.
 struct Footprint {
     enum class Reach { arranged, indexed, jagged };
     Reach reach;
@@ -111,6 +113,8 @@ struct Parameter {
     std::optional<Footprint> footprint;
     // Whether `launch_<op>` looks at the argument at all.
     bool needed = true;
+    // Whether it takes an array that an operator function returns.
+    bool returned = false;
 };
 
 struct Variant {
@@ -141,6 +145,12 @@ struct Specialization {
     // Whether its kernels run on the planner's walk, and so take arrays of any rank.
     bool broadcasts;
     std::vector<TunedEntry> tuned = {};
+    // An operator function has these, and no variants.
+    std::vector<Path> paths = {};
+    // Of a callee, which is what a step runs: the names for messages.
+    bool is_callee = false;
+    std::string name = {};
+    std::vector<std::string> parameter_names = {};
 };
 
 struct Point {
@@ -166,8 +176,10 @@ struct Record {
     std::vector<LaunchNeeds> kernel_needs;
     // For each kernel, in order of architecture.
     std::vector<std::vector<TooLarge>> kernel_too_large;
+    // Those of the points, and then the callees.
     std::vector<Specialization> specializations;
     std::vector<Point> points;
+    bool has_paths = false;
 };
 
 // Refuses a newer format with a result, and throws Malformed for a damaged record.

@@ -34,6 +34,18 @@ int64_t narrow(double value, int exponent_bits, int fraction_bits, bool has_infi
     return sign | std::min((int64_t{exponent - least_exponent} << fraction_bits) + units, overflow);
 }
 
+double widen(int64_t bits, int exponent_bits, int fraction_bits, bool has_infinity = true) {
+    const int64_t nan = (int64_t{1} << (exponent_bits + fraction_bits)) - 1;
+    const int64_t infinity = nan >> fraction_bits << fraction_bits, magnitude = bits & nan;
+    const int exponent = std::max(static_cast<int>(magnitude >> fraction_bits), 1);
+    const auto units = static_cast<double>(magnitude - (int64_t{exponent - 1} << fraction_bits));
+    double value = std::scalbn(units, exponent + 1 - (1 << (exponent_bits - 1)) - fraction_bits);
+    if (magnitude >= (has_infinity ? infinity : nan)) {
+        value = magnitude == infinity ? INFINITY : NAN;
+    }
+    return bits & (nan + 1) ? -value : value;
+}
+
 } // namespace
 
 NineToothedResult convert_scalar(const char *name, double value, int dtype,
@@ -86,6 +98,31 @@ NineToothedResult convert_scalar(const char *name, int64_t value, int dtype,
                     value, data_type_name(dtype));
     }
     return NINETOOTHED_SUCCESS;
+}
+
+double scalar_value(int64_t bits, int dtype) noexcept {
+    const auto as = [bits](auto value) -> double {
+        std::memcpy(&value, &bits, sizeof value);
+        return static_cast<double>(value);
+    };
+    switch (dtype) {
+    case NINETOOTHED_FLOAT64:
+        return as(double{});
+    case NINETOOTHED_FLOAT32:
+        return as(float{});
+    case NINETOOTHED_FLOAT16:
+        return widen(bits, 5, 10);
+    case NINETOOTHED_BFLOAT16:
+        return widen(bits, 8, 7);
+    case NINETOOTHED_FLOAT8_E5M2:
+        return widen(bits, 5, 2);
+    case NINETOOTHED_FLOAT8_E4M3:
+        return widen(bits, 4, 3, false);
+    case NINETOOTHED_UINT64:
+        return as(uint64_t{});
+    default:
+        return as(int64_t{});
+    }
 }
 
 int64_t read_scalar(const void *data, int dtype) noexcept {

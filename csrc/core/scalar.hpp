@@ -18,4 +18,7 @@ NineToothedResult convert_scalar(const char *name, int64_t value, int dtype,
 // From host memory that holds the dtype itself, at any alignment.
 int64_t read_scalar(const void *data, int dtype) noexcept;
 
+// The number that a scalar's bits stand for.
+double scalar_value(int64_t bits, int dtype) noexcept;
+
 } // namespace ninetoothed::core

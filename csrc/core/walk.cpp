@@ -90,6 +90,9 @@ NineToothedResult Call::run_planned(int device_type, int device_index, Walk &wal
     queue_ = {queue_.stream, queue_.index};
     const EnteredQueue entered(device_of_type(device_type), queue_);
     NINETOOTHED_TRY(entered.result);
+    if (schedule_) {
+        schedule_->settle(device_of_type(device_type), device_index, queue_);
+    }
     pass_ = Pass::loading;
     NINETOOTHED_TRY(run_in_parts(device_type, walk));
     pass_ = Pass::launching;

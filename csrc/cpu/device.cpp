@@ -26,34 +26,50 @@ public:
 
     NineToothedResult launch(const core::Queue &, uint64_t *arguments, int,
                              const int64_t *grid) const noexcept override {
-        int64_t programs;
-        if (__builtin_mul_overflow(grid[0], grid[1], &programs) ||
-            __builtin_mul_overflow(programs, grid[2], &programs)) {
-            return fail(NINETOOTHED_BAD_TENSOR_SHAPE, "the number of programs overflows 64 bits");
-        }
-        const auto cost = std::clamp<uint64_t>(code_.program_cost, 1, INT64_MAX);
-        const int threads = thread_count(programs, static_cast<int64_t>(cost));
-
-        constexpr uint64_t alignment = Scratch::alignment;
-        const uint64_t share = (code_.scratch_size + alignment - 1) / alignment * alignment;
-        char *memory = nullptr;
-        if (code_.scratch_size > 0) {
-            uint64_t total;
-            if (share == 0 || __builtin_mul_overflow(share, threads, &total) ||
-                !(memory = static_cast<char *>(Scratch::reserve(total)))) {
-                return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
-                            "the host could not spare %" PRIu64
-                            " bytes of scratch for each of %d threads",
-                            code_.scratch_size, threads);
-            }
-        }
-        parallel_for(programs, threads, [&](int64_t begin, int64_t end, int thread) {
-            code_.run(arguments, grid, begin, end, memory + share * thread);
+        Team team;
+        NINETOOTHED_TRY(gather(grid, team));
+        parallel_for(team.programs, team.threads, [&](int64_t begin, int64_t end, int thread) {
+            code_.run(arguments, grid, begin, end, team.memory + team.share * thread);
         });
         return NINETOOTHED_SUCCESS;
     }
 
+    NineToothedResult admit(const int64_t *grid) const noexcept override {
+        Team team;
+        return gather(grid, team);
+    }
+
 private:
+    // The threads of a launch, each with its share of the memory.
+    struct Team {
+        int64_t programs;
+        int threads;
+        uint64_t share;
+        char *memory = nullptr;
+    };
+
+    NineToothedResult gather(const int64_t *grid, Team &team) const noexcept {
+        if (__builtin_mul_overflow(grid[0], grid[1], &team.programs) ||
+            __builtin_mul_overflow(team.programs, grid[2], &team.programs)) {
+            return fail(NINETOOTHED_BAD_TENSOR_SHAPE, "the number of programs overflows 64 bits");
+        }
+        const auto cost = std::clamp<uint64_t>(code_.program_cost, 1, INT64_MAX);
+        team.threads = thread_count(team.programs, static_cast<int64_t>(cost));
+
+        constexpr uint64_t alignment = Scratch::alignment;
+        team.share = (code_.scratch_size + alignment - 1) / alignment * alignment;
+        uint64_t total;
+        if (code_.scratch_size > 0 &&
+            (team.share == 0 || __builtin_mul_overflow(team.share, team.threads, &total) ||
+             !(team.memory = static_cast<char *>(Scratch::reserve(total))))) {
+            return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
+                        "the host could not spare %" PRIu64
+                        " bytes of scratch for each of %d threads",
+                        code_.scratch_size, team.threads);
+        }
+        return NINETOOTHED_SUCCESS;
+    }
+
     const NineToothedCpuKernel code_;
 };
 
@@ -99,6 +115,8 @@ public:
         std::memcpy(to, from, bytes);
         return NINETOOTHED_SUCCESS;
     }
+
+    int processors(const core::Queue &) const noexcept override { return available_threads(); }
 
     bool needs_aligned_elements() const noexcept override { return false; }
 };

@@ -1,9 +1,11 @@
 // Generated kernels on NVIDIA GPUs.
 #include "core/device.hpp"
 
+#include "core/array.hpp"
 #include "core/error.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/spare_libraries.hpp"
 #include "cuda/tensor_map.hpp"
 
@@ -17,14 +19,15 @@ namespace {
 using core::fail;
 using core::Queue;
 
-// From here up Triton uses features of one chip, so not even the PTX runs on a later one.
-constexpr int first_exclusive_architecture = 90;
 constexpr int shared_memory_without_opt_in = 48 * 1024;
 constexpr int attribute_max_dynamic_shared_memory = 8;
 constexpr int64_t max_outer_programs = 65535;
 
 bool runs_on(const NineToothedImage &image, int architecture) {
-    if (image.architecture >= first_exclusive_architecture) {
+    if (image.kind == NINETOOTHED_IMAGE_SCRATCH) {
+        return false;
+    }
+    if (image.architecture >= core::first_exclusive_architecture) {
         return image.architecture == architecture;
     }
     return image.architecture <= architecture &&
@@ -47,32 +50,13 @@ std::vector<const NineToothedImage *> usable_images(const NineToothedKernelCode 
     return images;
 }
 
-// Loading is no part of a graph, so it is allowed even while some thread captures one.
-class RelaxedCapture {
-public:
-    explicit RelaxedCapture(const Driver &driver)
-        : driver_(driver), exchanged_(driver.ThreadExchangeStreamCaptureMode(&mode_) == 0) {}
-    RelaxedCapture(const RelaxedCapture &) = delete;
-    ~RelaxedCapture() {
-        if (exchanged_) {
-            driver_.ThreadExchangeStreamCaptureMode(&mode_);
+uint64_t program_scratch(const NineToothedKernelCode &code, const NineToothedImage &image) {
+    for (const auto *each = code.images; each != code.images + code.image_count; ++each) {
+        if (each->kind == NINETOOTHED_IMAGE_SCRATCH && each->architecture == image.architecture) {
+            return each->size;
         }
     }
-
-private:
-    const Driver &driver_;
-    int mode_ = 2; // CU_STREAM_CAPTURE_MODE_RELAXED
-    const bool exchanged_;
-};
-
-// A launch needs no current context, but much else does.
-template <typename Work>
-NineToothedResult in_context(const Queue &queue, Work work) noexcept {
-    Queue current{queue.stream, queue.index};
-    NINETOOTHED_TRY(enter_context(current));
-    const NineToothedResult result = work();
-    leave_context(current);
-    return result;
+    return 0;
 }
 
 // The handle serves every context. Its library is never unloaded, since a graph may refer to it.
@@ -81,8 +65,9 @@ public:
     explicit Kernel(const Driver &driver) : driver_(driver) {}
 
     // Sets `status` to the driver's answer about the image.
-    NineToothedResult load(const NineToothedImage &image, const Queue &queue,
-                           Status &status) noexcept {
+    NineToothedResult load(const NineToothedImage &image, uint64_t program_scratch,
+                           const Queue &queue, Status &status) noexcept {
+        program_scratch_ = program_scratch;
         threads_ = image.threads;
         shared_memory_ = image.shared_memory;
         const RelaxedCapture relaxed(driver_);
@@ -127,23 +112,41 @@ public:
 
     NineToothedResult launch(const Queue &queue, uint64_t *arguments, int count,
                              const int64_t *grid) const noexcept override {
+        NINETOOTHED_TRY(admit(grid));
+        // Triton appends two pointers: to the programs' scratch memory, and to a profiler's.
+        uint64_t scratch = queue.scratch, none = 0;
+        auto **parameters = static_cast<void **>(__builtin_alloca(sizeof(void *) * (count + 2)));
+        for (int index = 0; index < count; ++index) {
+            parameters[index] = arguments + index;
+        }
+        parameters[count] = program_scratch_ > 0 ? &scratch : &none;
+        parameters[count + 1] = &none;
+        if (tensor_maps_) {
+            return start_with_maps(queue, arguments, parameters, grid);
+        }
+        return start(queue, parameters, grid);
+    }
+
+    NineToothedResult admit(const int64_t *grid) const noexcept override {
         if (grid[1] > max_outer_programs || grid[2] > max_outer_programs) {
             return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
                         "the grid is (%" PRId64 ", %" PRId64 ", %" PRId64 "), but a GPU allows at "
                         "most 65535 programs along axes 1 and 2",
                         grid[0], grid[1], grid[2]);
         }
-        // Triton appends two pointers to scratch memory, which our kernels do not use.
-        uint64_t no_scratch = 0;
-        auto **parameters = static_cast<void **>(__builtin_alloca(sizeof(void *) * (count + 2)));
-        for (int index = 0; index < count; ++index) {
-            parameters[index] = arguments + index;
+        return NINETOOTHED_SUCCESS;
+    }
+
+    NineToothedResult scratch_for(const int64_t *grid, int64_t &bytes) const noexcept override {
+        NINETOOTHED_TRY(admit(grid));
+        const int64_t programs = std::min(grid[0], most_programs_) * grid[1] * grid[2];
+        if (__builtin_mul_overflow(programs, program_scratch_, &bytes) ||
+            bytes > core::max_array_bytes) {
+            return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
+                        "%" PRId64 " programs would take more than 2^60 bytes of scratch memory",
+                        programs);
         }
-        parameters[count] = parameters[count + 1] = &no_scratch;
-        if (tensor_maps_) {
-            return start_with_maps(queue, arguments, parameters, grid);
-        }
-        return start(queue, parameters, grid);
+        return NINETOOTHED_SUCCESS;
     }
 
 private:
@@ -202,6 +205,7 @@ private:
     bool was_spare_ = false;
     Function handle_ = nullptr;
     int threads_ = 0, shared_memory_ = 0;
+    uint64_t program_scratch_ = 0;
     int64_t most_programs_ = core::max_programs;
     const std::vector<core::TensorMap> *tensor_maps_ = nullptr;
 };
@@ -223,7 +227,8 @@ public:
         // An old driver may refuse a cubin and still compile the PTX.
         for (const auto *image : usable_images(code, driver.gpus[queue.index].properties)) {
             Status status = 0;
-            const NineToothedResult result = loading->load(*image, queue, status);
+            const NineToothedResult result =
+                loading->load(*image, program_scratch(code, *image), queue, status);
             if (result == NINETOOTHED_SUCCESS) {
                 kernel = std::move(loading);
                 return NINETOOTHED_SUCCESS;
@@ -247,6 +252,9 @@ public:
         const NineToothedGpuProperties &gpu = Driver::opened().gpus[queue.index].properties;
         std::string built;
         for (const auto *image = code.images; image != code.images + code.image_count; ++image) {
+            if (image->kind == NINETOOTHED_IMAGE_SCRATCH) {
+                continue;
+            }
             built += (built.empty() ? "sm_" : ", sm_") + std::to_string(image->architecture) +
                      (image->kind == NINETOOTHED_IMAGE_PTX ? " PTX" : "");
             if (runs_on(*image, gpu.architecture)) {
@@ -261,15 +269,13 @@ public:
                     built.empty() ? "no GPU" : built.c_str(), gpu.architecture);
     }
 
-    // Neither call waits for the GPU, and a graph can capture both.
     NineToothedResult allocate(const Queue &queue, int64_t bytes,
                                void *&memory) const noexcept override {
-        const Driver &driver = Driver::opened();
-        return driver.check(driver.MemAllocAsync(&memory, bytes, queue.stream), "allocate memory");
+        return allocate_on_stream(queue, bytes, memory);
     }
 
     void release(const Queue &queue, void *memory) const noexcept override {
-        Driver::opened().MemFreeAsync(memory, queue.stream);
+        release_on_stream(queue, memory);
     }
 
     NineToothedResult copy(const Queue &queue, void *to, const void *from,
@@ -281,6 +287,10 @@ public:
         return in_context(queue, [&] {
             return driver.check(driver.MemcpyAsync(to, from, bytes, queue.stream), "copy an input");
         });
+    }
+
+    int processors(const Queue &queue) const noexcept override {
+        return Driver::opened().gpus[queue.index].properties.multiprocessors;
     }
 
     bool needs_aligned_elements() const noexcept override { return true; }

@@ -105,6 +105,10 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     }
     FIND(DriverGetVersion);
     FIND(MemcpyAsync);
+    FIND(MemPoolCreate);
+    FIND(MemPoolDestroy);
+    FIND(MemPoolSetAttribute);
+    FIND(MemAllocFromPoolAsync);
 #undef FIND
     return NINETOOTHED_SUCCESS;
 }

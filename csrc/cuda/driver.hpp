@@ -10,10 +10,11 @@
 
 namespace ninetoothed::cuda {
 
-// CUresult, CUcontext, CUlibrary, and CUkernel or CUfunction.
+// CUresult, CUcontext, CUlibrary, CUmemoryPool, and CUkernel or CUfunction.
 using Status = int;
 using Context = struct OpaqueContext *;
 using Library = struct OpaqueLibrary *;
+using Pool = struct OpaquePool *;
 using Function = struct OpaqueFunction *;
 
 struct Gpu {
@@ -22,6 +23,8 @@ struct Gpu {
     NineToothedGpuProperties properties;
     // Whether we hold the primary context, so that it outlives the call that first needed it.
     mutable std::atomic<bool> retained;
+    // For our own memory; null until a call needs some.
+    mutable std::atomic<Pool> pool;
 };
 
 // The functions have the driver's names, less the "cu".
@@ -61,6 +64,11 @@ struct Driver {
     // Few calls need these, so they may be null.
     Status (*DriverGetVersion)(int *version);
     Status (*MemcpyAsync)(void *to, const void *from, size_t bytes, NineToothedStream stream);
+    Status (*MemPoolCreate)(Pool *pool, const void *properties);
+    Status (*MemPoolDestroy)(Pool pool);
+    Status (*MemPoolSetAttribute)(Pool pool, int attribute, void *value);
+    Status (*MemAllocFromPoolAsync)(void **memory, size_t bytes, Pool pool,
+                                    NineToothedStream stream);
 
     std::vector<Gpu> gpus;
 

@@ -254,15 +254,21 @@ bool Operator::compile_in_python(int32_t kernel, int32_t architecture,
     }
     compiled.owner.reset(PySequence_Tuple(answer.get()));
     for (Py_ssize_t index = 0; compiled.owner && index < Py_SIZE(compiled.owner.get()); ++index) {
-        NineToothedImage &image = compiled.images.emplace_back();
+        NineToothedImage image{};
         PyObject *data;
-        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(compiled.owner.get(), index), "Sspiii", &data,
+        int scratch = 0;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(compiled.owner.get(), index), "Sspiii|i", &data,
                               &image.entry, &image.kind, &image.architecture, &image.threads,
-                              &image.shared_memory)) {
+                              &image.shared_memory, &scratch)) {
             return false;
         }
         image.data = PyBytes_AS_STRING(data);
         image.size = PyBytes_GET_SIZE(data);
+        compiled.images.push_back(image);
+        if (scratch > 0) {
+            compiled.images.push_back({nullptr, static_cast<uint64_t>(scratch), nullptr,
+                                       NINETOOTHED_IMAGE_SCRATCH, image.architecture, 0, 0});
+        }
     }
     code = {compiled.images.data(), nullptr, static_cast<int32_t>(compiled.images.size()), 0};
     return compiled.owner != nullptr;

@@ -15,7 +15,7 @@ def gpu_properties(index: int, /) -> tuple[int, int, int]:
 def preload(operator: Operator, stream: int, /) -> None: ...
 
 # Data, entry, whether it is PTX, architecture, threads and shared memory.
-_Image = tuple[bytes, str, bool, int, int, int]
+_Image = tuple[bytes, str, bool, int, int, int, int]
 
 class Operator:
     """`<op>_run`, on the current stream of the arrays' library.

@@ -19,7 +19,9 @@ STRICT = ("-pedantic", "-Wall", "-Wextra", "-Werror", "-I", INCLUDE)
 
 def declarations(operator):
     text = " ".join(header_text(operator).split())
-    return dict(re.findall(r"NineToothedResult (\w+)\(NineToothedStream stream,? ?(.*?)\);", text))
+    return dict(
+        re.findall(r"NineToothedResult (\w+)\((?:NineToothedStream stream,? ?)?(.*?)\);", text)
+    )
 
 
 def test_the_header_declares_the_documented_functions():
@@ -32,8 +34,11 @@ def test_the_header_declares_the_documented_functions():
     tensors = "NineToothedTensor x, NineToothedTensor alpha, NineToothedTensor out"
     keys = ", int ndim_, int dtype_, int block_size_"
     points = [f"launch_scale_{ndim}_fp32_1024{cpu}" for ndim in (1, 2) for cpu in ("", "_cpu")]
+    checked = "const NineToothedArray *x, double alpha, const NineToothedArray *out"
     assert found == {
-        "scale_run": "const NineToothedArray *x, double alpha, const NineToothedArray *out",
+        "scale_run": checked,
+        "scale_run_in": f"void *workspace, size_t bytes, {checked}",
+        "scale_workspace_size": f"size_t *bytes, {checked}",
         "launch_scale": tensors + keys,
         "launch_scale_cpu": tensors + keys,
         "scale_preload": "",
@@ -51,13 +56,21 @@ def test_run_leaves_out_constants_and_ends_with_the_open_keys():
 def test_without_a_grid_there_are_no_keys_and_no_named_points():
     found = declarations(op.sweep("f", lambda: op.specialization([op.array("x")])))
 
-    assert sorted(found) == ["f_preload", "f_run", "launch_f", "launch_f_cpu"]
+    assert sorted(found) == [
+        "f_preload",
+        "f_run",
+        "f_run_in",
+        "f_workspace_size",
+        "launch_f",
+        "launch_f_cpu",
+    ]
     assert found["launch_f"] == "NineToothedTensor x"
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_any_names_compile_and_agree_with_the_source(language):
     names = "int stream default new this errno linux I NULL int64_t 输入 输出 mode_ int_ keys a0"
+    names += " workspace bytes bytes_"
     parameters = [op.array(name) for name in names.split()] + [op.scalar("n", "i64")]
     modes = [GridValue("tanh", 0, "tanh", named=True), GridValue(0.5, 1, "0p5", named=True)]
     operator = op.sweep("f", lambda **_: op.specialization(parameters), mode=modes, int=[-1, 2])

@@ -100,4 +100,4 @@ def test_records_are_found_among_other_bytes_whatever_the_order_of_their_keys():
 
 def test_a_newer_format_is_refused():
     with pytest.raises(UserError, match="newer NineToothed"):
-        find_records(b'{"ninetoothed_launch_record":2,"x":0}\0')
+        find_records(b'{"ninetoothed_launch_record":3,"x":0}\0')

@@ -10,7 +10,7 @@ from ninetoothed._dtypes import find_data_type
 
 SUCCESS, NOT_IMPLEMENTED, BAD_PARAM, NULL_POINTER = 0, 2, 3, 4
 DEVICE_TYPE_NOT_SUPPORTED, DEVICE_NOT_FOUND, ARCHITECTURE_NOT_SUPPORTED = 5, 6, 8
-BAD_DTYPE, BAD_SHAPE, BAD_STRIDES = 10, 11, 12
+BAD_DTYPE, BAD_SHAPE, BAD_STRIDES, INSUFFICIENT_WORKSPACE = 10, 11, 12, 13
 
 INCLUDE = Path(__file__).parents[2] / "csrc" / "include"
 RUNTIME = Path(_native.__file__).parent / "lib" / "libninetoothed.so.1"

@@ -9,13 +9,17 @@
 #include "../ninetoothed.h"
 #include "cpu_kernel.h"
 
+#include <stddef.h>
+
 #define NINETOOTHED_OPERATOR_ABI_VERSION 1
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-enum { NINETOOTHED_IMAGE_CUBIN = 0, NINETOOTHED_IMAGE_PTX = 1 };
+/* An image of the kind SCRATCH holds no code. Its `size` is the bytes of global memory that each
+ * program of the kernel needs, in the images for its architecture. */
+enum { NINETOOTHED_IMAGE_CUBIN = 0, NINETOOTHED_IMAGE_PTX = 1, NINETOOTHED_IMAGE_SCRATCH = 2 };
 
 /* One GPU kernel, compiled for one architecture. */
 typedef struct {
@@ -62,6 +66,17 @@ NINETOOTHED_API NineToothedResult ninetoothed_operator_run(const NineToothedOper
                                                            NineToothedStream stream,
                                                            const void *const *arguments,
                                                            const int *keys);
+
+/* <op>_run_in and <op>_workspace_size. */
+NINETOOTHED_API NineToothedResult ninetoothed_operator_run_in(const NineToothedOperator *op,
+                                                              NineToothedStream stream,
+                                                              void *workspace, size_t bytes,
+                                                              const void *const *arguments,
+                                                              const int *keys);
+NINETOOTHED_API NineToothedResult ninetoothed_operator_workspace_size(const NineToothedOperator *op,
+                                                                      size_t *bytes,
+                                                                      const void *const *arguments,
+                                                                      const int *keys);
 
 /* launch_<op> and launch_<op>_cpu. */
 NINETOOTHED_API NineToothedResult

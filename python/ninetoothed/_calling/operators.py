@@ -42,7 +42,10 @@ class Launcher:
         record = operator._record
         unchecked = record | {
             "grid": [parameter | {"open": True} for parameter in record["grid"]],
-            "specializations": [each | {"checks": []} for each in record["specializations"]],
+            "specializations": [
+                each if "paths" in each else each | {"checks": []}
+                for each in record["specializations"]
+            ],
         }
         self._operator = BuiltOperator(unchecked, operator._address, takes_constants=True)
 
@@ -78,20 +81,24 @@ def just_in_time(
 ) -> _native.Operator:
     """A callable that takes one value for each parameter, constants included.
 
-    A variant is compiled when a call first satisfies its guards. Shapes are not compared.
+    A variant is compiled when a call first satisfies its guards. A kernel's shapes are not
+    compared, but an operator function's are, since its paths rest on them.
     """
     # Only the record's own name has to be a C identifier.
-    operator = Operator("kernel", (), (Point((), specialization),), unchecked_shapes=True)
-    record = describe(operator)
+    point = Point((), specialization)
+    record = describe(Operator("kernel", (), (point,), unchecked_shapes=not specialization.paths))
     record["name"] = name
-    variants: dict[int, Variant] = {}
-    rows = record["specializations"][0]["variants"]
-    for row, variant in zip(rows, specialization.variants, strict=True):
-        if row["kernel"] not in variants or not variant.optional:
-            variants[row["kernel"]] = variant
+    variants: dict[tuple[str, str], Variant] = {}
+    for variant in specialization.all_variants():
+        key = (variant.device, variant.kernel.digest)
+        if key not in variants or not variant.optional:
+            variants[key] = variant
+    by_kernel = [variants[row["device"], row["digest"]] for row in record["kernels"]]
 
-    def code(kernel: int, architecture: int) -> int | list[tuple[bytes, str, bool, int, int, int]]:
-        compiled = compiler(variants[kernel], architecture)
+    def code(
+        kernel: int, architecture: int
+    ) -> int | list[tuple[bytes, str, bool, int, int, int, int]]:
+        compiled = compiler(by_kernel[kernel], architecture)
         if isinstance(compiled, int):
             return compiled
         return [
@@ -102,6 +109,7 @@ def just_in_time(
                 each.architecture,
                 each.threads,
                 each.shared_memory,
+                each.program_scratch,
             )
             for each in compiled
         ]

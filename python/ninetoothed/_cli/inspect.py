@@ -69,14 +69,37 @@ def _point(operator: Record, point: Record) -> Iterator[str]:
     values = ", ".join(f"{name}={value}" for name, value in point["values"].items())
     yield f"\n  {operator['name']}({values})"
     yield _wrapped("; ".join(map(_parameter, point["parameters"])), 4)
-    for entry in point["tuned"]:
-        candidate = entry["candidates"][0]
-        yield _wrapped(f"on {entry['device']}, candidate {candidate}: {entry['description']}", 4)
-    for variant in point["variants"]:
-        candidate = f", candidate {variant['candidate']}" if point["tuned"] else ""
-        yield f"    {variant['device']}: {variant['name']} (kernel {variant['kernel']}{candidate})"
+    yield from _choices(point, 4)
+    for number, path in enumerate(point["paths"], 1):
+        yield from _path(number, path)
+
+
+def _path(number: int, path: Record) -> Iterator[str]:
+    targets = ", ".join(f"sm_{each}" for each in path["architectures"] or ()) or path["device"]
+    yield f"    {targets}: path {number}"
+    if path["guards"]:
+        yield _wrapped(f"needs: {'; '.join(path['guards'])}", 6)
+    if path["refusal"] is not None:
+        yield _wrapped(f"refuses: {path['refusal']}", 6)
+    if path["scratch"]:
+        yield _wrapped(f"scratch: {', '.join(path['scratch'])}", 6)
+    for position, step in enumerate(path["steps"], 1):
+        uses = (f"{use} {', '.join(step[use])}" for use in ("reads", "writes") if step[use])
+        yield _wrapped("; ".join([f"step {position}: {step['name']}", *uses]), 6)
+        yield from _choices(step, 8)
+
+
+def _choices(owner: Record, indent: int) -> Iterator[str]:
+    """The tuned sizes and the variants of a point or a step."""
+    for entry in owner["tuned"]:
+        winner = f"candidate {entry['candidates'][0]}: {entry['description']}"
+        yield _wrapped(f"on {entry['device']}, {winner}", indent)
+    for variant in owner["variants"]:
+        candidate = f", candidate {variant['candidate']}" if owner["tuned"] else ""
+        kernel = f"kernel {variant['kernel']}{candidate}"
+        yield f"{' ' * indent}{variant['device']}: {variant['name']} ({kernel})"
         if variant["guards"]:
-            yield _wrapped(f"needs: {'; '.join(dict.fromkeys(variant['guards']))}", 6)
+            yield _wrapped(f"needs: {'; '.join(dict.fromkeys(variant['guards']))}", indent + 2)
 
 
 def _parameter(parameter: Record) -> str:

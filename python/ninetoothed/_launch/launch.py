@@ -5,7 +5,8 @@ Expressions here are over the variables below, which the launcher reads from the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ninetoothed._dtypes import DataType
@@ -170,6 +171,9 @@ class Parameter:
     written: bool = False
     footprint: Footprint | None = field(default=None, compare=False)
     """Without one, the launcher assumes that the kernel may do anything inside the array."""
+    returned: bool = False
+    """Whether it takes an array that an operator function returns. In Python that array has memory
+    of its own, so the launcher copies an input that it would overwrite too early."""
 
 
 @dataclass(frozen=True)
@@ -247,3 +251,17 @@ class Specialization:
     """Whether the kernels are element-wise, and run on the planner's walk at any rank."""
     paths: tuple[Path, ...] = ()
     """Of an operator function, which has no variants. A call takes the first whose guards hold."""
+
+    def all_variants(self) -> Iterator[Variant]:
+        """Its own and those of its steps, each for the GPUs that can reach it."""
+        yield from self.variants
+        for path in self.paths:
+            for step in path.steps:
+                for variant in step.specialization.variants:
+                    if variant.device != path.device:
+                        continue
+                    limits = [
+                        x for x in (variant.architectures, path.architectures) if x is not None
+                    ]
+                    shared = frozenset.intersection(*limits) if limits else None
+                    yield replace(variant, architectures=shared)

@@ -13,6 +13,7 @@ from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import KernelError
 from ninetoothed._package.grid import with_point
 from ninetoothed._package.manifest import Manifest, ManifestKernel
+from ninetoothed._package.record import variant_rows
 from ninetoothed._package.resources import with_resources
 from ninetoothed._package.tables import KernelCode, source_text
 from ninetoothed._targets import cpu
@@ -113,8 +114,7 @@ def _notes_on_small_gpus(
     # A tuned winner is only ever chosen on the architecture that it won on.
     untuned = {
         record["kernels"][variant["kernel"]]["digest"]
-        for specialization in record["specializations"]
-        for variant in specialization["variants"]
+        for variant in variant_rows(record)
         if not variant.get("candidate")
     }
     for kernel in manifest.kernels:

@@ -46,7 +46,7 @@ class Manifest:
         kernels: dict[tuple[Device, str], ManifestKernel] = {}
         for point in operator.points:
             shown = show_point(operator.grid, point.values)
-            for variant in point.specialization.variants:
+            for variant in point.specialization.all_variants():
                 key = (variant.device, variant.kernel.digest)
                 known = kernels.get(key)
                 wanted = _targets_of(variant, targets, known.targets if known else ())

@@ -51,6 +51,8 @@ def exported_names(record: Mapping[str, Any]) -> list[str]:
     launchers = [f"launch_{name}", *(point for point, _ in named_points(record))]
     return [
         f"{name}_run",
+        f"{name}_run_in",
+        f"{name}_workspace_size",
         f"{name}_preload",
         descriptor_name(record),
         *(f"{launcher}{suffix}" for launcher in launchers for suffix in ("", "_cpu")),

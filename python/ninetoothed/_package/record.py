@@ -9,18 +9,23 @@ from __future__ import annotations
 import functools
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ninetoothed._errors import UserError
-from ninetoothed._launch import launch
+from ninetoothed._launch import launch, steps
 from ninetoothed._package import names
 from ninetoothed._package.operator import Operator
+from ninetoothed._package.record_paths import describe_path
 from ninetoothed._package.signature import open_keys, slots
 from ninetoothed._symbolic.expression import Expression, constant
 
 Record = dict[str, Any]
 
-FORMAT = 1
+FORMAT = 2
+"""It adds operator functions, and kernels that need scratch memory on the GPU. A record that has
+neither is written in format 1, which the first release reads too."""
 RUNTIME_OPERATOR = "ninetoothed_binary_gpu"
 """The runtime's own operator, which is private to every file that the runtime is linked into."""
 _FORMAT_KEY = "ninetoothed_launch_record"
@@ -50,7 +55,7 @@ def describe(operator: Operator) -> Record:
         for parameter, is_open in zip(operator.grid, open_keys(operator), strict=True)
     ]
     record = {
-        _FORMAT_KEY: FORMAT,
+        _FORMAT_KEY: FORMAT if any(x.specialization.paths for x in operator.points) else 1,
         "name": operator.name,
         "parameters": slots(operator),
         "grid": grid,
@@ -59,6 +64,17 @@ def describe(operator: Operator) -> Record:
     }
     names.refuse_clashes(record)
     return record
+
+
+def in_latest_format(record: Record) -> Record:
+    """So that a runtime which would overlook something new asks to be upgraded instead."""
+    return record | {_FORMAT_KEY: FORMAT}
+
+
+def variant_rows(record: Record) -> Iterator[Record]:
+    """Those of every point and every step."""
+    for row in (*record["specializations"], *record.get("callees", ())):
+        yield from row["variants"]
 
 
 def record_text(record: Record) -> str:
@@ -101,9 +117,34 @@ class _Tables:
         self._unchecked_shapes = unchecked_shapes
         self._positions: dict[tuple[str, str], int] = {}
         self._nodes: dict[str, int] = {}
+        self._callees: dict[tuple[object, ...], int] = {}
+        self._device: launch.Device | None = None
 
     def specialization(self, specialization: launch.Specialization) -> int:
-        programs = self._node(specialization.programs)
+        row = self._row(specialization, not self._unchecked_shapes)
+        for path in specialization.paths:
+            self._device = path.device
+            row.setdefault("paths", []).append(describe_path(path, specialization.parameters, self))
+        return self._enter("specializations", row)
+
+    def callee(self, step: steps.Step) -> int:
+        """What a step runs, with only the variants for the device of the path at hand."""
+        inner = step.specialization
+        # Paths often share one object, and writing its row takes long.
+        key = (id(inner), step.name, step.checks_shapes, self._device)
+        if key not in self._callees:
+            if inner.paths:
+                raise TypeError(f"the step {step.name} has paths of its own")
+            variants = tuple(each for each in inner.variants if each.device == self._device)
+            compares_shapes = step.checks_shapes and not self._unchecked_shapes
+            row = self._row(replace(inner, variants=variants), compares_shapes)
+            for parameter, each in zip(inner.parameters, row["parameters"], strict=True):
+                each["name"] = parameter.name
+            self._callees[key] = self._enter("callees", row | {"name": step.name})
+        return self._callees[key]
+
+    def _row(self, specialization: launch.Specialization, compares_shapes: bool) -> Record:
+        programs = self.node(specialization.programs)
         row = {
             "parameters": [
                 {
@@ -114,12 +155,13 @@ class _Tables:
                     "written": parameter.written,
                 }
                 | _footprint(parameter.footprint)
+                | ({"returned": True} if parameter.returned else {})
                 for parameter in specialization.parameters
             ],
             "checks": [
-                self._check(check)
+                self.check(check)
                 for check in specialization.checks
-                if not (check.compares_shapes and self._unchecked_shapes)
+                if compares_shapes or not check.compares_shapes
             ],
             "programs": programs,
             **({"broadcasts": True} if specialization.broadcasts else {}),
@@ -127,10 +169,10 @@ class _Tables:
                 {
                     "name": variant.name,
                     "kernel": self._kernel(variant),
-                    "guards": [self._guard(guard) for guard in variant.guards],
-                    "arguments": [self._node(argument) for argument in variant.arguments],
+                    "guards": [self.guard(guard) for guard in variant.guards],
+                    "arguments": [self.node(argument) for argument in variant.arguments],
                     "grid": [
-                        self._node(axis)
+                        self.node(axis)
                         for axis in variant.grid or (variant.programs or specialization.programs,)
                     ],
                 }
@@ -141,7 +183,7 @@ class _Tables:
         }
         if specialization.tuned:
             row["tuned"] = [vars(entry) for entry in specialization.tuned]
-        return self._enter("specializations", row)
+        return row
 
     def _kernel(self, variant: launch.Variant) -> int:
         kernel = variant.kernel
@@ -155,23 +197,23 @@ class _Tables:
             ]
         return self._enter("kernels", row)
 
-    def _check(self, check: launch.Check) -> int:
+    def check(self, check: launch.Check) -> int:
         row = {
-            "condition": self._node(check.condition),
+            "condition": self.node(check.condition),
             "message": check.message,
-            "values": [self._node(value) for value in check.values],
+            "values": [self.node(value) for value in check.values],
         }
         return self._enter("checks", row)
 
-    def _guard(self, guard: launch.Guard) -> int:
-        row = {"condition": self._node(guard.condition), "description": guard.description}
+    def guard(self, guard: launch.Guard) -> int:
+        row = {"condition": self.node(guard.condition), "description": guard.description}
         return self._enter("guards", row)
 
     def _group(self, group: launch.Group) -> int:
         row = {"parameter": group.parameter, "dimensions": list(group.dimensions)}
         return self._enter("groups", row)
 
-    def _node(self, expression: Expression) -> int:
+    def node(self, expression: Expression) -> int:
         if expression.text not in self._nodes:
             self._nodes[expression.text] = self._new_node(expression)
         return self._nodes[expression.text]
@@ -186,12 +228,12 @@ class _Tables:
             return self._enter("nodes", ["constant", expression.value])
         if operation == "less" and operands[1].is_constant and operands[1].value >= _INT64.stop:
             # True of every 64-bit value, but the left side must still be computed without overflow.
-            return self._enter("nodes", ["equal", *[self._node(operands[0])] * 2])
+            return self._enter("nodes", ["equal", *[self.node(operands[0])] * 2])
         if operation == "less" and operands[0].is_constant and operands[0].value < _INT64.start:
-            return self._node(constant(1))
+            return self.node(constant(1))
         return functools.reduce(
             lambda left, right: self._enter("nodes", [operation, left, right]),
-            map(self._node, operands),
+            map(self.node, operands),
         )
 
     def _variable(self, key: object) -> list[str | int]:
@@ -212,6 +254,8 @@ class _Tables:
                 return ["group_stride", self._group(group), position]
             case launch.FirstProgram():
                 return ["first_program"]
+            case steps.Processors():
+                return ["processors"]
             case launch.WalkRank():
                 return ["walk_rank"]
             case launch.WalkCount():
@@ -225,7 +269,7 @@ class _Tables:
         raise TypeError(f"the launcher cannot read {key!r} from a call")
 
     def _enter(self, table: str, row: object) -> int:
-        rows = self.rows[table]
+        rows = self.rows.setdefault(table, [])
         position = self._positions.setdefault((table, repr(row)), len(rows))
         if position == len(rows):
             rows.append(row)

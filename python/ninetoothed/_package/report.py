@@ -78,6 +78,40 @@ def _point(record: Record, point: Record) -> Record:
             }
             for slot, each in zip(record["parameters"], specialization["parameters"], strict=True)
         ],
+        **_choices(record, specialization),
+        "paths": [_path(record, path) for path in specialization.get("paths", ())],
+    }
+
+
+def _path(record: Record, path: Record) -> Record:
+    callees = [record["callees"][step["callee"]] for step in path["steps"]]
+    bases = [each["name"] for each in (*record["parameters"], *path["scratch"])]
+    return {
+        "device": path["device"],
+        "architectures": path.get("architectures"),
+        "guards": [record["guards"][guard]["description"] for guard in path["guards"]],
+        "refusal": record["checks"][path["refusal"]]["message"] if "refusal" in path else None,
+        "scratch": [each["name"] for each in path["scratch"]],
+        "steps": [
+            {
+                "name": callee["name"],
+                "reads": _arrays(step, callee, "read", bases),
+                "writes": _arrays(step, callee, "written", bases),
+                **_choices(record, callee),
+            }
+            for step, callee in zip(path["steps"], callees, strict=True)
+        ],
+    }
+
+
+def _arrays(step: Record, callee: Record, use: str, bases: list[str]) -> list[str]:
+    pairs = zip(step["arguments"], callee["parameters"], strict=True)
+    used = (bases[view["base"]] for view, each in pairs if each["kind"] == "array" and each[use])
+    return list(dict.fromkeys(used))
+
+
+def _choices(record: Record, specialization: Record) -> Record:
+    return {
         "tuned": [
             {
                 "device": f"sm_{entry['architecture']}" if entry["architecture"] else "cpu",

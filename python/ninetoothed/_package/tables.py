@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ninetoothed._package import names
 from ninetoothed._package.header import RUN_TYPES, STREAM
-from ninetoothed._package.record import Record, record_text
+from ninetoothed._package.record import Record, in_latest_format, record_text
 from ninetoothed._targets.image import Image
 
 KernelCode = Sequence[Image] | Mapping[str, str]
@@ -33,6 +33,10 @@ _PROLOGUE = """\
 #pragma GCC diagnostic ignored "-Wmissing-declarations"
 #pragma GCC diagnostic ignored "-Woverlength-strings"
 
+/* The first release of the runtime lacks these, and must still be able to load this file. */
+#pragma weak ninetoothed_operator_run_in
+#pragma weak ninetoothed_operator_workspace_size
+
 #ifdef __cplusplus
 extern "C" {
 #else
@@ -47,6 +51,8 @@ def source_text(record: Record, compiled: Mapping[tuple[str, str], KernelCode]) 
     # Private names carry the operator's, so that several sources can be compiled as one.
     prefix = f"ninetoothed_{record['name']}"
     codes = [compiled.get((kernel["device"], kernel["digest"]), ()) for kernel in record["kernels"]]
+    if any(x.program_scratch for code in codes if not isinstance(code, Mapping) for x in code):
+        record = in_latest_format(record)
     lines = [
         _PROLOGUE,
         f"static const char {prefix}_record[] =\n{string_literal(record_text(record).encode())};",
@@ -87,6 +93,9 @@ def _kernel_table(prefix: str, codes: Sequence[KernelCode]) -> Iterator[str]:
                     f"NINETOOTHED_IMAGE_{image.kind.upper()}, {image.architecture}, "
                     f"{image.threads}, {image.shared_memory}}}"
                 )
+            needs = {x.architecture: x.program_scratch for x in code if x.program_scratch}
+            for architecture, size in sorted(needs.items()):
+                entries.append(f"{{0, {size}, 0, NINETOOTHED_IMAGE_SCRATCH, {architecture}, 0, 0}}")
             yield f"static const NineToothedImage {table}[] = {_braces(entries)};"
             rows.append(f"{{{table}, 0, {len(entries)}, 0}}")
     body = ",\n    ".join(rows or ["{0, 0, 0, 0}"])
@@ -99,8 +108,8 @@ def _entry_points(record: Record, operator: str) -> Iterator[str]:
     keys = [f"k{index}" for index in range(len(record["grid"]))]
     open_keys = [key for key, each in zip(keys, record["grid"], strict=True) if each["open"]]
 
-    def function(name: str, parameters: Iterable[str], *body: str) -> str:
-        head = f"NINETOOTHED_API NineToothedResult {name}({', '.join([STREAM, *parameters])}) {{"
+    def function(name: str, parameters: Iterable[str], *body: str, first: str = STREAM) -> str:
+        head = f"NINETOOTHED_API NineToothedResult {name}({', '.join([first, *parameters])}) {{"
         return "\n    ".join([head, *body]) + "\n}"
 
     def launchers(name: str, parameters: list[str], keys: Iterable[object]) -> Iterator[str]:
@@ -119,16 +128,35 @@ def _entry_points(record: Record, operator: str) -> Iterator[str]:
         f"{name}_preload", [], f"return ninetoothed_operator_preload({operator}, stream);"
     )
     pointers = ({"array": slot, "omitted": "0"}.get(type_, f"&{slot}") for slot, type_ in slots)
-    yield function(
-        f"{name}_run",
-        [
-            *(RUN_TYPES[type_] + slot for slot, type_ in slots if type_ != "omitted"),
-            *(f"int {key}" for key in open_keys),
-        ],
+    run = [
+        *(RUN_TYPES[type_] + slot for slot, type_ in slots if type_ != "omitted"),
+        *(f"int {key}" for key in open_keys),
+    ]
+    lists = (
         f"const void *arguments[] = {_braces(pointers)};",
         f"const int keys[] = {_braces(open_keys)};",
+    )
+    yield function(
+        f"{name}_run",
+        run,
+        *lists,
         f"return ninetoothed_operator_run({operator}, stream, arguments, keys);",
     )
+    for suffix, (first, *more), passed in (
+        ("run_in", (STREAM, "void *workspace", "size_t bytes"), "stream, workspace, bytes"),
+        ("workspace_size", ("size_t *bytes",), "bytes"),
+    ):
+        callee = f"ninetoothed_operator_{suffix}"
+        # Weak, since a program from before these names were ours may define one itself.
+        yield "__attribute__((weak))"
+        yield function(
+            f"{name}_{suffix}",
+            [*more, *run],
+            *lists,
+            f"return {callee} ? {callee}({operator}, {passed}, arguments, keys)",
+            "    : (NineToothedResult)NINETOOTHED_NOT_IMPLEMENTED;",
+            first=first,
+        )
     yield from launchers(f"launch_{name}", [f"int {key}" for key in keys], keys)
     for point, point_keys in names.named_points(record):
         yield from launchers(point, [], point_keys)

@@ -18,3 +18,5 @@ class Image:
     shared_memory: int
     """Dynamic, in bytes."""
     data: bytes
+    program_scratch: int = 0
+    """The bytes of global memory that each program needs, as for `make_tensor_descriptor`."""

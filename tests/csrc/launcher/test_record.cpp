@@ -50,9 +50,9 @@ void test_escapes_are_decoded() {
 
 void test_what_is_newer_is_refused() {
     Fill format, interface;
-    format.record = "{\"ninetoothed_launch_record\":2, \"anything\": 1.5}";
+    format.record = "{\"ninetoothed_launch_record\":3, \"anything\": 1.5}";
     interface.abi_version += 1;
-    CHECK_FAILS(format.run_on_gpu(), NINETOOTHED_INTERNAL_ERROR, "has format 2");
+    CHECK_FAILS(format.run_on_gpu(), NINETOOTHED_INTERNAL_ERROR, "has format 3");
     CHECK_FAILS(interface.launch_on_gpu(), NINETOOTHED_INTERNAL_ERROR, "needs version 2");
 }
 

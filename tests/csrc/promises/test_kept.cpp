@@ -119,7 +119,7 @@ void test_a_plain_triton_kernel() {
 void test_each_entry_point_refuses_a_library_for_a_newer_runtime() {
     for (const bool in_record : {false, true}) {
         Fill fill;
-        fill.record[fill.record.find(':') + 1] += in_record;
+        fill.record[fill.record.find(':') + 1] += 2 * in_record;
         fill.abi_version += !in_record;
         std::vector<int32_t> out = {-1};
         const char *advice = "; upgrade libninetoothed";

@@ -63,11 +63,12 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
 
     threads = limits.threads_of(kernel.metadata)
     launch = (architecture, kernel.metadata["name"], threads, kernel.metadata["shared"])
+    scratch = kernel.metadata.get("global_scratch_size") or 0
     images = []
     if kernel.cubin is not None:
-        images.append(Image("cubin", *launch, kernel.cubin))
+        images.append(Image("cubin", *launch, kernel.cubin, scratch))
     if target.ptx:
-        images.append(Image("ptx", *launch, _without_comments(kernel.ptx).encode()))
+        images.append(Image("ptx", *launch, _without_comments(kernel.ptx).encode(), scratch))
     return tuple(images)
 
 

@@ -17,6 +17,7 @@ from ninetoothed._targets.image import Image
 _WARP_SIZE = 32
 _MAX_THREADS = 1024
 _TENSOR_MEMORY_COLUMNS = 512
+_SCRATCH_ALIGNMENT = 256
 _REGISTERS = 65536
 # A multiprocessor's registers are in four banks, each of which holds whole warps, and a thread is
 # given them eight at a time.
@@ -38,10 +39,16 @@ def check_needs(source: KernelSource, architecture: int, metadata: Mapping[str, 
             f"The kernel needs {threads} threads in a block, and the limit is {_MAX_THREADS}. "
             "Use a lower num_warps.",
         )
-    if metadata.get("global_scratch_size") or metadata.get("profile_scratch_size"):
+    if (metadata.get("global_scratch_align") or 0) > _SCRATCH_ALIGNMENT:
         raise KernelError(
-            "The kernel needs scratch memory on the GPU, as `make_tensor_descriptor` does, and a "
-            "launch allocates none. Load and store through pointers instead.",
+            f"The kernel needs scratch memory at a multiple of {metadata['global_scratch_align']} "
+            f"bytes, and a launch gives it only {_SCRATCH_ALIGNMENT}.",
+            _first_line(source),
+        )
+    if metadata.get("profile_scratch_size"):
+        raise KernelError(
+            "The kernel needs memory for Triton's profiler, and a launch allocates none. Remove "
+            "the profiler's calls.",
             _first_line(source),
         )
 

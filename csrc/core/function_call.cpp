@@ -1,0 +1,280 @@
+#include "core/function_call.hpp"
+
+#include "core/error.hpp"
+#include "core/scalar.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cmath>
+#include <numeric>
+
+namespace ninetoothed::core {
+namespace {
+
+double calculate(Real::Operation operation, double left, double right) noexcept {
+    using Operation = Real::Operation;
+    switch (operation) {
+    case Operation::negate:
+        return -left;
+    case Operation::absolute:
+        return std::fabs(left);
+    case Operation::sqrt:
+        return std::sqrt(left);
+    case Operation::exp:
+        return std::exp(left);
+    case Operation::log:
+        return std::log(left);
+    case Operation::log2:
+        return std::log2(left);
+    case Operation::add:
+        return left + right;
+    case Operation::subtract:
+        return left - right;
+    case Operation::multiply:
+        return left * right;
+    case Operation::divide:
+        return left / right;
+    case Operation::power:
+        return std::pow(left, right);
+    // Like Python's, these two keep the first operand if either is NaN.
+    case Operation::minimum:
+        return std::min(left, right);
+    default:
+        return std::max(left, right);
+    }
+}
+
+// Whether the kernel's own rules on overlap give the result of reading every input first.
+bool reads_before_it_writes(const Specialization &kernel) noexcept {
+    const auto is_read_first = [](const Parameter &each) {
+        const std::optional<Footprint> &own = each.footprint;
+        return each.kind != Parameter::Kind::array || !each.touched ||
+               (own && own->reach == Footprint::Reach::arranged && own->after.empty() &&
+                own->looped.empty());
+    };
+    return kernel.broadcasts ||
+           std::all_of(kernel.parameters.begin(), kernel.parameters.end(), is_read_first);
+}
+
+} // namespace
+
+NineToothedResult FunctionCall::run() {
+    const Device &device = device_of_type(device_type_);
+    Queue &queue = call_.queue_;
+    const int given_index = queue.index;
+    const EnteredQueue entered(device, queue);
+    NINETOOTHED_TRY(entered.result);
+    schedule_.settle(device, given_index, queue);
+    schedule_.processors = device.processors(queue);
+    call_.registers_[call_.program_.processors] = schedule_.processors;
+
+    NINETOOTHED_TRY(call_.check_arguments(true));
+    NINETOOTHED_TRY(choose_path());
+    work_out_reals();
+    places_.reserve(path_->lives.size());
+    for (size_t slot = 0; slot < parameters_.size(); ++slot) {
+        places_.push_back({static_cast<uint64_t>(*call_.input(slot)), static_cast<int>(slot)});
+    }
+    NINETOOTHED_TRY(place_scratch());
+    NINETOOTHED_TRY(separate_results());
+    const int64_t lasting_copies = schedule_.copies_in_use;
+    for (const Step &step : path_->steps) {
+        if (const NineToothedResult result = add_step(step)) {
+            return fail(result, "%s, at step %td of %zu: %s", record_.name.c_str(),
+                        &step - path_->steps.data() + 1, path_->steps.size(),
+                        ninetoothed_last_error());
+        }
+        schedule_.copies_in_use = lasting_copies;
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult FunctionCall::choose_path() {
+    const std::vector<Path> &paths = call_.specialization_.paths;
+    const Program &program = call_.program_;
+    const int architecture = traced_architecture(paths, call_.queue_.architecture);
+    const Guard *unmet = nullptr;
+    for (size_t index = 0; index < paths.size(); ++index) {
+        const Path &path = paths[index];
+        if (path.device != device_type_ || !path.suits(architecture)) {
+            continue;
+        }
+        const Program::Values &values = program.paths[index];
+        const int stopped = program.run(values.section, call_.registers_);
+        if (stopped != Program::passed) {
+            const Program::Failure failure = program.failure(stopped);
+            if (failure.overflowed) {
+                return call_.refuse_shapes("working out the sizes overflows 64 bits");
+            }
+            unmet = &record_.guards[path.guards[failure.condition]];
+            continue;
+        }
+        if (path.refusal) {
+            const Check &refusal = record_.checks[*path.refusal];
+            // The function raised because of the branch that it took last.
+            const int cause = path.guards.empty() ? refusal.condition
+                                                  : record_.guards[path.guards.back()].condition;
+            return call_.refuse_with(refusal, values, cause);
+        }
+        if (call_.op_.logs) {
+            call_.log(device_type_, "took path " + std::to_string(index + 1));
+        }
+        path_ = &path;
+        values_.reserve(values.registers.size());
+        for (const Register place : values.registers) {
+            values_.push_back(call_.registers_[place]);
+        }
+        return NINETOOTHED_SUCCESS;
+    }
+    if (unmet) {
+        return call_.refuse_with(
+            {0, "no path suits this call; the last needs: " + unmet->description, {}}, {},
+            unmet->condition);
+    }
+    const Queue &queue = call_.queue_;
+    return fail(NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
+                "%s cannot run on cuda:%d, which is sm_%d; add %d to CUDA_ARCHITECTURES",
+                record_.name.c_str(), queue.index, queue.architecture, queue.architecture);
+}
+
+void FunctionCall::work_out_reals() {
+    reals_.reserve(path_->reals.size());
+    for (const auto &[operation, first, second] : path_->reals) {
+        if (operation == Real::Operation::constant) {
+            reals_.push_back(scalar_value(first, NINETOOTHED_FLOAT64));
+        } else if (operation == Real::Operation::scalar) {
+            reals_.push_back(scalar_value(*call_.input(first), parameters_[first].dtype));
+        } else if (operation == Real::Operation::integer) {
+            reals_.push_back(static_cast<double>(values_[first]));
+        } else {
+            reals_.push_back(calculate(operation, reals_[first], reals_[second]));
+        }
+    }
+}
+
+// The largest first, each in the lowest gap among those that are alive at the same time.
+NineToothedResult FunctionCall::place_scratch() {
+    struct Block {
+        size_t scratch;
+        int64_t begin, size;
+    };
+    const Life *const lives = path_->lives.data() + parameters_.size();
+    std::vector<Block> blocks;
+    blocks.reserve(path_->scratch_count);
+    for (size_t scratch = 0; scratch < path_->scratch_count; ++scratch) {
+        places_.push_back({Schedule::made_up_scratch, schedule_.scratch_base()});
+        if (lives[scratch].is_used() && values_[scratch] > 0) {
+            const int64_t size = std::min(values_[scratch], max_array_bytes + 1);
+            blocks.push_back({scratch, 0, Schedule::align(size)});
+        }
+    }
+    std::sort(blocks.begin(), blocks.end(), [](const Block &left, const Block &right) {
+        return std::pair(-left.size, left.scratch) < std::pair(-right.size, right.scratch);
+    });
+    // Those before `next` have been placed, and are kept in the order of their addresses.
+    for (auto next = blocks.begin(); next != blocks.end(); ++next) {
+        for (auto placed = blocks.begin(); placed != next; ++placed) {
+            if (lives[placed->scratch].meets(lives[next->scratch]) &&
+                placed->begin < next->begin + next->size) {
+                next->begin = std::max(next->begin, placed->begin + placed->size);
+            }
+        }
+        schedule_.array_bytes = std::max(schedule_.array_bytes, next->begin + next->size);
+        if (schedule_.array_bytes > max_array_bytes) {
+            return call_.refuse_shapes("the scratch arrays would take more than 2^60 bytes");
+        }
+        places_[parameters_.size() + next->scratch].address += next->begin;
+        const auto is_lower = [&](const Block &each) { return each.begin <= next->begin; };
+        std::rotate(std::partition_point(blocks.begin(), next, is_lower), next, next + 1);
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+// In Python, the arrays that a function returns have memory of their own, so a call must give the
+// same values wherever they lie. The other parameters share memory just as they would in Python.
+NineToothedResult FunctionCall::separate_results() {
+    const char *name = record_.name.c_str();
+    const auto view_of = [&](size_t slot) {
+        const bool is_used = path_->lives[slot].is_used();
+        return is_used ? call_.view_of(static_cast<int>(slot)) : View{nullptr, 0, -1, {}, {}};
+    };
+    for (size_t slot = 0; slot < parameters_.size(); ++slot) {
+        const View result = view_of(slot);
+        if (!parameters_[slot].returned || result.ndim < 0) {
+            continue;
+        }
+        if (repeats_an_element(result)) {
+            return call_.refuse_repeats(slot, result);
+        }
+        for (size_t other = 0; other < parameters_.size(); ++other) {
+            const View view = view_of(other);
+            const bool is_written = path_->lives[other].written;
+            if (other == slot || view.ndim < 0 || places_[other].base != static_cast<int>(other) ||
+                !share_memory(result, view, is_written)) {
+                continue;
+            }
+            // A function that works in place, and returns that array, may be given it twice.
+            const bool is_in_place = !parameters_[other].returned && are_identical(result, view);
+            if ((!is_written || is_in_place) && may_overwrite(slot, other)) {
+                continue;
+            }
+            if (is_written) {
+                return fail(NINETOOTHED_BAD_TENSOR_STRIDES,
+                            "%s: the outputs `%s` and `%s` overlap, so an element would be "
+                            "written twice; give each its own memory",
+                            name, call_.name_of(slot), call_.name_of(other));
+            }
+            InputCopy copy(device_type_, call_.queue_, &schedule_);
+            NINETOOTHED_TRY(copy.duplicate(view, static_cast<int>(other)));
+            places_[other] = {reinterpret_cast<uintptr_t>(copy.data()), schedule_.copies_base()};
+            if (call_.op_.logs) {
+                call_.log(device_type_, std::string("copied ") + call_.name_of(other) +
+                                            ", which overlaps an output");
+            }
+        }
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+// Whether the function is done with a parameter by the time that it writes a result.
+bool FunctionCall::may_overwrite(size_t result, size_t other) const noexcept {
+    const int first = path_->lives[result].first_step, last = path_->lives[other].last_step;
+    return last < first ||
+           (last == first &&
+            reads_before_it_writes(record_.specializations[path_->steps[first].callee]));
+}
+
+NineToothedResult FunctionCall::add_step(const Step &step) {
+    const Operator &op = call_.op_;
+    const std::vector<Parameter> &parameters = record_.specializations[step.callee].parameters;
+    void *memory = __builtin_alloca(op.programs[step.callee].register_bytes());
+    Call call(op, call_.point_, step.callee, schedule_, call_.queue_.stream, memory);
+    call.queue_.index = call_.queue_.index;
+    schedule_.bases.resize(parameters.size());
+    for (size_t slot = 0; slot < parameters.size(); ++slot) {
+        const StepArgument &argument = step.arguments[slot];
+        const char *name = call.name_of(slot);
+        const int dtype = parameters[slot].dtype;
+        int64_t &bits = *call.input(slot) = 0;
+        if (argument.kind == StepArgument::Kind::integer) {
+            NINETOOTHED_TRY(convert_scalar(name, values_[argument.position], dtype, bits));
+        } else if (argument.kind == StepArgument::Kind::real) {
+            NINETOOTHED_TRY(convert_scalar(name, reals_[argument.position], dtype, bits));
+        } else if (argument.kind == StepArgument::Kind::view) {
+            const Place &place = places_[argument.base];
+            const int64_t *const offset = &values_[argument.position], *const shape = offset + 1;
+            const NineToothedArray view = {reinterpret_cast<void *>(place.address + *offset),
+                                           device_type_,
+                                           dtype,
+                                           argument.rank,
+                                           shape,
+                                           shape + argument.rank,
+                                           call.queue_.index};
+            schedule_.bases[slot] = place.base;
+            NINETOOTHED_TRY(call.bind_view(slot, view));
+        }
+    }
+    return call.start(device_type_, true);
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,137 @@
+#include "core/path.hpp"
+
+#include "core/array.hpp"
+#include "core/record.hpp"
+#include "core/record_reading.hpp"
+
+#include <algorithm>
+#include <climits>
+
+namespace ninetoothed::core {
+namespace {
+
+int read_value(const Json &node, const Record &record, Path &path) {
+    path.values.push_back(node.position(record.nodes.size()));
+    return static_cast<int>(path.values.size()) - 1;
+}
+
+Real read_real(const Json &json, const Record &record, const Specialization &function, Path &path) {
+    using Operation = Real::Operation;
+    const auto operation =
+        read_word<Operation>(json.item(0), {"constant", "scalar", "integer", "negate", "absolute",
+                                            "sqrt", "exp", "log", "log2", "add", "subtract",
+                                            "multiply", "divide", "power", "minimum", "maximum"});
+    const auto operand = [&](int index) { return json.item(index).position(path.reals.size()); };
+    switch (operation) {
+    case Operation::constant:
+        return {operation, json.item(1).integer(), 0};
+    case Operation::scalar: {
+        const int slot = json.item(1).position(function.parameters.size());
+        if (function.parameters[slot].kind != Parameter::Kind::scalar) {
+            throw Malformed("a step reads a scalar that its function lacks");
+        }
+        return {operation, slot, 0};
+    }
+    case Operation::integer:
+        return {operation, read_value(json.item(1), record, path), 0};
+    default:
+        return {operation, operand(1), operand(operation < Operation::add ? 1 : 2)};
+    }
+}
+
+StepArgument read_view(const Json &json, const Record &record, const Specialization &function,
+                       Path &path) {
+    const size_t base = json["base"].position(path.lives.size());
+    const size_t rank = json["shape"].items().size();
+    if (rank > max_ndim || json["strides"].items().size() != rank ||
+        (base < function.parameters.size() &&
+         function.parameters[base].kind != Parameter::Kind::array)) {
+        throw Malformed("a step takes a view that cannot be");
+    }
+    const int position = read_value(json["offset"], record, path);
+    for (const char *name : {"shape", "strides"}) {
+        for (const Json &node : json[name].items()) {
+            read_value(node, record, path);
+        }
+    }
+    return {StepArgument::Kind::view, position, static_cast<int>(base), static_cast<int>(rank)};
+}
+
+Step read_step(const Json &json, const Record &record, const Specialization &function,
+               size_t first_callee, Path &path) {
+    const size_t callee_count = record.specializations.size() - first_callee;
+    Step step{static_cast<int>(first_callee) + json["callee"].position(callee_count), {}};
+    const Specialization &callee = record.specializations[step.callee];
+    if (json["arguments"].items().size() != callee.parameters.size()) {
+        throw Malformed("a step's arguments are not those of its kernel");
+    }
+    for (const Parameter &parameter : callee.parameters) {
+        const Json &given = json["arguments"].item(step.arguments.size());
+        StepArgument argument{StepArgument::Kind::constant};
+        if (parameter.kind == Parameter::Kind::array) {
+            argument = read_view(given, record, function, path);
+            if (!callee.broadcasts && size_t(argument.rank) != parameter.shape.size()) {
+                throw Malformed("a step's view has another rank than its kernel takes");
+            }
+        } else if (parameter.kind == Parameter::Kind::scalar && given.find("real")) {
+            argument = {StepArgument::Kind::real, given["real"].position(path.reals.size())};
+        } else if (parameter.kind == Parameter::Kind::scalar) {
+            argument = {StepArgument::Kind::integer, read_value(given["integer"], record, path)};
+        }
+        if (argument.kind == StepArgument::Kind::view && parameter.touched) {
+            Life &life = path.lives[argument.base];
+            life.last_step = static_cast<int>(path.steps.size());
+            life.first_step = std::min(life.first_step, life.last_step);
+            life.written |= parameter.written;
+        }
+        step.arguments.push_back(argument);
+    }
+    return step;
+}
+
+} // namespace
+
+bool Path::suits(int traced_architecture) const noexcept {
+    return architectures.empty() ||
+           std::count(architectures.begin(), architectures.end(), traced_architecture) > 0;
+}
+
+int traced_architecture(const std::vector<Path> &paths, int architecture) noexcept {
+    int best = 0;
+    for (const Path &path : paths) {
+        for (const int each : path.architectures) {
+            if (each == architecture ||
+                each < std::min(architecture, first_exclusive_architecture)) {
+                best = std::max(best, each);
+            }
+        }
+    }
+    return best;
+}
+
+Path read_path(const Json &json, const Record &record, const Specialization &function,
+               size_t first_callee) {
+    Path path{};
+    path.device = read_word<int>(json["device"], device_names);
+    path.guards = read_positions(json["guards"], record.guards.size());
+    if (const Json *architectures = json.find("architectures")) {
+        path.architectures = read_positions(*architectures, INT_MAX);
+    }
+    if (const Json *refusal = json.find("refusal")) {
+        path.refusal = refusal->position(record.checks.size());
+    }
+    for (const Json &scratch : json["scratch"].items()) {
+        read_value(scratch["size"], record, path);
+    }
+    path.scratch_count = path.values.size();
+    path.lives.resize(function.parameters.size() + path.scratch_count);
+    for (const Json &real : json["reals"].items()) {
+        path.reals.push_back(read_real(real, record, function, path));
+    }
+    for (const Json &step : json["steps"].items()) {
+        path.steps.push_back(read_step(step, record, function, first_callee, path));
+    }
+    return path;
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,205 @@
+#include "core/schedule.hpp"
+
+#include "core/error.hpp"
+#include "core/operator.hpp"
+
+#include <algorithm>
+#include <cinttypes>
+
+namespace ninetoothed::core {
+namespace {
+
+uint64_t aligned(const void *memory) noexcept {
+    constexpr uint64_t mask = Schedule::alignment - 1;
+    return (reinterpret_cast<uintptr_t>(memory) + mask) & ~mask;
+}
+
+} // namespace
+
+void Schedule::start(const Specialization &specialization, const int64_t *values) {
+    const size_t count = specialization.parameters.size();
+    values_.assign(values, values + count);
+    values_.insert(values_.end(), {made_up_scratch, made_up_copies});
+    bases.clear();
+    scalars_.clear();
+    for (const Parameter &parameter : specialization.parameters) {
+        const int slot = static_cast<int>(bases.size());
+        bases.push_back(slot);
+        if (parameter.kind == Parameter::Kind::scalar) {
+            scalars_.push_back(slot);
+        }
+    }
+    actions_.clear();
+    arguments_.clear();
+    addresses_.clear();
+    arrays_.clear();
+    pairs_.clear();
+    device_ = nullptr;
+    array_bytes = copies_in_use = kernel_bytes_ = copy_bytes_ = processors = 0;
+}
+
+void Schedule::settle(const Device &device, int given_index, const Queue &queue) noexcept {
+    if (!device_) {
+        device_ = &device;
+        given_index_ = given_index;
+        index_ = queue.index;
+    }
+}
+
+NineToothedResult Schedule::reserve_copy(int64_t bytes, void *&memory) noexcept {
+    if (bytes > max_array_bytes - copies_in_use) {
+        return NINETOOTHED_INSUFFICIENT_WORKSPACE;
+    }
+    memory = reinterpret_cast<void *>(made_up_copies + copies_in_use);
+    copies_in_use += align(bytes);
+    copy_bytes_ = std::max(copy_bytes_, copies_in_use);
+    return NINETOOTHED_SUCCESS;
+}
+
+void Schedule::add_address(size_t argument, int base) {
+    addresses_.push_back({static_cast<int>(argument), base, arguments_[argument] - values_[base]});
+}
+
+void Schedule::add_copy(const void *to, int from_base, const void *from, int64_t bytes) {
+    const size_t first = arguments_.size();
+    actions_.push_back({nullptr, static_cast<int>(first), 3, {}});
+    arguments_.insert(arguments_.end(), {reinterpret_cast<uintptr_t>(to),
+                                         reinterpret_cast<uintptr_t>(from), uint64_t(bytes)});
+    add_address(first, copies_base());
+    add_address(first + 1, from_base);
+}
+
+NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choice &choice,
+                                       const Specialization &specialization,
+                                       const uint64_t *arguments, const int64_t *grid) {
+    int64_t bytes;
+    NINETOOTHED_TRY(kernel.scratch_for(grid, bytes));
+    kernel_bytes_ = std::max(kernel_bytes_, align(bytes));
+    const int first = static_cast<int>(arguments_.size());
+    const int count = static_cast<int>(choice.arguments.size());
+    actions_.push_back({&kernel, first, count, {grid[0], grid[1], grid[2]}});
+    arguments_.insert(arguments_.end(), arguments, arguments + count);
+    for (const auto &[argument, slot] : choice.passed_whole) {
+        if (specialization.parameters[slot].kind == Parameter::Kind::array) {
+            add_address(first + argument, bases[slot]);
+        }
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+void Schedule::add_array(int slot, Span span, bool written) {
+    const int position = static_cast<int>(arrays_.size());
+    arrays_.push_back({slot, span, written});
+    for (int other = 0; other < position; ++other) {
+        if (written || arrays_[other].written) {
+            Pair &pair = pairs_.emplace_back(Pair{other, position, false});
+            pair.met = spans_meet(arrays_[other].span, span, distance(pair, values_.data()));
+        }
+    }
+}
+
+int64_t Schedule::distance(const Pair &pair, const int64_t *values) const noexcept {
+    return static_cast<int64_t>(uint64_t(values[arrays_[pair.second].slot]) -
+                                values[arrays_[pair.first].slot]);
+}
+
+bool Schedule::suits(const int64_t *values) const noexcept {
+    const auto is_same = [&](int slot) { return values[slot] == values_[slot]; };
+    const auto lies_as_before = [&](const Pair &pair) {
+        const int64_t now = distance(pair, values);
+        return pair.met ? now == distance(pair, values_.data())
+                        : !spans_meet(arrays_[pair.first].span, arrays_[pair.second].span, now);
+    };
+    return std::all_of(scalars_.begin(), scalars_.end(), is_same) &&
+           std::all_of(pairs_.begin(), pairs_.end(), lies_as_before);
+}
+
+NineToothedResult Schedule::check_workspace(const Record &record, const Workspace &workspace,
+                                            const int64_t *values) const noexcept {
+    // A caller who asked for the size without addresses could not know of the copies.
+    const bool overlaps =
+        std::any_of(pairs_.begin(), pairs_.end(), [](const Pair &pair) { return pair.met; });
+    const char *name = record.name.c_str();
+    if (workspace.bytes < padded(overlaps ? scratch_bytes() : total_bytes())) {
+        return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
+                    "%s: the workspace has %zu bytes, but this call needs %zu; ask "
+                    "%s_workspace_size",
+                    name, workspace.bytes, workspace_size(), name);
+    }
+    const Span used = {0, static_cast<int64_t>(std::min(workspace.bytes, workspace_size()))};
+    if (used.end > 0 && !workspace.memory) {
+        return fail(NINETOOTHED_NULL_POINTER, "%s: the workspace has %zu bytes, but is NULL", name,
+                    workspace.bytes);
+    }
+    for (const Array &array : arrays_) {
+        const auto *data = reinterpret_cast<const void *>(values[array.slot]);
+        if (used.end > 0 && spans_meet(used, array.span, bytes_between(workspace.memory, data))) {
+            return fail(NINETOOTHED_BAD_PARAM,
+                        "%s: the workspace overlaps `%s`; give it memory of its own", name,
+                        record.slots[array.slot].name.c_str());
+        }
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
+                                const int64_t *values, const Workspace *workspace) noexcept {
+    if (!device_) {
+        return NINETOOTHED_SUCCESS;
+    }
+    Queue queue{stream, given_index_};
+    const EnteredQueue entered(*device_, queue);
+    NINETOOTHED_TRY(entered.result);
+    if (queue.index != index_ || (processors != 0 && processors != device_->processors(queue))) {
+        return outdated;
+    }
+    if (workspace) {
+        NINETOOTHED_TRY(check_workspace(record, *workspace, values));
+    }
+    for (const Action &action : actions_) {
+        if (action.kernel) {
+            NINETOOTHED_TRY(action.kernel->admit(action.grid));
+        }
+    }
+
+    const bool has_room = workspace && workspace->bytes >= workspace_size();
+    const size_t lacking = has_room ? 0 : padded(workspace ? copy_bytes_ : total_bytes());
+    void *own = nullptr;
+    if (lacking > 0) {
+        const NineToothedResult result = device_->allocate(queue, lacking, own);
+        if (result == NINETOOTHED_INSUFFICIENT_WORKSPACE) {
+            return fail(result, "%s: %zu bytes of scratch memory could not be allocated",
+                        record.name.c_str(), lacking);
+        }
+        NINETOOTHED_TRY(result);
+    }
+    const uint64_t scratch = aligned(workspace ? workspace->memory : own);
+    const uint64_t copies = workspace && !has_room ? aligned(own) : scratch + scratch_bytes();
+    const NineToothedResult result = queue_all(queue, values, scratch, copies);
+    if (own) {
+        device_->release(queue, own);
+    }
+    return result;
+}
+
+NineToothedResult Schedule::queue_all(Queue &queue, const int64_t *values, uint64_t scratch,
+                                      uint64_t copies) noexcept {
+    const int parameter_count = scratch_base();
+    for (const Address &address : addresses_) {
+        const uint64_t base = address.base < parameter_count    ? values[address.base]
+                              : address.base == parameter_count ? scratch
+                                                                : copies;
+        arguments_[address.argument] = base + address.distance;
+    }
+    queue.scratch = kernel_bytes_ > 0 ? scratch + array_bytes : 0;
+    for (const Action &action : actions_) {
+        uint64_t *const own = arguments_.data() + action.first_argument;
+        NINETOOTHED_TRY(action.kernel
+                            ? action.kernel->launch(queue, own, action.argument_count, action.grid)
+                            : device_->copy(queue, reinterpret_cast<void *>(own[0]),
+                                            reinterpret_cast<void *>(own[1]), own[2]));
+    }
+    return NINETOOTHED_SUCCESS;
+}
+
+} // namespace ninetoothed::core

@@ -1,0 +1,122 @@
+// All that a call will queue, worked out before any of it is: so a refused call writes nothing, and
+// a repeated one only puts in its addresses.
+//
+// A schedule is made before there is memory for its scratch, which has made-up addresses meanwhile.
+// Each address in it is kept as a distance from a *base*: a parameter, the scratch, or the copies
+// of inputs that overlap an output.
+#pragma once
+
+#include "core/plan.hpp"
+#include "core/program.hpp"
+
+namespace ninetoothed::core {
+
+// Memory that the caller of `<op>_run_in` lends.
+struct Workspace {
+    void *memory;
+    size_t bytes;
+};
+
+class Schedule {
+public:
+    // Of each scratch array and each copy.
+    static constexpr int64_t alignment = 256;
+    // No real array lies near these.
+    static constexpr int64_t made_up_scratch = 2 * max_array_bytes;
+    static constexpr int64_t made_up_copies = 4 * max_array_bytes;
+    static constexpr int64_t made_up_arrays = 6 * max_array_bytes;
+
+    static constexpr int64_t align(int64_t bytes) { return (bytes + alignment - 1) & -alignment; }
+
+    // Starts afresh. `values` has each parameter's address, or a scalar's bits.
+    void start(const Specialization &specialization, const int64_t *values);
+
+    int scratch_base() const noexcept { return static_cast<int>(values_.size()) - 2; }
+    int copies_base() const noexcept { return scratch_base() + 1; }
+
+    // Notes where the call runs. `queue` has been entered.
+    void settle(const Device &device, int given_index, const Queue &queue) noexcept;
+    // Room for a copy, until `copies_in_use` is set back. Returns its made-up address.
+    NineToothedResult reserve_copy(int64_t bytes, void *&memory) noexcept;
+    void add_copy(const void *to, int from_base, const void *from, int64_t bytes);
+    NineToothedResult add_launch(const Kernel &kernel, const Program::Choice &choice,
+                                 const Specialization &specialization, const uint64_t *arguments,
+                                 const int64_t *grid);
+    // Once for each array with elements that the call reads or writes.
+    void add_array(int slot, Span span, bool written);
+
+    // Whether it serves a call with these values, whose layouts are those of the first.
+    bool suits(const int64_t *values) const noexcept;
+
+    // What `<op>_workspace_size` says.
+    size_t workspace_size() const noexcept { return padded(total_bytes()); }
+
+    // Not a result of the C interface: the stream is on another GPU than it was, or the number of
+    // threads has changed. Nothing was queued.
+    static constexpr NineToothedResult outdated = -1;
+
+    // With no workspace, it finds its own.
+    NineToothedResult run(const Record &record, NineToothedStream stream, const int64_t *values,
+                          const Workspace *workspace) noexcept;
+
+    // For each parameter of the kernel that is being added, the base that its array lies in.
+    std::vector<int> bases;
+    // The bytes of the scratch arrays, and of the copies that are still needed.
+    int64_t array_bytes = 0, copies_in_use = 0;
+    // What the paths were chosen for; 0 if the call has none.
+    int processors = 0;
+
+private:
+    // A launch, or with no kernel a copy, whose arguments are where to, where from and the bytes.
+    struct Action {
+        const Kernel *kernel;
+        int first_argument, argument_count;
+        int64_t grid[grid_rank];
+    };
+
+    struct Address {
+        int argument, base;
+        uint64_t distance;
+    };
+
+    struct Array {
+        int slot;
+        Span span;
+        bool written;
+    };
+
+    // Two of `arrays_`, of which one is written.
+    struct Pair {
+        int first, second;
+        bool met;
+    };
+
+    // A workspace may start anywhere.
+    static size_t padded(int64_t bytes) noexcept { return bytes > 0 ? bytes + alignment - 1 : 0; }
+
+    int64_t scratch_bytes() const noexcept { return array_bytes + kernel_bytes_; }
+    int64_t total_bytes() const noexcept { return scratch_bytes() + copy_bytes_; }
+    int64_t distance(const Pair &pair, const int64_t *values) const noexcept;
+    void add_address(size_t argument, int base);
+    NineToothedResult check_workspace(const Record &record, const Workspace &workspace,
+                                      const int64_t *values) const noexcept;
+    NineToothedResult queue_all(Queue &queue, const int64_t *values, uint64_t scratch,
+                                uint64_t copies) noexcept;
+
+    const Device *device_ = nullptr;
+    // The queue's index as the call gave it, and as the device settled it.
+    int given_index_ = 0, index_ = 0;
+    // As when the schedule was made, followed by the two made-up bases.
+    std::vector<int64_t> values_;
+    std::vector<int> scalars_;
+    std::vector<Action> actions_;
+    std::vector<uint64_t> arguments_;
+    std::vector<Address> addresses_;
+    std::vector<Array> arrays_;
+    std::vector<Pair> pairs_;
+    // The most that one launch needs for its programs, which lies after the scratch arrays.
+    int64_t kernel_bytes_ = 0;
+    int64_t copy_bytes_ = 0;
+};
+
+} // namespace ninetoothed::core

@@ -1,0 +1,184 @@
+"""The launcher's part in operator functions: paths, steps, scratch arrays and overlap."""
+
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from ninetoothed._calling.operators import just_in_time
+from ninetoothed._launch.steps import Path, Real, Scratch
+from ninetoothed._symbolic.expression import constant
+from support import operators as op
+from support import steps
+from support.graphs import capture
+from support.steps import chain, chain_reference, function, number, result, step, vector, whole
+
+
+def integers(size, device):
+    """Small whole numbers, so that every result is exact."""
+    return torch.randint(-8, 9, (size,), device=device).float()
+
+
+def poison(size, device):
+    return torch.full((size,), math.nan, device=device)
+
+
+def test_each_path_is_right_for_new_sizes_scalars_and_addresses(device):
+    call = just_in_time("chain", chain(device))
+    for size in (1000, 0, 2, 1000, 1000, 7, 70_001, 1000):
+        for alpha in (2.0, 2.0, -0.5):
+            x, out = integers(2 * size + 1, device)[1::2], poison(size, device)
+            call(x, alpha, out)
+            assert torch.equal(out, chain_reference(x, alpha))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "message"), [((13, 13), "chain: 13 is unlucky"), ((20, 21), "chain: 20 is not 21")]
+)
+def test_a_refusal_has_the_message_of_the_function(sizes, message):
+    out = poison(sizes[1], "cpu")
+    with pytest.raises(ValueError, match=message):
+        just_in_time("chain", chain("cpu"))(torch.ones(sizes[0]), 1.0, out)
+    assert out.isnan().all()
+
+
+def test_a_later_step_that_refuses_stops_the_earlier_ones():
+    x, out = whole(0), whole(1)
+    path = Path(
+        "cpu",
+        (),
+        (),
+        (step("cpu", x, number(1), x, out), step("cpu", x, number(1), vector(0, 3), out)),
+    )
+    call = just_in_time("f", function([op.array("x"), result("out")], [path]))
+    out = poison(1000, "cpu")
+    with pytest.raises(ValueError, match=r"f, at step 2 of 2: axpy: .* b: \(3,\)"):
+        call(torch.ones(1000), out)
+    assert out.isnan().all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int32"])
+def test_the_launcher_does_arithmetic_on_scalars_and_sizes(dtype):
+    given, size = Real("scalar", value=1), Real("integer", value=op.size(0))
+    cases = {
+        "add": lambda a, b: a + b,
+        "subtract": lambda a, b: a - b,
+        "multiply": lambda a, b: a * b,
+        "divide": lambda a, b: a / b,
+        "power": pow,
+        "minimum": min,
+        "maximum": max,
+    }
+    reals = [Real(name, (given, size)) for name in cases]
+    reals += [Real(name, (given,)) for name in ("negate", "absolute", "exp")]
+    reals += [Real(name, (size,)) for name in ("sqrt", "log", "log2")]
+    numbers = [*reals, op.scalar_value(1), steps.PROCESSORS]
+    one, zero = vector(0, 1), vector(0, 1, offset=1)
+    each = [step("cpu", one, x, zero, vector(2, 1, offset=n)) for n, x in enumerate(numbers)]
+    parameters = [op.array("x"), op.scalar("a", dtype), result("out")]
+    call = just_in_time("f", function(parameters, [Path("cpu", (), (), tuple(each))]))
+    for a in (-3, 6) if dtype == "int32" else (-2.75, 2.0**-20):
+        out = poison(len(numbers), "cpu")
+        call(torch.tensor([1.0, 0, 0]), a, out)
+        expected = [operation(a, 3) for operation in cases.values()]
+        expected += [-a, abs(a), math.exp(a), math.sqrt(3), math.log(3), math.log2(3), a]
+        assert torch.equal(out[:-1], torch.tensor(expected))
+        assert out[-1] >= 1
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_result_may_lie_anywhere_in_an_input(device, size):
+    call = just_in_time("chain", chain(device))
+    # Each call has the layouts of the one before, and only the distance differs.
+    for shift in (size + 64, 0, 64, 64, -64, 1, size + 64, 0):
+        memory = integers(4 * size + 256, device)
+        x, out = memory[64:][:size], memory[64 + shift :][:size]
+        expected = memory.clone()
+        expected[64 + shift :][:size] = chain_reference(x, 2.0)
+        call(x, 2.0, out)
+        assert torch.equal(memory, expected)
+
+
+def test_an_input_is_kept_for_the_steps_after_its_memory_is_written(device):
+    x, first, second = map(whole, range(3))
+    each = step(device, x, number(1), x, first), step(device, x, number(2), x, second)
+    parameters = [op.array("x"), result("first"), result("second")]
+    call = just_in_time("f", function(parameters, [Path(device, (), (), each)]))
+    for _ in range(2):
+        x, second = integers(600, device), poison(600, device)
+        before = x.clone()
+        call(x, x, second)
+        assert torch.equal(x, 2 * before)
+        assert torch.equal(second, 3 * before)
+
+    before = second.clone()
+    with pytest.raises(ValueError, match="the outputs `first` and `second` overlap"):
+        call(x[1:], second[1:], second[:-1])
+    with pytest.raises(ValueError, match=r"the output `second` .* would be written twice"):
+        call(x, second, x[:1].clone().expand(600))
+    assert torch.equal(second, before)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_steps_match_torch(device, seed):
+    """Steps on shifted views of two parameters and of scratch arrays of several sizes."""
+    draw, length = random.Random(seed), 300
+    sizes = [length + 64 * draw.randrange(1, 9) for _ in range(8)]
+    live, plan = [(0, 0), (0, 5), (1, 0), (1, 32)], []
+    for _ in range(14):
+        target = draw.choice([draw.choice(live[2:]), (draw.randrange(2, 8), draw.randrange(64))])
+        plan.append((draw.choice(live), draw.choice([-1, 1]), draw.choice(live), target))
+        live.append(target)
+    plan += [(source, 1, (1, 0), (1, 0)) for source in live[-4:]]
+
+    def view(place):
+        return vector(place[0], length, offset=place[1])
+
+    each = tuple(
+        step(device, view(a), number(alpha), view(b), view(out), broadcasts=draw.random() < 0.3)
+        for a, alpha, b, out in plan
+    )
+    scratch = tuple(Scratch(f"scratch_{n}", constant(4 * sizes[n])) for n in range(2, 8))
+    parameters = [op.array("x"), op.array("total", written=True)]
+    call = just_in_time("f", function(parameters, [Path(device, (), scratch, each)]))
+    for _ in range(2):
+        x, total = integers(sizes[0], device), integers(sizes[1], device)
+        model = [x.clone(), total.clone(), *(poison(size, device) for size in sizes[2:])]
+        for a, alpha, b, out in plan:
+            a, b, out = (model[base][offset:][:length] for base, offset in (a, b, out))
+            out.copy_(a * alpha + b)
+        call(x, total)
+        assert torch.equal(total, model[1])
+
+
+def test_threads_have_their_own_scratch(device):
+    call = just_in_time("chain", chain(device))
+    inputs = [integers(100_000 + thread, device) for thread in range(4)]
+    outputs = [poison(len(x), device) for x in inputs]
+
+    def work(x, out):
+        with torch.cuda.stream(torch.cuda.Stream() if device == "cuda" else None):
+            for _ in range(20):
+                call(x, 2.0, out)
+
+    synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
+    synchronize()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, inputs, outputs))
+    synchronize()
+    assert all(map(torch.equal, outputs, (chain_reference(x, 2.0) for x in inputs)))
+
+
+@pytest.mark.gpu
+def test_a_graph_captures_the_first_call_with_its_scratch():
+    call = just_in_time("chain", chain("cuda"))
+    x, out, other = integers(5000, "cuda"), poison(5000, "cuda"), poison(5000, "cuda")
+    with capture() as graph:
+        call(x, 2.0, out)
+        call(out, 1.0, other)
+    for _ in range(2):
+        x.copy_(integers(5000, "cuda"))
+        graph.replay()
+        assert torch.equal(other, chain_reference(chain_reference(x, 2.0), 1.0))
