@@ -155,7 +155,7 @@ NineToothedResult Call::choose_and_launch(int device_type) {
     for (size_t turn = 0; turn < (rejected ? 2 : 1) * choices.size(); ++turn) {
         const bool is_first_round = turn < choices.size();
         const Program::Choice &choice = choices[is_first_round ? turn : turn - choices.size()];
-        if (admits(entry, *choice.variant) != is_first_round) {
+        if (admits(entry, choice.variant->candidate) != is_first_round) {
             continue;
         }
         if (choice.variant->planned && !unmet_by_plan) {
@@ -187,6 +187,7 @@ NineToothedResult Call::choose_and_launch(int device_type) {
             log(device_type, "passed over " + describe_refusal(choice, stopped, loaded));
         }
     }
+    lacks_code_ = loaded != nullptr;
     return loaded ? op_.refuse(rejected ? *rejected : *loaded, queue_)
                   : refuse_variants(device_type, stopped);
 }

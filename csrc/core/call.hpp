@@ -112,6 +112,8 @@ private:
     // A walk in several parts is gone through twice, in a queue that has been entered already.
     enum class Pass { only, loading, launching } pass_ = Pass::only;
     bool has_copies_ = false;
+    // Whether the call failed since none of the code that suits it runs on this device.
+    bool lacks_code_ = false;
 };
 
 } // namespace ninetoothed::core

@@ -2,11 +2,10 @@
 
 #include "core/error.hpp"
 #include "core/scalar.hpp"
+#include "core/tuning.hpp"
 
 #include <algorithm>
-#include <cinttypes>
 #include <cmath>
-#include <numeric>
 
 namespace ninetoothed::core {
 namespace {
@@ -68,10 +67,48 @@ NineToothedResult FunctionCall::run() {
     schedule_.processors = device.processors(queue);
     call_.registers_[call_.program_.processors] = schedule_.processors;
 
+    find_what_is_apart();
     NINETOOTHED_TRY(call_.check_arguments(true));
-    NINETOOTHED_TRY(choose_path());
+
+    const TunedEntry *entry = nearest_entry(call_.specialization_, call_.program_, call_.registers_,
+                                            device_type_, queue.architecture);
+    if (entry && call_.op_.logs) {
+        call_.log(device_type_, "chose " + entry->description);
+    }
+    NINETOOTHED_TRY(choose_path(entry));
+    const NineToothedResult result = follow_path();
+    // If the driver rejects what tuning chose, the untuned paths get a turn.
+    const std::vector<Path> &paths = call_.specialization_.paths;
+    const auto is_untuned = [&](const Path &each) {
+        return each.device == device_type_ && each.candidate == 0;
+    };
+    if (!lacks_code_ || path_->candidate == 0 ||
+        std::none_of(paths.begin(), paths.end(), is_untuned)) {
+        return result;
+    }
+    schedule_.forget_actions();
+    NINETOOTHED_TRY(choose_path(nullptr));
+    return follow_path();
+}
+
+void FunctionCall::find_what_is_apart() noexcept {
+    for (const auto &[slot, place] : call_.program_.apart) {
+        const View own = call_.view_of(slot);
+        for (int other = 0; own.data && own.ndim >= 0 && other < int(parameters_.size()); ++other) {
+            if (other != slot && parameters_[other].kind == Parameter::Kind::array &&
+                parameters_[other].touched) {
+                const View view = call_.view_of(other);
+                call_.registers_[place] &= view.ndim < 0 || !share_memory(own, view);
+            }
+        }
+    }
+}
+
+NineToothedResult FunctionCall::follow_path() {
     work_out_reals();
-    places_.reserve(path_->lives.size());
+    find_lives();
+    places_.clear();
+    places_.reserve(lives_.size());
     for (size_t slot = 0; slot < parameters_.size(); ++slot) {
         places_.push_back({static_cast<uint64_t>(*call_.input(slot)), static_cast<int>(slot)});
     }
@@ -79,7 +116,7 @@ NineToothedResult FunctionCall::run() {
     NINETOOTHED_TRY(separate_results());
     const int64_t lasting_copies = schedule_.copies_in_use;
     for (const Step &step : path_->steps) {
-        if (const NineToothedResult result = add_step(step)) {
+        if (const NineToothedResult result = runs(step) ? add_step(step) : 0) {
             return fail(result, "%s, at step %td of %zu: %s", record_.name.c_str(),
                         &step - path_->steps.data() + 1, path_->steps.size(),
                         ninetoothed_last_error());
@@ -89,14 +126,15 @@ NineToothedResult FunctionCall::run() {
     return NINETOOTHED_SUCCESS;
 }
 
-NineToothedResult FunctionCall::choose_path() {
+NineToothedResult FunctionCall::choose_path(const TunedEntry *entry) {
     const std::vector<Path> &paths = call_.specialization_.paths;
     const Program &program = call_.program_;
     const int architecture = traced_architecture(paths, call_.queue_.architecture);
     const Guard *unmet = nullptr;
     for (size_t index = 0; index < paths.size(); ++index) {
         const Path &path = paths[index];
-        if (path.device != device_type_ || !path.suits(architecture)) {
+        if (path.device != device_type_ || !path.suits(architecture) ||
+            !admits(entry, path.candidate)) {
             continue;
         }
         const Program::Values &values = program.paths[index];
@@ -106,25 +144,25 @@ NineToothedResult FunctionCall::choose_path() {
             if (failure.overflowed) {
                 return call_.refuse_shapes("working out the sizes overflows 64 bits");
             }
+            if (size_t(failure.condition) >= path.guards.size()) {
+                return refuse(path, path.checks[failure.condition - path.guards.size()]);
+            }
             unmet = &record_.guards[path.guards[failure.condition]];
             continue;
-        }
-        if (path.refusal) {
-            const Check &refusal = record_.checks[*path.refusal];
-            // The function raised because of the branch that it took last.
-            const int cause = path.guards.empty() ? refusal.condition
-                                                  : record_.guards[path.guards.back()].condition;
-            return call_.refuse_with(refusal, values, cause);
         }
         if (call_.op_.logs) {
             call_.log(device_type_, "took path " + std::to_string(index + 1));
         }
         path_ = &path;
+        values_.clear();
         values_.reserve(values.registers.size());
         for (const Register place : values.registers) {
             values_.push_back(call_.registers_[place]);
         }
         return NINETOOTHED_SUCCESS;
+    }
+    if (entry) {
+        return choose_path(nullptr);
     }
     if (unmet) {
         return call_.refuse_with(
@@ -137,7 +175,51 @@ NineToothedResult FunctionCall::choose_path() {
                 record_.name.c_str(), queue.index, queue.architecture, queue.architecture);
 }
 
+NineToothedResult FunctionCall::refuse(const Path &path, int position) const {
+    const Check &check = record_.checks[position];
+    const Program::Values &values = call_.program_.path_messages.at(position);
+    if (call_.program_.run(values.section, call_.registers_) != Program::passed) {
+        return call_.refuse_shapes("checking the sizes overflows 64 bits");
+    }
+    // A function raises because of the branch that it took last.
+    const bool raises = record_.nodes[check.condition].operation == Node::Operation::constant;
+    const int cause = raises && !path.guards.empty() ? record_.guards[path.guards.back()].condition
+                                                     : check.condition;
+    return call_.refuse_with(check, values, cause);
+}
+
+bool FunctionCall::runs(const Step &step) const noexcept {
+    return !step.condition || values_[*step.condition] != 0;
+}
+
+FunctionCall::Owner FunctionCall::owner_of(int base) const noexcept {
+    if (size_t(base) >= parameters_.size()) {
+        const auto &substitute = path_->scratch[base - parameters_.size()].substitute;
+        if (substitute && values_[substitute->condition] != 0) {
+            return {substitute->parameter, values_[substitute->offset]};
+        }
+    }
+    return {base, 0};
+}
+
+void FunctionCall::find_lives() {
+    lives_.assign(parameters_.size() + path_->scratch.size(), {});
+    for (size_t index = 0; index < path_->steps.size(); ++index) {
+        const Step &step = path_->steps[index];
+        const std::vector<Parameter> &uses = record_.specializations[step.callee].parameters;
+        for (size_t slot = 0; runs(step) && slot < uses.size(); ++slot) {
+            if (uses[slot].kind == Parameter::Kind::array && uses[slot].touched) {
+                Life &life = lives_[owner_of(step.arguments[slot].base).base];
+                life.last_step = static_cast<int>(index);
+                life.first_step = std::min(life.first_step, life.last_step);
+                life.written |= uses[slot].written;
+            }
+        }
+    }
+}
+
 void FunctionCall::work_out_reals() {
+    reals_.clear();
     reals_.reserve(path_->reals.size());
     for (const auto &[operation, first, second] : path_->reals) {
         if (operation == Real::Operation::constant) {
@@ -158,13 +240,13 @@ NineToothedResult FunctionCall::place_scratch() {
         size_t scratch;
         int64_t begin, size;
     };
-    const Life *const lives = path_->lives.data() + parameters_.size();
+    const Life *const lives = lives_.data() + parameters_.size();
     std::vector<Block> blocks;
-    blocks.reserve(path_->scratch_count);
-    for (size_t scratch = 0; scratch < path_->scratch_count; ++scratch) {
+    blocks.reserve(path_->scratch.size());
+    for (size_t scratch = 0; scratch < path_->scratch.size(); ++scratch) {
         places_.push_back({Schedule::made_up_scratch, schedule_.scratch_base()});
-        if (lives[scratch].is_used() && values_[scratch] > 0) {
-            const int64_t size = std::min(values_[scratch], max_array_bytes + 1);
+        const int64_t size = std::min(values_[path_->scratch[scratch].size], max_array_bytes + 1);
+        if (lives[scratch].is_used() && size > 0) {
             blocks.push_back({scratch, 0, Schedule::align(size)});
         }
     }
@@ -195,7 +277,7 @@ NineToothedResult FunctionCall::place_scratch() {
 NineToothedResult FunctionCall::separate_results() {
     const char *name = record_.name.c_str();
     const auto view_of = [&](size_t slot) {
-        const bool is_used = path_->lives[slot].is_used();
+        const bool is_used = lives_[slot].is_used();
         return is_used ? call_.view_of(static_cast<int>(slot)) : View{nullptr, 0, -1, {}, {}};
     };
     for (size_t slot = 0; slot < parameters_.size(); ++slot) {
@@ -208,7 +290,7 @@ NineToothedResult FunctionCall::separate_results() {
         }
         for (size_t other = 0; other < parameters_.size(); ++other) {
             const View view = view_of(other);
-            const bool is_written = path_->lives[other].written;
+            const bool is_written = lives_[other].written;
             if (other == slot || view.ndim < 0 || places_[other].base != static_cast<int>(other) ||
                 !share_memory(result, view, is_written)) {
                 continue;
@@ -238,7 +320,7 @@ NineToothedResult FunctionCall::separate_results() {
 
 // Whether the function is done with a parameter by the time that it writes a result.
 bool FunctionCall::may_overwrite(size_t result, size_t other) const noexcept {
-    const int first = path_->lives[result].first_step, last = path_->lives[other].last_step;
+    const int first = lives_[result].first_step, last = lives_[other].last_step;
     return last < first ||
            (last == first &&
             reads_before_it_writes(record_.specializations[path_->steps[first].callee]));
@@ -261,20 +343,24 @@ NineToothedResult FunctionCall::add_step(const Step &step) {
         } else if (argument.kind == StepArgument::Kind::real) {
             NINETOOTHED_TRY(convert_scalar(name, reals_[argument.position], dtype, bits));
         } else if (argument.kind == StepArgument::Kind::view) {
-            const Place &place = places_[argument.base];
+            const Owner owner = owner_of(argument.base);
+            const Place &place = places_[owner.base];
             const int64_t *const offset = &values_[argument.position], *const shape = offset + 1;
-            const NineToothedArray view = {reinterpret_cast<void *>(place.address + *offset),
-                                           device_type_,
-                                           dtype,
-                                           argument.rank,
-                                           shape,
-                                           shape + argument.rank,
-                                           call.queue_.index};
+            const NineToothedArray view = {
+                reinterpret_cast<void *>(place.address + owner.offset + *offset),
+                device_type_,
+                dtype,
+                argument.rank,
+                shape,
+                shape + argument.rank,
+                call.queue_.index};
             schedule_.bases[slot] = place.base;
             NINETOOTHED_TRY(call.bind_view(slot, view));
         }
     }
-    return call.start(device_type_, true);
+    const NineToothedResult result = call.start(device_type_, true);
+    lacks_code_ = call.lacks_code_;
+    return result;
 }
 
 } // namespace ninetoothed::core

@@ -21,8 +21,31 @@ private:
         int base;
     };
 
-    // Sets `path_` and `values_`.
-    NineToothedResult choose_path();
+    // The steps that read or write a parameter or a scratch array.
+    struct Life {
+        int first_step = INT32_MAX, last_step = -1;
+        bool written = false;
+
+        bool is_used() const noexcept { return last_step >= 0; }
+        bool meets(const Life &other) const noexcept {
+            return first_step <= other.last_step && other.first_step <= last_step;
+        }
+    };
+
+    // Whose memory a view's base is, and how many bytes into that it starts.
+    struct Owner {
+        int base;
+        int64_t offset;
+    };
+
+    void find_what_is_apart() noexcept;
+    // Sets `path_` and `values_`. With no entry, it tries the untuned paths.
+    NineToothedResult choose_path(const TunedEntry *entry);
+    [[gnu::cold]] NineToothedResult refuse(const Path &path, int check) const;
+    NineToothedResult follow_path();
+    bool runs(const Step &step) const noexcept;
+    Owner owner_of(int base) const noexcept;
+    void find_lives();
     void work_out_reals();
     NineToothedResult place_scratch();
     NineToothedResult separate_results();
@@ -37,7 +60,11 @@ private:
     const Path *path_ = nullptr;
     std::vector<int64_t> values_;
     std::vector<double> reals_;
+    // For each parameter, and then each scratch array.
     std::vector<Place> places_;
+    std::vector<Life> lives_;
+    // Whether a step failed for want of code that runs on this device.
+    bool lacks_code_ = false;
 };
 
 } // namespace ninetoothed::core

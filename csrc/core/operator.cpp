@@ -220,7 +220,9 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
         const Specialization &specialization = record.specializations[index];
         const int architecture = traced_architecture(specialization.paths, queue.architecture);
         for (const Path &path : specialization.paths) {
-            if (path.device == NINETOOTHED_CUDA && path.suits(architecture)) {
+            if (path.device == NINETOOTHED_CUDA && path.suits(architecture) &&
+                is_reachable(specialization, programs[index], path.candidate, NINETOOTHED_CUDA,
+                             queue.architecture)) {
                 for (const Step &step : path.steps) {
                     is_called[step.callee] = true;
                 }
@@ -238,7 +240,7 @@ NineToothedResult Operator::preload(const Program &program, const Specialization
     const Loaded *loaded = nullptr;
     const auto load_each = [&](bool reachable, bool &any) -> NineToothedResult {
         for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
-            if (is_reachable(specialization, program, *choice.variant, NINETOOTHED_CUDA,
+            if (is_reachable(specialization, program, choice.variant->candidate, NINETOOTHED_CUDA,
                              queue.architecture) == reachable) {
                 NINETOOTHED_TRY(find_kernel(choice.variant->kernel, queue, loaded));
                 if (loaded->kernel) {

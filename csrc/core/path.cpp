@@ -41,7 +41,7 @@ Real read_real(const Json &json, const Record &record, const Specialization &fun
 
 StepArgument read_view(const Json &json, const Record &record, const Specialization &function,
                        Path &path) {
-    const size_t base = json["base"].position(path.lives.size());
+    const size_t base = json["base"].position(function.parameters.size() + path.scratch.size());
     const size_t rank = json["shape"].items().size();
     if (rank > max_ndim || json["strides"].items().size() != rank ||
         (base < function.parameters.size() &&
@@ -57,10 +57,38 @@ StepArgument read_view(const Json &json, const Record &record, const Specializat
     return {StepArgument::Kind::view, position, static_cast<int>(base), static_cast<int>(rank)};
 }
 
-Step read_step(const Json &json, const Record &record, const Specialization &function,
+Scratch read_scratch(const Json &json, const Record &record, const Specialization &function,
+                     Path &path) {
+    Scratch scratch{read_value(json["size"], record, path), std::nullopt};
+    if (const Json *substitute = json.find("substitute")) {
+        const int slot = (*substitute)["parameter"].position(function.parameters.size());
+        if (function.parameters[slot].kind != Parameter::Kind::array) {
+            throw Malformed("what stands in for a scratch array is not an array");
+        }
+        scratch.substitute = {read_value((*substitute)["condition"], record, path), slot,
+                              read_value((*substitute)["offset"], record, path)};
+    }
+    return scratch;
+}
+
+void note_use(const Path &path, size_t base, const Parameter &use, Specialization &function) {
+    const size_t count = function.parameters.size();
+    if (base >= count && path.scratch[base - count].substitute) {
+        base = path.scratch[base - count].substitute->parameter;
+    }
+    if (base < count) {
+        function.parameters[base].touched |= use.touched;
+        function.parameters[base].written |= use.written;
+    }
+}
+
+Step read_step(const Json &json, const Record &record, Specialization &function,
                size_t first_callee, Path &path) {
     const size_t callee_count = record.specializations.size() - first_callee;
-    Step step{static_cast<int>(first_callee) + json["callee"].position(callee_count), {}};
+    Step step{static_cast<int>(first_callee) + json["callee"].position(callee_count), {}, {}};
+    if (const Json *condition = json.find("condition")) {
+        step.condition = read_value(*condition, record, path);
+    }
     const Specialization &callee = record.specializations[step.callee];
     if (json["arguments"].items().size() != callee.parameters.size()) {
         throw Malformed("a step's arguments are not those of its kernel");
@@ -78,11 +106,8 @@ Step read_step(const Json &json, const Record &record, const Specialization &fun
         } else if (parameter.kind == Parameter::Kind::scalar) {
             argument = {StepArgument::Kind::integer, read_value(given["integer"], record, path)};
         }
-        if (argument.kind == StepArgument::Kind::view && parameter.touched) {
-            Life &life = path.lives[argument.base];
-            life.last_step = static_cast<int>(path.steps.size());
-            life.first_step = std::min(life.first_step, life.last_step);
-            life.written |= parameter.written;
+        if (argument.kind == StepArgument::Kind::view) {
+            note_use(path, argument.base, parameter, function);
         }
         step.arguments.push_back(argument);
     }
@@ -109,7 +134,7 @@ int traced_architecture(const std::vector<Path> &paths, int architecture) noexce
     return best;
 }
 
-Path read_path(const Json &json, const Record &record, const Specialization &function,
+Path read_path(const Json &json, const Record &record, Specialization &function,
                size_t first_callee) {
     Path path{};
     path.device = read_word<int>(json["device"], device_names);
@@ -117,14 +142,16 @@ Path read_path(const Json &json, const Record &record, const Specialization &fun
     if (const Json *architectures = json.find("architectures")) {
         path.architectures = read_positions(*architectures, INT_MAX);
     }
+    if (const Json *candidate = json.find("candidate")) {
+        path.candidate = candidate->position(INT_MAX);
+    }
+    path.checks = read_positions(json["checks"], record.checks.size());
     if (const Json *refusal = json.find("refusal")) {
-        path.refusal = refusal->position(record.checks.size());
+        path.checks.push_back(refusal->position(record.checks.size()));
     }
     for (const Json &scratch : json["scratch"].items()) {
-        read_value(scratch["size"], record, path);
+        path.scratch.push_back(read_scratch(scratch, record, function, path));
     }
-    path.scratch_count = path.values.size();
-    path.lives.resize(function.parameters.size() + path.scratch_count);
     for (const Json &real : json["reals"].items()) {
         path.reals.push_back(read_real(real, record, function, path));
     }

@@ -50,17 +50,19 @@ struct Step {
     // Among the record's specializations.
     int callee;
     std::vector<StepArgument> arguments;
+    // Among the path's values. If it is 0, the step is passed over.
+    std::optional<int> condition;
 };
 
-// The steps that read or write a parameter or a scratch array.
-struct Life {
-    int first_step = INT32_MAX, last_step = -1;
-    bool written = false;
-
-    bool is_used() const noexcept { return last_step >= 0; }
-    bool meets(const Life &other) const noexcept {
-        return first_step <= other.last_step && other.first_step <= last_step;
-    }
+// Its members are positions among the path's values, but for the parameter.
+struct Scratch {
+    // In bytes.
+    int size;
+    // If the condition holds, the parameter's memory stands in for it.
+    struct Substitute {
+        int condition, parameter, offset;
+    };
+    std::optional<Substitute> substitute;
 };
 
 struct Path {
@@ -68,15 +70,15 @@ struct Path {
     std::vector<int> guards;
     // The GPUs that it was traced for; none if it suits all.
     std::vector<int> architectures;
-    // The check whose message a call gets, if the function raises here.
-    std::optional<int> refusal;
-    // The nodes that a call evaluates. The first are the sizes of the scratch arrays, in bytes.
+    // Which setting of the tuned parameters it was traced with.
+    int candidate;
+    // If the function raises here, the last is one that always fails.
+    std::vector<int> checks;
+    // The nodes that a call evaluates.
     std::vector<int> values;
-    size_t scratch_count;
+    std::vector<Scratch> scratch;
     std::vector<Real> reals;
     std::vector<Step> steps;
-    // For each base.
-    std::vector<Life> lives;
 
     bool suits(int traced_architecture) const noexcept;
 };
@@ -85,8 +87,9 @@ struct Path {
 // there is none.
 int traced_architecture(const std::vector<Path> &paths, int architecture) noexcept;
 
-// Throws Malformed. The record's specializations from `first_callee` on are those of the steps.
-Path read_path(const Json &json, const Record &record, const Specialization &function,
+// Throws Malformed. The record's specializations from `first_callee` on are those of the steps. It
+// notes in the function's parameters which the steps read or write.
+Path read_path(const Json &json, const Record &record, Specialization &function,
                size_t first_callee);
 
 } // namespace ninetoothed::core

@@ -9,6 +9,8 @@
 #include "core/record.hpp"
 
 #include <cstring>
+#include <map>
+#include <set>
 
 namespace ninetoothed::core {
 
@@ -94,8 +96,14 @@ public:
     std::vector<Values> messages;
     // By device type, fastest first.
     std::vector<Choice> choices[device_type_count];
-    // For each path: its guards, and then its values, or those in the message of its refusal.
+    // For each path: its guards, its checks, and then its values.
     std::vector<Values> paths;
+    // The values in the messages of the paths' checks, by their positions in the record.
+    std::map<int, Values> path_messages;
+    // For each parameter that a path asks about: where to put whether it is apart from all others.
+    std::map<int, Register> apart;
+    // The parameters whose addresses a path compares with others'.
+    std::set<int> compared;
     // By device type: whether it has a variant or a path.
     bool serves[device_type_count] = {};
 

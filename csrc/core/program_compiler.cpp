@@ -49,8 +49,17 @@ public:
             program_.serves[record_.kernel_devices[variant.kernel]] = true;
         }
         for (const Path &path : specialization_.paths) {
-            const auto &nodes = path.refusal ? record_.checks[*path.refusal].values : path.values;
-            program_.paths.push_back(values(nodes, path.guards));
+            std::vector<int> conditions;
+            for (const int guard : path.guards) {
+                conditions.push_back(record_.guards[guard].condition);
+            }
+            for (const int check : path.checks) {
+                conditions.push_back(record_.checks[check].condition);
+                if (program_.path_messages.count(check) == 0) {
+                    program_.path_messages[check] = values(record_.checks[check].values);
+                }
+            }
+            program_.paths.push_back(values(path.values, conditions));
             program_.serves[path.device] = true;
         }
 
@@ -79,10 +88,10 @@ private:
 
     void close_section() { emit(Code::stop, conditions_, unused_, unused_); }
 
-    Values values(const std::vector<int> &nodes, const std::vector<int> &guards = {}) {
+    Values values(const std::vector<int> &nodes, const std::vector<int> &conditions = {}) {
         Values result{open_section(), {}};
-        for (const int guard : guards) {
-            require(record_.guards[guard].condition);
+        for (const int condition : conditions) {
+            require(condition);
         }
         for (const int node : nodes) {
             result.registers.push_back(evaluate(node));
@@ -144,10 +153,9 @@ private:
         case Operation::first_program:
             return program_.first_program;
         case Operation::processors:
-            if (specialization_.paths.empty()) {
-                throw Malformed("only a function may ask for the number of processors");
-            }
-            return program_.processors;
+        case Operation::apart:
+        case Operation::same_address:
+            return of_function(node);
         case Operation::address:
         case Operation::scalar:
             return program_.inputs[checked(node.first)];
@@ -168,6 +176,30 @@ private:
         default:
             return node.operation < Operation::add ? walked(node) : arithmetic(node, depth);
         }
+    }
+
+    Register of_function(const Node &node) {
+        if (specialization_.paths.empty()) {
+            throw Malformed("an expression of a kernel asks what only a function may");
+        }
+        if (node.operation == Operation::processors) {
+            return program_.processors;
+        }
+        const auto compare = [this](int64_t slot) {
+            if (specialization_.parameters[checked(slot)].kind != Parameter::Kind::array) {
+                throw Malformed("an expression asks for the address of a scalar");
+            }
+            return *program_.compared.insert(static_cast<int>(slot)).first;
+        };
+        const int slot = compare(node.first);
+        if (node.operation == Operation::apart) {
+            const auto found = program_.apart.find(slot);
+            return found != program_.apart.end() ? found->second
+                                                 : program_.apart[slot] = reserve({1});
+        }
+        const Register result = allocate(1);
+        emit(Code::equal, result, program_.inputs[slot], program_.inputs[compare(node.second)]);
+        return result;
     }
 
     Register walked(const Node &node) const {

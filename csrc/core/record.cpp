@@ -35,12 +35,13 @@ GridParameter read_grid_parameter(const Json &json) {
 Node read_node(const Json &json, const Record &record) {
     using Operation = Node::Operation;
     const auto operation = read_word<Operation>(
-        json.item(0),
-        {"constant",   "first_program", "processors",  "address",    "scalar",
-         "size",       "stride",        "group_rank",  "group_size", "group_stride",
-         "walk_rank",  "walk_count",    "walk_copies", "walk_size",  "walk_multiplier",
-         "walk_shift", "walk_stride",   "add",         "multiply",   "floor_divide",
-         "modulo",     "minimum",       "maximum",     "less",       "equal"});
+        json.item(0), {"constant",        "first_program", "processors",   "address",
+                       "scalar",          "apart",         "same_address", "size",
+                       "stride",          "group_rank",    "group_size",   "group_stride",
+                       "walk_rank",       "walk_count",    "walk_copies",  "walk_size",
+                       "walk_multiplier", "walk_shift",    "walk_stride",  "add",
+                       "multiply",        "floor_divide",  "modulo",       "minimum",
+                       "maximum",         "less",          "equal"});
     const auto position = [&](int index, size_t size) { return json.item(index).position(size); };
     switch (operation) {
     case Operation::constant:
@@ -51,6 +52,9 @@ Node read_node(const Json &json, const Record &record) {
     case Operation::walk_count:
     case Operation::walk_copies:
         return {operation, 0, 0};
+    case Operation::same_address:
+        return {operation, position(1, max_arguments), position(2, max_arguments)};
+    case Operation::apart:
     case Operation::address:
     case Operation::scalar:
         return {operation, position(1, max_arguments), 0};
@@ -241,12 +245,6 @@ void read_functions(const Json &json, Record &record) {
         function.paths = read_each(*paths, [&](const Json &path) {
             return read_path(path, record, function, first_callee);
         });
-        for (const Path &path : function.paths) {
-            for (size_t slot = 0; slot < function.parameters.size(); ++slot) {
-                function.parameters[slot].touched |= path.lives[slot].is_used();
-                function.parameters[slot].written |= path.lives[slot].written;
-            }
-        }
     }
 }
 

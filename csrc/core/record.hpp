@@ -40,6 +40,8 @@ struct Node {
         processors,      //
         address,         // parameter
         scalar,          // parameter
+        apart,           // parameter
+        same_address,    // parameter, parameter
         size,            // parameter, dimension
         stride,          // parameter, dimension
         group_rank,      // group

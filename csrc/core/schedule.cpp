@@ -29,13 +29,18 @@ void Schedule::start(const Specialization &specialization, const int64_t *values
             scalars_.push_back(slot);
         }
     }
-    actions_.clear();
-    arguments_.clear();
-    addresses_.clear();
     arrays_.clear();
     pairs_.clear();
     device_ = nullptr;
-    array_bytes = copies_in_use = kernel_bytes_ = copy_bytes_ = processors = 0;
+    processors = 0;
+    forget_actions();
+}
+
+void Schedule::forget_actions() noexcept {
+    actions_.clear();
+    arguments_.clear();
+    addresses_.clear();
+    array_bytes = copies_in_use = kernel_bytes_ = copy_bytes_ = 0;
 }
 
 void Schedule::settle(const Device &device, int given_index, const Queue &queue) noexcept {
@@ -87,11 +92,11 @@ NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choi
     return NINETOOTHED_SUCCESS;
 }
 
-void Schedule::add_array(int slot, Span span, bool written) {
+void Schedule::add_array(int slot, Span span, bool matters) {
     const int position = static_cast<int>(arrays_.size());
-    arrays_.push_back({slot, span, written});
+    arrays_.push_back({slot, span, matters});
     for (int other = 0; other < position; ++other) {
-        if (written || arrays_[other].written) {
+        if (matters || arrays_[other].matters) {
             Pair &pair = pairs_.emplace_back(Pair{other, position, false});
             pair.met = spans_meet(arrays_[other].span, span, distance(pair, values_.data()));
         }
@@ -114,36 +119,22 @@ bool Schedule::suits(const int64_t *values) const noexcept {
            std::all_of(pairs_.begin(), pairs_.end(), lies_as_before);
 }
 
-NineToothedResult Schedule::check_workspace(const Record &record, const Workspace &workspace,
+NineToothedResult Schedule::check_workspace(const Record &record, const void *workspace,
                                             const int64_t *values) const noexcept {
-    // A caller who asked for the size without addresses could not know of the copies.
-    const bool overlaps =
-        std::any_of(pairs_.begin(), pairs_.end(), [](const Pair &pair) { return pair.met; });
-    const char *name = record.name.c_str();
-    if (workspace.bytes < padded(overlaps ? scratch_bytes() : total_bytes())) {
-        return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
-                    "%s: the workspace has %zu bytes, but this call needs %zu; ask "
-                    "%s_workspace_size",
-                    name, workspace.bytes, workspace_size(), name);
-    }
-    const Span used = {0, static_cast<int64_t>(std::min(workspace.bytes, workspace_size()))};
-    if (used.end > 0 && !workspace.memory) {
-        return fail(NINETOOTHED_NULL_POINTER, "%s: the workspace has %zu bytes, but is NULL", name,
-                    workspace.bytes);
-    }
+    const Span used = {0, static_cast<int64_t>(workspace_size())};
     for (const Array &array : arrays_) {
         const auto *data = reinterpret_cast<const void *>(values[array.slot]);
-        if (used.end > 0 && spans_meet(used, array.span, bytes_between(workspace.memory, data))) {
+        if (used.end > 0 && spans_meet(used, array.span, bytes_between(workspace, data))) {
             return fail(NINETOOTHED_BAD_PARAM,
-                        "%s: the workspace overlaps `%s`; give it memory of its own", name,
-                        record.slots[array.slot].name.c_str());
+                        "%s: the workspace overlaps `%s`; give it memory of its own",
+                        record.name.c_str(), record.slots[array.slot].name.c_str());
         }
     }
     return NINETOOTHED_SUCCESS;
 }
 
 NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
-                                const int64_t *values, const Workspace *workspace) noexcept {
+                                const int64_t *values, void *workspace) noexcept {
     if (!device_) {
         return NINETOOTHED_SUCCESS;
     }
@@ -154,7 +145,7 @@ NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
         return outdated;
     }
     if (workspace) {
-        NINETOOTHED_TRY(check_workspace(record, *workspace, values));
+        NINETOOTHED_TRY(check_workspace(record, workspace, values));
     }
     for (const Action &action : actions_) {
         if (action.kernel) {
@@ -162,8 +153,7 @@ NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
         }
     }
 
-    const bool has_room = workspace && workspace->bytes >= workspace_size();
-    const size_t lacking = has_room ? 0 : padded(workspace ? copy_bytes_ : total_bytes());
+    const size_t lacking = workspace ? 0 : workspace_size();
     void *own = nullptr;
     if (lacking > 0) {
         const NineToothedResult result = device_->allocate(queue, lacking, own);
@@ -173,17 +163,16 @@ NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
         }
         NINETOOTHED_TRY(result);
     }
-    const uint64_t scratch = aligned(workspace ? workspace->memory : own);
-    const uint64_t copies = workspace && !has_room ? aligned(own) : scratch + scratch_bytes();
-    const NineToothedResult result = queue_all(queue, values, scratch, copies);
+    const NineToothedResult result = queue_all(queue, values, aligned(workspace ? workspace : own));
     if (own) {
         device_->release(queue, own);
     }
     return result;
 }
 
-NineToothedResult Schedule::queue_all(Queue &queue, const int64_t *values, uint64_t scratch,
-                                      uint64_t copies) noexcept {
+NineToothedResult Schedule::queue_all(Queue &queue, const int64_t *values,
+                                      uint64_t scratch) noexcept {
+    const uint64_t copies = scratch + scratch_bytes();
     const int parameter_count = scratch_base();
     for (const Address &address : addresses_) {
         const uint64_t base = address.base < parameter_count    ? values[address.base]

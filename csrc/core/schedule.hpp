@@ -11,12 +11,6 @@
 
 namespace ninetoothed::core {
 
-// Memory that the caller of `<op>_run_in` lends.
-struct Workspace {
-    void *memory;
-    size_t bytes;
-};
-
 class Schedule {
 public:
     // Of each scratch array and each copy.
@@ -31,6 +25,9 @@ public:
     // Starts afresh. `values` has each parameter's address, or a scalar's bits.
     void start(const Specialization &specialization, const int64_t *values);
 
+    // Keeps only the values, and where the call runs.
+    void forget_actions() noexcept;
+
     int scratch_base() const noexcept { return static_cast<int>(values_.size()) - 2; }
     int copies_base() const noexcept { return scratch_base() + 1; }
 
@@ -42,22 +39,26 @@ public:
     NineToothedResult add_launch(const Kernel &kernel, const Program::Choice &choice,
                                  const Specialization &specialization, const uint64_t *arguments,
                                  const int64_t *grid);
-    // Once for each array with elements that the call reads or writes.
-    void add_array(int slot, Span span, bool written);
+    // Once for each array with elements that the call reads or writes. `matters` is whether
+    // the call would be another if this array overlapped another one in another way.
+    void add_array(int slot, Span span, bool matters);
 
     // Whether it serves a call with these values, whose layouts are those of the first.
     bool suits(const int64_t *values) const noexcept;
 
-    // What `<op>_workspace_size` says.
-    size_t workspace_size() const noexcept { return padded(total_bytes()); }
+    // With room to align a workspace, which may start anywhere.
+    size_t workspace_size() const noexcept {
+        const int64_t bytes = scratch_bytes() + copy_bytes_;
+        return bytes > 0 ? bytes + alignment - 1 : 0;
+    }
 
     // Not a result of the C interface: the stream is on another GPU than it was, or the number of
     // threads has changed. Nothing was queued.
     static constexpr NineToothedResult outdated = -1;
 
-    // With no workspace, it finds its own.
+    // With no workspace, it finds its own. One that is given has `workspace_size()` bytes.
     NineToothedResult run(const Record &record, NineToothedStream stream, const int64_t *values,
-                          const Workspace *workspace) noexcept;
+                          void *workspace) noexcept;
 
     // For each parameter of the kernel that is being added, the base that its array lies in.
     std::vector<int> bases;
@@ -82,26 +83,21 @@ private:
     struct Array {
         int slot;
         Span span;
-        bool written;
+        bool matters;
     };
 
-    // Two of `arrays_`, of which one is written.
+    // Two of `arrays_`, of which one matters.
     struct Pair {
         int first, second;
         bool met;
     };
 
-    // A workspace may start anywhere.
-    static size_t padded(int64_t bytes) noexcept { return bytes > 0 ? bytes + alignment - 1 : 0; }
-
     int64_t scratch_bytes() const noexcept { return array_bytes + kernel_bytes_; }
-    int64_t total_bytes() const noexcept { return scratch_bytes() + copy_bytes_; }
     int64_t distance(const Pair &pair, const int64_t *values) const noexcept;
     void add_address(size_t argument, int base);
-    NineToothedResult check_workspace(const Record &record, const Workspace &workspace,
+    NineToothedResult check_workspace(const Record &record, const void *workspace,
                                       const int64_t *values) const noexcept;
-    NineToothedResult queue_all(Queue &queue, const int64_t *values, uint64_t scratch,
-                                uint64_t copies) noexcept;
+    NineToothedResult queue_all(Queue &queue, const int64_t *values, uint64_t scratch) noexcept;
 
     const Device *device_ = nullptr;
     // The queue's index as the call gave it, and as the device settled it.

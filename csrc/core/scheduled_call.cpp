@@ -81,14 +81,15 @@ NineToothedResult make_schedule(const Operator &op, const Point &point, NineToot
     }
     int slot = 0;
     for (const Parameter &parameter : specialization.parameters) {
-        if (parameter.kind == Parameter::Kind::array && parameter.touched) {
+        const bool is_compared = op.programs[point.specialization].compared.count(slot) > 0;
+        if (parameter.kind == Parameter::Kind::array && (parameter.touched || is_compared)) {
             const NineToothedArray array = array_of(arguments, slot, parameter);
             const int size = data_type_size(array.dtype);
             ArrayLayout layout;
             NINETOOTHED_TRY(check_layout(op.record.slots[slot].name.c_str(), &array, layout));
             if (layout.element_count > 0) {
                 const Span span = {layout.lowest_offset * size, (layout.highest_offset + 1) * size};
-                schedule.add_array(slot, span, parameter.written);
+                schedule.add_array(slot, span, parameter.written || is_compared);
             }
         }
         ++slot;
@@ -96,9 +97,61 @@ NineToothedResult make_schedule(const Operator &op, const Point &point, NineToot
     return NINETOOTHED_SUCCESS;
 }
 
+// Arrays with no data get made-up addresses, as all do with `ignores_data`.
+NineToothedResult measure(const Operator &op, const Point &point, NineToothedStream stream,
+                          RunArguments arguments, bool ignores_data, size_t &bytes) {
+    const auto &parameters = op.record.specializations[point.specialization].parameters;
+    const size_t count = parameters.size();
+    const int64_t spacing = 2 * max_array_bytes / (count + 1) & -Schedule::alignment;
+    std::vector<const void *> pointers(arguments.pointers, arguments.pointers + count);
+    std::vector<NineToothedArray> arrays(count);
+    std::vector<int64_t> values(count);
+    for (size_t slot = 0; slot < count; ++slot) {
+        if (parameters[slot].kind != Parameter::Kind::array) {
+            continue;
+        }
+        NineToothedArray &array = arrays[slot] = *arguments.array(slot);
+        if (parameters[slot].touched && (ignores_data || !array.data)) {
+            array.data = reinterpret_cast<void *>(Schedule::made_up_arrays + slot * spacing);
+        }
+        pointers[slot] = &array;
+        values[slot] = reinterpret_cast<intptr_t>(array.data);
+    }
+    Schedule schedule;
+    NINETOOTHED_TRY(
+        make_schedule(op, point, stream, RunArguments{pointers.data()}, values.data(), schedule));
+    bytes = schedule.workspace_size();
+    return NINETOOTHED_SUCCESS;
+}
+
+// Leaves `memory` null if the call is to find its own, or needs none.
+NineToothedResult accept(const Operator &op, const Point &point, NineToothedStream stream,
+                         RunArguments arguments, const Workspace &workspace, size_t needed,
+                         void *&memory) {
+    const char *name = op.record.name.c_str();
+    if (workspace.bytes < needed) {
+        // Arrays that overlap take more, which a caller who asked with no addresses could not know.
+        size_t promised;
+        NINETOOTHED_TRY(measure(op, point, stream, arguments, true, promised));
+        if (workspace.bytes >= promised) {
+            return NINETOOTHED_SUCCESS;
+        }
+        return fail(NINETOOTHED_INSUFFICIENT_WORKSPACE,
+                    "%s: the workspace has %zu bytes, but this call needs %zu; ask "
+                    "%s_workspace_size",
+                    name, workspace.bytes, needed, name);
+    }
+    if (needed > 0 && !workspace.memory) {
+        return fail(NINETOOTHED_NULL_POINTER, "%s: the workspace has %zu bytes, but is NULL", name,
+                    workspace.bytes);
+    }
+    memory = workspace.memory;
+    return NINETOOTHED_SUCCESS;
+}
+
 template <typename Arguments>
 NineToothedResult run(const Operator &op, const Point &point, NineToothedStream stream,
-                      Arguments arguments, const Workspace *workspace) {
+                      Arguments arguments, [[maybe_unused]] const Workspace *workspace) {
     const auto &parameters = op.record.specializations[point.specialization].parameters;
     auto *values =
         static_cast<int64_t *>(__builtin_alloca(sizeof(int64_t) * parameters.size() + 1));
@@ -124,8 +177,18 @@ NineToothedResult run(const Operator &op, const Point &point, NineToothedStream 
 
     const Borrowed recent(key);
     Schedule &schedule = recent->schedule;
+    const auto run_schedule = [&]() -> NineToothedResult {
+        void *memory = nullptr;
+        if constexpr (std::is_same_v<Arguments, RunArguments>) {
+            if (workspace) {
+                NINETOOTHED_TRY(accept(op, point, stream, arguments, *workspace,
+                                       schedule.workspace_size(), memory));
+            }
+        }
+        return schedule.run(op.record, stream, values, memory);
+    };
     if (key.is(recent->key) && schedule.suits(values)) {
-        const NineToothedResult result = schedule.run(op.record, stream, values, workspace);
+        const NineToothedResult result = run_schedule();
         if (result != Schedule::outdated) {
             return result;
         }
@@ -133,7 +196,7 @@ NineToothedResult run(const Operator &op, const Point &point, NineToothedStream 
     recent->key.clear();
     NINETOOTHED_TRY(make_schedule(op, point, stream, arguments, values, schedule));
     key.save(recent->key);
-    const NineToothedResult result = schedule.run(op.record, stream, values, workspace);
+    const NineToothedResult result = run_schedule();
     return result != Schedule::outdated
                ? result
                : fail(NINETOOTHED_INTERNAL_ERROR, "the current GPU changed during a call of %s",
@@ -154,29 +217,7 @@ NineToothedResult run_scheduled(const Operator &op, const Point &point, NineToot
 
 NineToothedResult measure_workspace(const Operator &op, const Point &point, RunArguments arguments,
                                     size_t &bytes) {
-    const auto &parameters = op.record.specializations[point.specialization].parameters;
-    std::vector<const void *> pointers(arguments.pointers, arguments.pointers + parameters.size());
-    std::vector<NineToothedArray> arrays(parameters.size());
-    const int64_t spacing = 2 * max_array_bytes / (parameters.size() + 1) & -Schedule::alignment;
-    for (size_t slot = 0; slot < parameters.size(); ++slot) {
-        if (parameters[slot].kind == Parameter::Kind::array && parameters[slot].touched &&
-            !arguments.data(slot)) {
-            arrays[slot] = *arguments.array(slot);
-            arrays[slot].data = reinterpret_cast<void *>(Schedule::made_up_arrays + slot * spacing);
-            pointers[slot] = &arrays[slot];
-        }
-    }
-    const RunArguments placed{pointers.data()};
-    std::vector<int64_t> values(parameters.size());
-    for (size_t slot = 0; slot < parameters.size(); ++slot) {
-        if (parameters[slot].kind == Parameter::Kind::array) {
-            values[slot] = reinterpret_cast<intptr_t>(placed.data(slot));
-        }
-    }
-    Schedule schedule;
-    NINETOOTHED_TRY(make_schedule(op, point, nullptr, placed, values.data(), schedule));
-    bytes = schedule.workspace_size();
-    return NINETOOTHED_SUCCESS;
+    return measure(op, point, nullptr, arguments, false, bytes);
 }
 
 } // namespace ninetoothed::core

@@ -8,6 +8,12 @@
 
 namespace ninetoothed::core {
 
+// Memory that the caller of `<op>_run_in` lends.
+struct Workspace {
+    void *memory;
+    size_t bytes;
+};
+
 // With no workspace, the call finds its own.
 NineToothedResult run_scheduled(const Operator &op, const Point &point, NineToothedStream stream,
                                 RunArguments arguments, const Workspace *workspace);

@@ -12,7 +12,12 @@ public:
         : device_type_(device_type), architecture_(architecture) {
         const auto &entries = specialization.tuned;
         const auto &choices = program.choices[device_type];
+        const auto &paths = specialization.paths;
+        const auto is_untuned = [&](const Path &each) {
+            return each.device == device_type && each.candidate == 0;
+        };
         any_architecture_ =
+            std::none_of(paths.begin(), paths.end(), is_untuned) &&
             std::none_of(entries.begin(), entries.end(), *this) &&
             std::all_of(choices.begin(), choices.end(),
                         [](const Program::Choice &each) { return each.variant->candidate != 0; });
@@ -62,15 +67,15 @@ const TunedEntry *nearest_entry(const Specialization &specialization, const Prog
     return nearest;
 }
 
-bool is_reachable(const Specialization &specialization, const Program &program,
-                  const Variant &variant, int device_type, int architecture) noexcept {
+bool is_reachable(const Specialization &specialization, const Program &program, int candidate,
+                  int device_type, int architecture) noexcept {
     const Applicable applies(specialization, program, device_type, architecture);
     const auto &entries = specialization.tuned;
     if (std::none_of(entries.begin(), entries.end(), applies)) {
-        return admits(nullptr, variant);
+        return admits(nullptr, candidate);
     }
     return std::any_of(entries.begin(), entries.end(), [&](const TunedEntry &entry) {
-        return applies(entry) && admits(&entry, variant);
+        return applies(entry) && admits(&entry, candidate);
     });
 }
 

@@ -13,15 +13,14 @@ const TunedEntry *nearest_entry(const Specialization &specialization, const Prog
                                 const int64_t *registers, int device_type,
                                 int architecture) noexcept;
 
-// Whether a call of any size could try the variant on this architecture.
-bool is_reachable(const Specialization &specialization, const Program &program,
-                  const Variant &variant, int device_type, int architecture) noexcept;
+// Whether a call of any size could try the candidate on this architecture.
+bool is_reachable(const Specialization &specialization, const Program &program, int candidate,
+                  int device_type, int architecture) noexcept;
 
-// Whether a call with this entry, or with none, tries the variant.
-inline bool admits(const TunedEntry *entry, const Variant &variant) noexcept {
-    return entry ? std::count(entry->candidates.begin(), entry->candidates.end(),
-                              variant.candidate) > 0
-                 : variant.candidate == 0;
+// Whether a call with this entry, or with none, tries the candidate.
+inline bool admits(const TunedEntry *entry, int candidate) noexcept {
+    return entry ? std::count(entry->candidates.begin(), entry->candidates.end(), candidate) > 0
+                 : candidate == 0;
 }
 
 } // namespace ninetoothed::core

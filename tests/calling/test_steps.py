@@ -1,5 +1,6 @@
 """The launcher's part in operator functions: paths, steps, scratch arrays and overlap."""
 
+import dataclasses
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -8,8 +9,9 @@ import pytest
 import torch
 
 from ninetoothed._calling.operators import just_in_time
-from ninetoothed._launch.steps import Path, Real, Scratch
-from ninetoothed._symbolic.expression import constant
+from ninetoothed._launch.launch import Check, Guard, TunedEntry
+from ninetoothed._launch.steps import Apart, Path, Real, SameAddress, Scratch, Substitute
+from ninetoothed._symbolic.expression import constant, equal, less, variable
 from support import operators as op
 from support import steps
 from support.graphs import capture
@@ -119,6 +121,44 @@ def test_an_input_is_kept_for_the_steps_after_its_memory_is_written(device):
     with pytest.raises(ValueError, match=r"the output `second` .* would be written twice"):
         call(x, second, x[:1].clone().expand(600))
     assert torch.equal(second, before)
+
+
+def test_a_parameter_stands_in_for_scratch_and_spares_a_step():
+    """Each step adds to what it is given, so the result tells which ran."""
+    size, apart = op.size(0), variable(Apart(1), 0, 1)
+    x, out, spare = whole(0), whole(1), vector(2, size)
+    moved = equal(variable(SameAddress(0, 1), 0, 1), 0)
+    each = (
+        step("cpu", x, number(1), x, spare),
+        dataclasses.replace(step("cpu", spare, number(2), spare, out), condition=equal(apart, 0)),
+        dataclasses.replace(step("cpu", out, number(4), out, out), condition=moved),
+    )
+    scratch = Scratch("spare", size * 4, Substitute(apart, 1, constant(0)))
+    check = Check(less(3, size), "{} is too few", (size,))
+    path = Path("cpu", (), (scratch,), each, checks=(check,))
+    call = just_in_time("f", function([op.array("x"), result("out")], [path]))
+    for shift, factor in [(640, 10), (0, 6), (64, 30), (704, 10), (64, 30), (0, 6)]:
+        memory = integers(2000, "cpu")
+        expected = factor * memory[:600]
+        call(memory[:600], memory[shift:][:600])
+        assert torch.equal(memory[shift:][:600], expected)
+    with pytest.raises(ValueError, match="f: 3 is too few"):
+        call(memory[:3], memory[3:6])
+
+
+def test_a_call_takes_the_paths_of_the_nearest_tuned_size():
+    def path(candidate, *guards):
+        only = step("cpu", whole(0), number(candidate), whole(0), whole(1))
+        return Path("cpu", guards, (), (only,), candidate=candidate)
+
+    even = Guard(equal(op.size(0) % 2, 0), "x has an even size")
+    tuned = [TunedEntry("cpu", 0, ((size,), ()), (n,), "") for n, size in [(1, 10), (2, 1000)]]
+    made = function([op.array("x"), result("out")], [path(0), path(1), path(2, even)])
+    call = just_in_time("f", dataclasses.replace(made, tuned=tuple(tuned)))
+    for size, candidate in [(20, 1), (500, 2), (501, 0)]:
+        x, out = integers(size, "cpu"), poison(size, "cpu")
+        call(x, out)
+        assert torch.equal(out, (candidate + 1) * x)
 
 
 @pytest.mark.parametrize("seed", range(12))

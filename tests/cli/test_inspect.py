@@ -77,7 +77,7 @@ def test_text_has_the_same(library):
     ("old", "new", "message"),
     [
         (b"ninetoothed_launch", b"something_else____", "holds no NineToothed operator"),
-        (b'launch_record":1', b'launch_record":2', "built by a newer NineToothed"),
+        (b'launch_record":1', b'launch_record":3', "built by a newer NineToothed"),
         (b'"guards":[', b'"guards":{', "has a damaged launch record"),
         (b'"points"', b'"paints"', "has a damaged launch record"),
     ],

@@ -76,7 +76,8 @@ def _point(operator: Record, point: Record) -> Iterator[str]:
 
 def _path(number: int, path: Record) -> Iterator[str]:
     targets = ", ".join(f"sm_{each}" for each in path["architectures"] or ()) or path["device"]
-    yield f"    {targets}: path {number}"
+    candidate = f" (candidate {path['candidate']})" if path["candidate"] else ""
+    yield f"    {targets}: path {number}{candidate}"
     if path["guards"]:
         yield _wrapped(f"needs: {'; '.join(path['guards'])}", 6)
     if path["refusal"] is not None:
@@ -85,7 +86,8 @@ def _path(number: int, path: Record) -> Iterator[str]:
         yield _wrapped(f"scratch: {', '.join(path['scratch'])}", 6)
     for position, step in enumerate(path["steps"], 1):
         uses = (f"{use} {', '.join(step[use])}" for use in ("reads", "writes") if step[use])
-        yield _wrapped("; ".join([f"step {position}: {step['name']}", *uses]), 6)
+        label = f"step {position}{', if needed' if step['is_conditional'] else ''}"
+        yield _wrapped("; ".join([f"{label}: {step['name']}", *uses]), 6)
         yield from _choices(step, 8)
 
 

@@ -256,6 +256,10 @@ class _Tables:
                 return ["first_program"]
             case steps.Processors():
                 return ["processors"]
+            case steps.Apart(parameter):
+                return ["apart", parameter]
+            case steps.SameAddress(parameter, other):
+                return ["same_address", parameter, other]
             case launch.WalkRank():
                 return ["walk_rank"]
             case launch.WalkCount():

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from ninetoothed._launch.launch import Check, Guard, Parameter, ScalarValue
-from ninetoothed._launch.steps import Path, Real, Step, View
+from ninetoothed._launch.steps import Path, Real, Scratch, Step, View
 from ninetoothed._symbolic.expression import Expression
 
 
@@ -30,7 +30,8 @@ def describe_path(path: Path, parameters: Sequence[Parameter], tables: Tables) -
     row: dict[str, Any] = {
         "device": path.device,
         "guards": [tables.guard(guard) for guard in path.guards],
-        "scratch": [{"name": each.name, "size": tables.node(each.size)} for each in path.scratch],
+        "checks": [tables.check(check) for check in path.checks],
+        "scratch": [_scratch(each, tables) for each in path.scratch],
         "reals": [list(real) for real in writer.reals],
         "steps": steps,
     }
@@ -38,6 +39,19 @@ def describe_path(path: Path, parameters: Sequence[Parameter], tables: Tables) -
         row["refusal"] = tables.check(path.refusal)
     if path.architectures is not None:
         row["architectures"] = sorted(path.architectures)
+    if path.candidate:
+        row["candidate"] = path.candidate
+    return row
+
+
+def _scratch(scratch: Scratch, tables: Tables) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": scratch.name, "size": tables.node(scratch.size)}
+    if substitute := scratch.substitute:
+        row["substitute"] = {
+            "condition": tables.node(substitute.condition),
+            "parameter": substitute.parameter,
+            "offset": tables.node(substitute.offset),
+        }
     return row
 
 
@@ -52,7 +66,7 @@ class _StepWriter:
         return {
             "callee": self._tables.callee(step),
             "arguments": [self._argument(step, parameter, given) for parameter, given in pairs],
-        }
+        } | ({} if step.condition is None else {"condition": self._tables.node(step.condition)})
 
     def _argument(
         self, step: Step, parameter: Parameter, given: View | Expression | Real | None

@@ -89,12 +89,14 @@ def _path(record: Record, path: Record) -> Record:
     return {
         "device": path["device"],
         "architectures": path.get("architectures"),
+        "candidate": path.get("candidate", 0),
         "guards": [record["guards"][guard]["description"] for guard in path["guards"]],
         "refusal": record["checks"][path["refusal"]]["message"] if "refusal" in path else None,
         "scratch": [each["name"] for each in path["scratch"]],
         "steps": [
             {
                 "name": callee["name"],
+                "is_conditional": "condition" in step,
                 "reads": _arrays(step, callee, "read", bases),
                 "writes": _arrays(step, callee, "written", bases),
                 **_choices(record, callee),
