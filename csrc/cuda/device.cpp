@@ -233,7 +233,8 @@ public:
                 kernel = std::move(loading);
                 return NINETOOTHED_SUCCESS;
             }
-            (Driver::blames_image(status) ? latest : passing) = {result, ninetoothed_last_error()};
+            (Driver::blames_image(status) ? latest : passing) =
+                core::Rejection{result, ninetoothed_last_error()};
         }
         if (passing.result != NINETOOTHED_SUCCESS) {
             return fail(passing.result, "%s", passing.message.c_str());
