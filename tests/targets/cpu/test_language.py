@@ -379,6 +379,29 @@ def test_atomics_from_two_threads():
     np.testing.assert_array_equal(np.sort(tickets), np.arange(n))
 
 
+@pytest.mark.parametrize(
+    "look", ["tl.atomic_cas(arrived, -1, -1)", "tl.load(arrived, volatile=True)"]
+)
+def test_programs_wait_for_later_ones(look):
+    """Twice, no program goes on until all have arrived. Each keeps a block over the wait."""
+    kernel = cpu_kernel(
+        "values: *fp32, arrived: *i32",
+        f"""
+        program, count, i = tl.program_id(0), tl.num_programs(0), tl.arange(0, 64)
+        theirs = tl.load(values + (program + 1) % count * 64 + i)
+        for phase in range(1, 3):
+            tl.atomic_add(arrived, 1)
+            while {look} < phase * count:
+                pass
+        tl.store(values + program * 64 + i, theirs)
+        """,
+    )
+    values = normal(5, 64)
+    expected = np.roll(values, -1, axis=0)
+    kernel(values, np.zeros(1, np.int32), grid=(5,))
+    np.testing.assert_array_equal(values, expected)
+
+
 def test_atomic_loads_stores_and_polls():
     if not hasattr(pytest.importorskip("triton.language"), "atomic_poll"):
         pytest.skip("needs Triton 3.9")

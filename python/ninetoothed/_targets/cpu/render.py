@@ -68,6 +68,17 @@ def _literal(value: Value) -> str:
     return f"{element}({number})"
 
 
+def _is_poll(operation: Operation) -> bool:
+    return operation.attributes.get("function") == "atomic_poll"
+
+
+def _may_wait(operation: Operation) -> bool:
+    """Whether a loop may use it to watch for what another program writes. Counting is no watch."""
+    if operation.name != "atomic":
+        return bool(operation.attributes.get("volatile"))
+    return not (operation.attributes["function"] == "atomic_add" and operation.operands[2].number)
+
+
 class _Renderer:
     def __init__(self, source: list[str]) -> None:
         self.source = source
@@ -171,7 +182,7 @@ class _Renderer:
                 store = f"store({operands[0]}, {operands[1]})"
                 return store if operands[2] == "true" else f"if ({operands[2]}) {store}"
             case "atomic":
-                self.headers.add("atomics")
+                self.headers.add("waiting" if _is_poll(operation) else "atomics")
                 address, mask, *rest = operands
                 call = f"{attributes['function']}<{element}>({', '.join([address, *rest])})"
                 return call if mask == "true" else f"{mask} ? {call} : {element}(0)"
@@ -206,7 +217,11 @@ class _Renderer:
         self.variables(before.arguments, operation.operands)
         self.variables(operation.results)
         self.names.update(zip(after.arguments, (self[v] for v in operation.results), strict=True))
-        with self.braces("for (;;)"):
+        head = "for (;;)"
+        if any(map(_may_wait, operation.walk())):
+            self.headers.add("waiting")
+            head = "for (Patience patience;; patience.another_turn())"
+        with self.braces(head):
             self.body(before)
             self.assign(operation.results, before.yielded[1:])
             self.row(f"if (!{self[before.yielded[0]]}) break;")

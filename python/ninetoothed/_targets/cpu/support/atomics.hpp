@@ -24,16 +24,6 @@ inline u64 nanoseconds() {
 }
 
 template <class T>
-T atomic_poll(i64 address, T expected, u64 timeout) {
-    for (const u64 start = nanoseconds();;) {
-        const T seen = atomic_load<T>(address);
-        if (seen == expected || nanoseconds() - start >= timeout) {
-            return seen;
-        }
-    }
-}
-
-template <class T>
 NINETOOTHED_INLINE T atomic_exchange(i64 address, T value) {
     return bitcast<T>(
         __atomic_exchange_n(cell<T>(address), bitcast<Signed<T>>(value), __ATOMIC_ACQ_REL));

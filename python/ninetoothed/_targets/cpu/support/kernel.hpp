@@ -75,8 +75,10 @@ struct NineToothedCpuKernel {
 #define NINETOOTHED_VISIBILITY "default"
 #endif
 
+#define NINETOOTHED_RUN(program, streams, scratch_size) run_programs<program, streams>
+
 // It is weak, because two operators in one program may share a kernel.
 #define NINETOOTHED_KERNEL(program, streams, scratch_size, cost)                                   \
     extern "C" __attribute__((weak, visibility(NINETOOTHED_VISIBILITY)))                           \
-    const NineToothedCpuKernel NINETOOTHED_SYMBOL = {run_programs<program, streams>, scratch_size, \
-                                                     cost}
+    const NineToothedCpuKernel NINETOOTHED_SYMBOL = {                                              \
+        NINETOOTHED_RUN(program, streams, scratch_size), scratch_size, cost}
