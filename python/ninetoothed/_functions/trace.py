@@ -83,6 +83,8 @@ class Setting:
     """Whether a stride that a Triton kernel is not given must be that of a row-major array."""
     on_demand: bool = False
     """Whether kernels are compiled just in time."""
+    memory: dict[object, Any] = field(default_factory=dict, compare=False)
+    """For slow work that several runs would repeat."""
 
 
 class Trace:

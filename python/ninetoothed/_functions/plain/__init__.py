@@ -1,1 +1,1 @@
-"""Plain `@triton.jit` kernels: from a traced `kernel[grid](...)` to the steps that run it."""
+"""Plain `@triton.jit` kernels: from a traced `kernel[grid](...)` to the step that runs it."""

@@ -69,7 +69,7 @@ class Module:
             items = (f"{self.literal(key)}: {self.literal(each)}" for key, each in value.items())
             return f"{{{', '.join(items)}}}"
         if isinstance(value, tuple | list):
-            return self.tuple_like(value, [self.literal(each) for each in value])
+            return self.tuple_of(type(value), [self.literal(each) for each in value])
         for kind in (bool, int, float, str):
             if isinstance(value, kind):
                 return repr(kind(value))
@@ -84,10 +84,16 @@ class Module:
             "Triton's, a `@triton.jit` function, or a tuple of these"
         )
 
-    def tuple_like(self, model: Sequence[Any], items: Sequence[str]) -> str:
-        """An expression for a tuple of these items, which is a named one if the model is."""
-        kind = self.name_for(type(model), type(model).__name__) if hasattr(model, "_fields") else ""
-        return f"{kind}({''.join(f'{each}, ' for each in items)})"
+    def tuple_of(self, kind: type, items: Sequence[str]) -> str:
+        """An expression for a tuple of these items. The kind may be a named tuple."""
+        name = self.name_for(kind, kind.__name__) if hasattr(kind, "_fields") else ""
+        return f"{name}({''.join(f'{each}, ' for each in items)})"
+
+    def reserve(self, name: str) -> bool:
+        """Keep a name for the caller's use, unless it is taken."""
+        is_free = name not in self._taken
+        self._taken.add(name)
+        return is_free
 
     def _define(self, value: Any, name: str) -> Iterator[Line]:
         decorator = jit.decorator_of(value)

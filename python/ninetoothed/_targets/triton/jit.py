@@ -3,57 +3,88 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from ninetoothed._dtypes import find_data_type
+from ninetoothed._dtypes import DataType, find_data_type
 from ninetoothed._targets.triton.front_end import preload
 
 
 @dataclass(frozen=True)
 class JitKernel:
-    function: Any
+    function: Any = field(compare=False)
     """What `@triton.jit` made."""
+    python: Callable[..., Any]
     name: str
-    signature: inspect.Signature
+    signature: inspect.Signature = field(compare=False)
     constexprs: tuple[str, ...]
+    annotations: Mapping[str, DataType] = field(compare=False)
+    """Of the parameters that name a dtype, or a pointer to one."""
+    unspecialized: tuple[str, ...]
+    """Those that are to have no hints."""
     wide_parameters: tuple[str, ...]
-    """Those that are annotated as 64-bit integers."""
-    configured: Mapping[str, Any]
-    """The constexprs of the first config of `@triton.autotune`."""
-    options: Mapping[str, int]
-    """Its `num_warps` and `num_stages`."""
-    heuristics: Mapping[str, Callable[[Mapping[str, Any]], Any]]
+    configured: Mapping[str, Any] = field(compare=False)
+    options: Mapping[str, int] = field(compare=False)
+    heuristics: Mapping[str, Any] = field(compare=False)
+
+
+def layers_of(value: Any) -> list[Any]:
+    """A kernel's `autotune` and `heuristics`, outermost first. Other wrappers are passed over."""
+    from triton.runtime import Autotuner, Heuristics
+
+    return [each for each in _wrappers(value) if isinstance(each, Autotuner | Heuristics)]
+
+
+def _wrappers(value: Any) -> Iterator[Any]:
+    while value is not None and not inspect.isfunction(value):
+        yield value
+        value = getattr(value, "fn", None)
 
 
 def read_kernel(value: Any) -> JitKernel | None:
-    """None, unless it is a `@triton.jit` function, perhaps with `autotune` and `heuristics`."""
+    """None, unless it is a `@triton.jit` function, perhaps inside wrappers that have `.fn`."""
     preload()
-    from triton.runtime import Autotuner, Heuristics, JITFunction
+    from triton.runtime import JITFunction
 
-    configured, options = {}, {}
-    heuristics: dict[str, Any] = {}
-    while isinstance(value, Autotuner | Heuristics):
-        if isinstance(value, Autotuner):
-            first = value.configs[0]
-            configured = first.kwargs
-            options = {"num_warps": first.num_warps, "num_stages": first.num_stages}
-        else:
-            heuristics |= value.values
-        value = value.fn
-    if not isinstance(value, JITFunction):
+    function = next((each for each in _wrappers(value) if isinstance(each, JITFunction)), None)
+    if function is None:
         return None
+    spellings = {each.name: each.annotation_type.lstrip("*k") for each in function.params}
+    dtypes = {name: find_data_type("bool" if x == "u1" else x) for name, x in spellings.items()}
+    first = next((each.configs[0] for each in layers_of(value) if hasattr(each, "configs")), None)
     return JitKernel(
-        value,
-        value.fn.__name__,
-        value.signature,
-        tuple(each.name for each in value.params if each.is_constexpr),
-        tuple(each.name for each in value.params if each.annotation_type in ("i64", "u64")),
-        configured,
-        options,
-        heuristics,
+        function,
+        function.fn,
+        function.fn.__name__,
+        function.signature,
+        tuple(each.name for each in function.params if each.is_constexpr),
+        {name: dtype for name, dtype in dtypes.items() if dtype},
+        tuple(
+            each.name
+            for each in function.params
+            if each.do_not_specialize or each.do_not_specialize_on_alignment
+        ),
+        tuple(name for name, x in spellings.items() if x in ("i64", "u64")),
+        first.kwargs if first else {},
+        {"num_warps": first.num_warps, "num_stages": first.num_stages} if first else {},
+        {k: v for each in layers_of(value) for k, v in getattr(each, "values", {}).items()},
     )
+
+
+def is_descriptor(value: Any) -> bool:
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    return isinstance(value, TensorDescriptor)
+
+
+def reinterpreted(value: Any) -> tuple[Any, DataType | None]:
+    """The array and the dtype that `triton.reinterpret` was given, or else the value itself."""
+    from triton.runtime.jit import TensorWrapper
+
+    if isinstance(value, TensorWrapper):
+        return value.base, find_data_type(value.dtype)
+    return value, None
 
 
 def decorator_of(value: Any) -> str | None:

@@ -1,0 +1,132 @@
+"""The step for a launch whose config and heuristics have been applied."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from ninetoothed._errors import KernelError, Origin
+from ninetoothed._functions.plain.constexpr_uses import parameter_uses
+from ninetoothed._functions.plain.entry import KernelCall
+from ninetoothed._functions.plain.hopes import hopes_for, usual_ones
+from ninetoothed._functions.plain.operands import Operands
+from ninetoothed._functions.plain.variants import Usage, specialize, usage_of
+from ninetoothed._functions.sizes import Float, Integer, bounds_of, value_of
+from ninetoothed._functions.trace import current
+from ninetoothed._launch.steps import Step
+from ninetoothed._targets.triton.jit import JitKernel
+
+Result = TypeVar("Result")
+
+_FEW_VALUES = 2
+"""A constexpr with no more is compiled in, even if it could be passed at run time."""
+
+
+class UnsuitedSizeError(KernelError):
+    """A kernel that does not compile with the constexprs that this path's sizes give it."""
+
+
+class CompiledLaunch:
+    """Making one raises a `KernelError` if the kernel does not compile with these values."""
+
+    def __init__(
+        self,
+        kernel: JitKernel,
+        values: Mapping[str, Any],
+        grid: Sequence[Any],
+        options: Mapping[str, Any],
+        origin: Origin | None,
+    ) -> None:
+        self._kernel, self._grid, self._options, self._origin = kernel, grid, options, origin
+        self._uses = parameter_uses(kernel.python)
+        # What the kernel never reads must not make paths, guards or kernels differ.
+        self._values = {x: y if x in self._uses.mentioned else None for x, y in values.items()}
+        self._settled: list[str] = []
+        for name in self._open_constexprs():
+            if name in self._uses.constant or _count(self._values[name]) <= _FEW_VALUES:
+                self._settle(name)
+        self.usage = self._compile()
+
+    def step(self) -> Step:
+        hopes = hopes_for(self.operands.values, self.usage)
+        device = current().setting.device
+        specialization = _remembered(
+            (self._call, hopes, device), lambda: specialize(self._call, device, self.usage, hopes)
+        )
+        return Step(self._kernel.name, specialization, tuple(self.operands.values))
+
+    def _open_constexprs(self) -> list[str]:
+        """Those that are not known until the operator is called."""
+        return [name for name in self._kernel.constexprs if _unknowns(self._values[name])]
+
+    def _settle(self, name: str, reason: str = "") -> None:
+        """Each of its values gets a path."""
+        self._values[name] = _known(self._values[name], f"{reason}the constexpr {name}")
+        self._settled.append(f"{name}={self._values[name]}")
+
+    def _compile(self) -> Usage:
+        """Open constexprs are passed at run time. If that fails, they are settled one by one."""
+        while True:
+            self.operands = operands = Operands(self._kernel, self._values)
+            grid = tuple(operands.axis(*each) for each in enumerate(self._grid))
+            self._call = KernelCall(
+                self._kernel,
+                tuple(operands.parameters),
+                operands.arguments,
+                grid,
+                tuple(self._options.items()),
+                self._origin,
+            )
+            ones = usual_ones(operands.values)
+            try:
+                return _remembered((self._call, ones), lambda: usage_of(self._call, ones))  # noqa: B023
+            except KernelError as error:
+                if not (names := self._open_constexprs()):
+                    if not self._settled:
+                        raise
+                    values = ", ".join(self._settled)
+                    message = f"{self._kernel.name} does not compile with {values}: {error.message}"
+                    raise UnsuitedSizeError(message, error.origin) from None
+                words = re.findall(r"\w+", error.origin.show() if error.origin else "")
+                name = min(names, key=lambda x: (x not in words, _count(self._values[x])))
+                # The mistake may be another, so a message that asks for a bound shows it too.
+                self._settle(name, f"with {name} passed at run time: {error}\nSo ")
+
+
+def _remembered(key: object, work: Callable[[], Result]) -> Result:
+    """The function runs again for each path, and most of its launches are the same each time."""
+    memory = current().setting.memory
+    if key not in memory:
+        try:
+            memory[key] = work()
+        except KernelError as error:
+            memory[key] = error
+    if isinstance(memory[key], KernelError):
+        raise memory[key]
+    return memory[key]  # type: ignore[no-any-return]
+
+
+def _unknowns(value: Any) -> list[Integer | Float]:
+    if isinstance(value, tuple | list):
+        return [each for item in value for each in _unknowns(item)]
+    return [value] if type(value) in (Integer, Float) else []
+
+
+def _count(value: Any) -> float:
+    """At most how many values it has on this path."""
+    count = 1.0
+    for each in _unknowns(value):
+        if type(each) is not Integer:
+            return math.inf
+        low, high = bounds_of(each)
+        count *= high - low + 1
+    return count
+
+
+def _known(value: Any, purpose: str) -> Any:
+    if isinstance(value, tuple | list):
+        items = [_known(each, purpose) for each in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    return value_of(value, purpose)

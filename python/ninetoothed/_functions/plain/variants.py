@@ -1,0 +1,95 @@
+"""The variants of a plain kernel: what Triton's JIT would specialise on at each call, as guards."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ninetoothed._errors import KernelError
+from ninetoothed._functions.plain.entry import Assumptions, Entry, KernelCall
+from ninetoothed._launch.launch import Device, Specialization, Variant
+from ninetoothed._symbolic.expression import maximum, multiply
+from ninetoothed._targets import triton
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What the kernel does with its step's parameters. See `Accesses` for the first five."""
+
+    read: frozenset[int]
+    written: frozenset[int]
+    offsets: Mapping[int, frozenset[int]]
+    in_blocks: frozenset[int]
+    multiplies_matrices: bool
+    least: Assumptions
+    """The fewest assumptions that it compiles with."""
+
+
+def usage_of(call: KernelCall, ones: frozenset[int]) -> Usage:
+    """`ones` are the parameters that are usually 1. This raises the kernel's mistakes."""
+    least = Assumptions("general")
+    entry = Entry(call, least)
+    try:
+        found = triton.accesses(entry.source)
+    except KernelError as error:
+        # The last stride of a tensor descriptor, for one, must be a constant.
+        least = Assumptions("unit stride", ones, constant_ones=True)
+        entry = Entry(call, least)
+        try:
+            found = triton.accesses(entry.source)
+        except KernelError:
+            raise error from None
+
+    def of_step(arguments: Iterable[int]) -> frozenset[int]:
+        return frozenset(entry.positions[each] for each in arguments)
+
+    offsets: dict[int, frozenset[int]] = {}
+    for pointer, sources in found.offsets.items():
+        array = entry.positions[pointer]
+        offsets[array] = offsets.get(array, frozenset()) | of_step(sources)
+    read, written, in_blocks = map(of_step, (found.read, found.written, found.in_blocks))
+    return Usage(read, written, offsets, in_blocks, found.multiplies_matrices, least)
+
+
+def specialize(
+    call: KernelCall, device: Device, usage: Usage, hopes: Sequence[Assumptions]
+) -> Specialization:
+    """`hopes` are what is worth a variant, fastest first. Those that take any call follow."""
+    least = usage.least
+    ladder = [
+        dataclasses.replace(each, constant_ones=least.constant_ones)
+        for each in (*hopes, least, dataclasses.replace(least, name="64-bit", wide=True))
+        if each.ones >= least.ones
+    ]
+    variants: dict[str, Variant] = {}
+    for assumptions in ladder:
+        variant = _variant(call, device, assumptions)
+        # Of two with the same code, the one that assumes less has the truer name.
+        variants[variant.kernel.digest] = variant
+    parameters = tuple(
+        dataclasses.replace(each, read=position in usage.read, written=position in usage.written)
+        for position, each in enumerate(call.parameters)
+    )
+    programs = multiply(*(maximum(axis, 0) for axis in call.grid))
+    return Specialization(parameters, (), programs, tuple(variants.values()))
+
+
+def _variant(call: KernelCall, device: Device, assumptions: Assumptions) -> Variant:
+    entry, options = Entry(call, assumptions), dict(call.options)
+    if device == "cpu":
+        # It has no other option, so launches that differ only in those share their code.
+        exact = options.get("exact_arithmetic", False)
+        options = {"num_warps": 1, "num_stages": 1, "exact_arithmetic": exact}
+    elif "make_tensor_descriptor" in entry.source.text and not assumptions.aligned:
+        options["descriptors_as_pointers"] = True
+    guards = {each.condition: each for each in entry.guards if each.condition != 1}
+    return Variant(
+        assumptions.name,
+        device,
+        dataclasses.replace(entry.source, **options),
+        tuple(entry.values),
+        tuple(guards.values()),
+        optional=assumptions.wide or assumptions.is_rare,
+        grid=call.grid,
+    )
