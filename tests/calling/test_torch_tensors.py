@@ -39,7 +39,7 @@ def test_a_tensor_with_no_storage_is_refused(double, device):
     views = [freed[:4], freed[2:]]
     freed.untyped_storage().resize_(0)
     for offset in (8, 2**38):
-        options = {"strides": (4, 1), "storage_offset": offset, "device": device}
+        options = {"strides": (4, 1), "storage_offset": offset, "device": freed.device}
         views.append(torch.Tensor._make_wrapper_subclass(Wrapper, (4, 4), **options))
     for hollow in views:
         with pytest.raises(ValueError, match="has no storage"):

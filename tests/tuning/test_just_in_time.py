@@ -99,16 +99,23 @@ def test_a_first_call_during_graph_capture_is_not_timed(choices):
 
 
 def test_the_cpu_prefers_large_blocks_and_runs_a_threads_programs_in_order():
-    def application(x, previous):
+    def application(x):
+        previous = x.source[x.offsets(0)[:, None] - x.shape[0], x.offsets(1)[None, :]]
         x = x.shape[0] + x.shape[1] + ntl.max(previous)
 
-    def arrangement(x, previous):
-        block = (ninetoothed.block_size(), 8)
-        return x.tile(block), previous.pad(((block[0], -block[0]), (0, 0))).tile(block)
-
     x = torch.zeros(256, 8)
-    ninetoothed.make(arrangement, application, (Tensor(2), Tensor(2)))(x, x)
+    ninetoothed.make(lambda x: x.tile((ninetoothed.block_size(), 8)), application, [Tensor(2)])(x)
     assert x[::128, 0].tolist() == [136, 272]
+
+
+def test_a_candidate_that_the_body_refuses_is_passed_over(choices):
+    def application(x, y):
+        ntl.static_assert(x.shape[0] == 64)
+        y = x
+
+    kernel = elementwise(application, 1, 1, block=ninetoothed.block_size(32, 128))
+    call, space = Call(kernel._kernel, (random(300), torch.zeros(300))), kernel._candidates
+    assert space.by_timing(call, space.choose(call), "a GPU").meta_values == (64,)
 
 
 @pytest.mark.filterwarnings("error")

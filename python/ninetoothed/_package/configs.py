@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ninetoothed._errors import UserError
+from ninetoothed._errors import KernelError, UserError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._package.grid import identity_of, make_parameter, own_key, show_values
@@ -24,7 +24,14 @@ class Candidate:
     values: dict[str, Any]
     """Each parameter of `premake` in order, then each option that any config has."""
     kernel: Kernel
-    specialization: Specialization
+    outcome: Specialization | KernelError
+    """Tuning passes over a config that does not compile, so its error waits until it is needed."""
+
+    @property
+    def specialization(self) -> Specialization:
+        if isinstance(self.outcome, KernelError):
+            raise self.outcome
+        return self.outcome
 
 
 def make_candidates(
@@ -46,7 +53,13 @@ def make_candidates(
         if point not in candidates:
             with at_point(premake, show_values(values)):
                 kernel = kernel_of(name, premake(*args, **kwargs))
-                candidates[point] = Candidate(values, kernel, specialize(kernel, [device], options))
+            try:
+                with at_point(premake, show_values(values)):
+                    candidates[point] = Candidate(
+                        values, kernel, specialize(kernel, [device], options)
+                    )
+            except KernelError as error:
+                candidates[point] = Candidate(values, kernel, error)
     return list(candidates.values())
 
 

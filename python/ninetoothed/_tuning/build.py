@@ -94,7 +94,13 @@ def _fastest(name: str, rivals: Sequence[Candidate], device: Device) -> int:
             "keep the .csv file that it writes, or give one config for each tuple of keys."
         )
     # `launch_<op>` checks no shapes either.
-    kernels = [(show_values(x.values), replace(x.specialization, checks=())) for x in rivals]
+    kernels = [
+        (
+            show_values(x.values),
+            x.outcome if isinstance(x.outcome, UserError) else replace(x.outcome, checks=()),
+        )
+        for x in rivals
+    ]
     tuner = Tuner(name, thorough=True)
     trials = try_kernels(tuner, kernels, lambda position: _arguments(rivals[position], device))
     return fastest([trial.seconds for trial in trials])

@@ -15,6 +15,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Specialization
 from ninetoothed._launch.options import check_option
+from ninetoothed._passes.program import Program
 from ninetoothed._tuning.arguments import TrialArguments, library_of
 from ninetoothed._tuning.kernel_trials import try_kernels, variant_taken
 from ninetoothed._tuning.store import cache
@@ -62,7 +63,7 @@ class Candidates:
 
     def by_timing(self, call: Call, default: Candidate, hardware: object) -> Candidate:
         """From the cache, or else by trials. Where nothing can be timed, `default` stands."""
-        program = call.settle(default)
+        default, program = self._first_that_compiles(call, default)
         name = program.kernel.name
         layouts = [(array.shape, array.strides) for array in call.arrays.values()]
         question = (name, layouts, hardware, self._description, fingerprint_of(program))
@@ -89,6 +90,15 @@ class Candidates:
             return default
         cache.remember(question, self.all[winner])
         return self.all[winner]
+
+    def _first_that_compiles(self, call: Call, default: Candidate) -> tuple[Candidate, Program]:
+        try:
+            return default, call.settle(default)
+        except KernelError:
+            for candidate in {each.meta_values: each for each in reversed(self.all)}.values():
+                with contextlib.suppress(KernelError):
+                    return candidate, call.settle(candidate)
+            raise
 
     def _describe(self, candidate: Candidate) -> str:
         names = (*map(self._kernel.spell, self._kernel.meta_symbols), "num_warps", "num_stages")
