@@ -30,6 +30,10 @@ struct Queue {
     int architecture = 0;
     // What `Device::leave` must undo, in the device's own terms.
     int borrowed = 0;
+    // Whether the device has been made current for more than launches.
+    bool is_current = false;
+    // Whether the last thing that was queued is a launch of the same call.
+    bool follows_launch = false;
     // The address of the memory that `Kernel::scratch_for` asks for.
     uint64_t scratch = 0;
 };
@@ -47,6 +51,8 @@ struct LaunchNeeds {
     // It is right for any number of programs, and best with as many as run at once.
     bool persistent = false;
     std::vector<TensorMap> tensor_maps;
+    // Where the device allows, it starts by waiting for the launch before it to finish.
+    bool waits = false;
 };
 
 // Code that is ready to run on one device, from any thread.
@@ -100,8 +106,9 @@ public:
     virtual NineToothedResult refuse(const char *operator_name, const NineToothedKernelCode &code,
                                      const Queue &queue) const = 0;
 
-    // Memory for an entered queue, had and given back in the order of its stream.
-    virtual NineToothedResult allocate(const Queue &queue, int64_t bytes,
+    // Memory for an entered queue, had and given back in the order of its stream. Give it
+    // back before leaving the queue.
+    virtual NineToothedResult allocate(Queue &queue, int64_t bytes,
                                        void *&memory) const noexcept = 0;
     virtual void release(const Queue &queue, void *memory) const noexcept = 0;
     virtual NineToothedResult copy(const Queue &queue, void *to, const void *from,

@@ -127,11 +127,13 @@ TensorMap read_tensor_map(const Json &json) {
 
 LaunchNeeds read_needs(const Json &kernel) {
     const Json *persistent = kernel.find("persistent"), *maps = kernel.find("tensor_maps");
+    const Json *waits = kernel.find("waits");
     if (maps && maps->items().size() > max_arguments) {
         throw Malformed("a kernel has too many tensor maps");
     }
     return {persistent && persistent->boolean(),
-            maps ? read_each(*maps, read_tensor_map) : std::vector<TensorMap>()};
+            maps ? read_each(*maps, read_tensor_map) : std::vector<TensorMap>(),
+            waits && waits->boolean()};
 }
 
 std::vector<TooLarge> read_too_large(const Json &kernel) {

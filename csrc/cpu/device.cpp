@@ -102,7 +102,7 @@ public:
                     level_name(level()));
     }
 
-    NineToothedResult allocate(const core::Queue &, int64_t bytes,
+    NineToothedResult allocate(core::Queue &, int64_t bytes,
                                void *&memory) const noexcept override {
         memory = std::malloc(bytes);
         return memory ? NINETOOTHED_SUCCESS : NINETOOTHED_INSUFFICIENT_WORKSPACE;

@@ -1,4 +1,11 @@
 target_sources(
     ninetoothed_objects
-    PRIVATE context.cpp device.cpp driver.cpp memory.cpp spare_libraries.cpp tensor_map.cpp
+    PRIVATE
+        context.cpp
+        device.cpp
+        driver.cpp
+        early_launch.cpp
+        memory.cpp
+        spare_libraries.cpp
+        tensor_map.cpp
 )

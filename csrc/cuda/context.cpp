@@ -88,6 +88,7 @@ NineToothedResult enter_context(Queue &queue) noexcept {
         leave_context(queue);
         return result;
     }
+    queue.is_current = true;
     queue.architecture = driver->gpus[queue.index].properties.architecture;
     return NINETOOTHED_SUCCESS;
 }
@@ -98,6 +99,7 @@ NineToothedResult enter_for_launch(Queue &queue) noexcept {
     if (driver->gpus.size() > 1 || queue.index > 0 || is_default(queue.stream)) {
         return enter_context(queue);
     }
+    queue.is_current = false;
     queue.index = 0;
     queue.architecture = driver->gpus[0].properties.architecture;
     return NINETOOTHED_SUCCESS;

@@ -23,6 +23,9 @@ void leave_context(const core::Queue &queue) noexcept;
 // A launch needs no current context, but much else does.
 template <typename Work>
 NineToothedResult in_context(const core::Queue &queue, Work work) noexcept {
+    if (queue.is_current) {
+        return work();
+    }
     core::Queue current{queue.stream, queue.index};
     NINETOOTHED_TRY(enter_context(current));
     const NineToothedResult result = work();

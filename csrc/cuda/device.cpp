@@ -5,6 +5,7 @@
 #include "core/error.hpp"
 #include "cuda/context.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/early_launch.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/spare_libraries.hpp"
 #include "cuda/tensor_map.hpp"
@@ -68,6 +69,7 @@ public:
     NineToothedResult load(const NineToothedImage &image, uint64_t program_scratch,
                            const Queue &queue, Status &status) noexcept {
         program_scratch_ = program_scratch;
+        architecture_ = image.architecture;
         threads_ = image.threads;
         shared_memory_ = image.shared_memory;
         const RelaxedCapture relaxed(driver_);
@@ -94,6 +96,7 @@ public:
 
     NineToothedResult adopt(const core::LaunchNeeds &needs, const Queue &queue) noexcept override {
         tensor_maps_ = needs.tensor_maps.empty() ? nullptr : &needs.tensor_maps;
+        may_start_early_ = needs.waits && can_launch_early(driver_, architecture_);
         if (!needs.persistent) {
             return NINETOOTHED_SUCCESS;
         }
@@ -152,9 +155,17 @@ public:
 private:
     NineToothedResult start(const Queue &queue, void **parameters,
                             const int64_t *grid) const noexcept {
-        return driver_.check(driver_.LaunchKernel(handle_, std::min(grid[0], most_programs_),
-                                                  grid[1], grid[2], threads_, 1, 1, shared_memory_,
-                                                  queue.stream, parameters, nullptr),
+        const int64_t programs = std::min(grid[0], most_programs_);
+        if (may_start_early_ && queue.follows_launch) {
+            const LaunchShape shape = {{unsigned(programs), unsigned(grid[1]), unsigned(grid[2])},
+                                       {unsigned(threads_), 1, 1},
+                                       unsigned(shared_memory_)};
+            return driver_.check(launch_early(driver_, handle_, shape, queue.stream, parameters),
+                                 "launch a kernel");
+        }
+        return driver_.check(driver_.LaunchKernel(handle_, programs, grid[1], grid[2], threads_, 1,
+                                                  1, shared_memory_, queue.stream, parameters,
+                                                  nullptr),
                              "launch a kernel");
     }
 
@@ -204,7 +215,8 @@ private:
     uint64_t digest_ = 0;
     bool was_spare_ = false;
     Function handle_ = nullptr;
-    int threads_ = 0, shared_memory_ = 0;
+    int architecture_ = 0, threads_ = 0, shared_memory_ = 0;
+    bool may_start_early_ = false;
     uint64_t program_scratch_ = 0;
     int64_t most_programs_ = core::max_programs;
     const std::vector<core::TensorMap> *tensor_maps_ = nullptr;
@@ -270,8 +282,7 @@ public:
                     built.empty() ? "no GPU" : built.c_str(), gpu.architecture);
     }
 
-    NineToothedResult allocate(const Queue &queue, int64_t bytes,
-                               void *&memory) const noexcept override {
+    NineToothedResult allocate(Queue &queue, int64_t bytes, void *&memory) const noexcept override {
         return allocate_on_stream(queue, bytes, memory);
     }
 

@@ -105,6 +105,7 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     }
     FIND(DriverGetVersion);
     FIND(MemcpyAsync);
+    FIND(LaunchKernelEx);
     FIND(MemPoolCreate);
     FIND(MemPoolDestroy);
     FIND(MemPoolSetAttribute);

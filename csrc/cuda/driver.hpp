@@ -64,6 +64,8 @@ struct Driver {
     // Few calls need these, so they may be null.
     Status (*DriverGetVersion)(int *version);
     Status (*MemcpyAsync)(void *to, const void *from, size_t bytes, NineToothedStream stream);
+    Status (*LaunchKernelEx)(const void *configuration, Function kernel, void **parameters,
+                             void **extra);
     Status (*MemPoolCreate)(Pool *pool, const void *properties);
     Status (*MemPoolDestroy)(Pool pool);
     Status (*MemPoolSetAttribute)(Pool pool, int attribute, void *value);

@@ -44,32 +44,27 @@ NineToothedResult find_pool(const Driver &driver, const Gpu &gpu, Pool &pool) no
 
 } // namespace
 
-NineToothedResult allocate_on_stream(const core::Queue &queue, int64_t bytes,
-                                     void *&memory) noexcept {
+NineToothedResult allocate_on_stream(core::Queue &queue, int64_t bytes, void *&memory) noexcept {
+    if (!queue.is_current) {
+        core::Queue current = queue;
+        NINETOOTHED_TRY(enter_context(current));
+        queue = current;
+    }
     const Driver &driver = Driver::opened();
     const RelaxedCapture relaxed(driver);
-    return in_context(queue, [&]() -> NineToothedResult {
-        if (!driver.MemPoolCreate) {
-            return driver.check(driver.MemAllocAsync(&memory, bytes, queue.stream),
-                                "allocate memory");
-        }
-        Pool pool;
-        NINETOOTHED_TRY(find_pool(driver, driver.gpus[queue.index], pool));
-        return driver.check(driver.MemAllocFromPoolAsync(&memory, bytes, pool, queue.stream),
-                            "allocate memory");
-    });
+    if (!driver.MemPoolCreate) {
+        return driver.check(driver.MemAllocAsync(&memory, bytes, queue.stream), "allocate memory");
+    }
+    Pool pool;
+    NINETOOTHED_TRY(find_pool(driver, driver.gpus[queue.index], pool));
+    return driver.check(driver.MemAllocFromPoolAsync(&memory, bytes, pool, queue.stream),
+                        "allocate memory");
 }
 
-// The work has been queued by now, so a failure is not reported, and must not lose the memory.
 void release_on_stream(const core::Queue &queue, void *memory) noexcept {
     const Driver &driver = Driver::opened();
     const RelaxedCapture relaxed(driver);
-    core::Queue current{queue.stream, queue.index};
-    const bool entered = enter_context(current) == NINETOOTHED_SUCCESS;
     driver.MemFreeAsync(memory, queue.stream);
-    if (entered) {
-        leave_context(current);
-    }
 }
 
 } // namespace ninetoothed::cuda

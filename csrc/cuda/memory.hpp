@@ -6,8 +6,8 @@
 
 namespace ninetoothed::cuda {
 
-NineToothedResult allocate_on_stream(const core::Queue &queue, int64_t bytes,
-                                     void *&memory) noexcept;
+// The queue has been entered. Its context then stays current until it is left.
+NineToothedResult allocate_on_stream(core::Queue &queue, int64_t bytes, void *&memory) noexcept;
 void release_on_stream(const core::Queue &queue, void *memory) noexcept;
 
 } // namespace ninetoothed::cuda

@@ -11,7 +11,7 @@ from typing import Literal
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._launch.source import KernelSource
-from ninetoothed._launch.steps import Path
+from ninetoothed._launch.steps import Path, Step
 from ninetoothed._symbolic.expression import Expression, variable
 
 Device = Literal["cpu", "cuda"]
@@ -255,13 +255,24 @@ class Specialization:
     def all_variants(self) -> Iterator[Variant]:
         """Its own and those of its steps, each for the GPUs that can reach it."""
         yield from self.variants
+        seen = set()
         for path in self.paths:
             for step in path.steps:
-                for variant in step.specialization.variants:
-                    if variant.device != path.device:
-                        continue
+                # Paths often share one object.
+                key = (id(step.specialization), path.device, path.architectures)
+                if key in seen:
+                    continue
+                seen.add(key)
+                for variant in self.variants_of_step(step, path.device):
                     limits = [
                         x for x in (variant.architectures, path.architectures) if x is not None
                     ]
                     shared = frozenset.intersection(*limits) if limits else None
                     yield replace(variant, architectures=shared)
+
+    def variants_of_step(self, step: Step, device: Device) -> tuple[Variant, ...]:
+        """Those for the device. On a GPU, one step may start while another is finishing."""
+        own = tuple(each for each in step.specialization.variants if each.device == device)
+        if device != "cuda" or all(len(path.steps) < 2 for path in self.paths):
+            return own
+        return tuple(replace(each, kernel=replace(each.kernel, waits=True)) for each in own)

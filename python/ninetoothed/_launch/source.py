@@ -73,6 +73,8 @@ class KernelSource:
     """For each thread of a GPU: Triton's `maxnreg`."""
     descriptors_as_pointers: bool = False
     """Whether its tensor descriptors become plain loads and stores, which need no alignment."""
+    waits: bool = False
+    """Whether, from sm_90 on, it first waits for the launch before it. It may then start early."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)
     """For each line of the text, the user's line that it came from."""
 

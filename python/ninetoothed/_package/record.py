@@ -118,24 +118,24 @@ class _Tables:
         self._positions: dict[tuple[str, str], int] = {}
         self._nodes: dict[str, int] = {}
         self._callees: dict[tuple[object, ...], int] = {}
-        self._device: launch.Device | None = None
 
     def specialization(self, specialization: launch.Specialization) -> int:
         row = self._row(specialization, not self._unchecked_shapes)
         for path in specialization.paths:
-            self._device = path.device
-            row.setdefault("paths", []).append(describe_path(path, specialization.parameters, self))
+            row.setdefault("paths", []).append(describe_path(path, specialization, self))
         return self._enter("specializations", row)
 
-    def callee(self, step: steps.Step) -> int:
-        """What a step runs, with only the variants for the device of the path at hand."""
+    def callee(
+        self, step: steps.Step, function: launch.Specialization, device: launch.Device
+    ) -> int:
+        """What a step runs, with only the variants for the device."""
         inner = step.specialization
         # Paths often share one object, and writing its row takes long.
-        key = (id(inner), step.name, step.checks_shapes, self._device)
+        key = (id(inner), step.name, step.checks_shapes, id(function), device)
         if key not in self._callees:
             if inner.paths:
                 raise TypeError(f"the step {step.name} has paths of its own")
-            variants = tuple(each for each in inner.variants if each.device == self._device)
+            variants = function.variants_of_step(step, device)
             compares_shapes = step.checks_shapes and not self._unchecked_shapes
             row = self._row(replace(inner, variants=variants), compares_shapes)
             for parameter, each in zip(inner.parameters, row["parameters"], strict=True):
@@ -188,6 +188,8 @@ class _Tables:
     def _kernel(self, variant: launch.Variant) -> int:
         kernel = variant.kernel
         row: Record = {"device": variant.device, "digest": kernel.digest, "name": kernel.name}
+        if kernel.waits:
+            row["waits"] = True
         if kernel.persistent:
             row["persistent"] = True
         if kernel.tensor_maps:

@@ -6,10 +6,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from typing import Any, Protocol
 
-from ninetoothed._launch.launch import Check, Guard, Parameter, ScalarValue
+from ninetoothed._launch.launch import Check, Device, Guard, Parameter, ScalarValue, Specialization
 from ninetoothed._launch.steps import Path, Real, Scratch, Step, View
 from ninetoothed._symbolic.expression import Expression
 
@@ -20,12 +19,11 @@ class Tables(Protocol):
     def node(self, expression: Expression) -> int: ...
     def guard(self, guard: Guard) -> int: ...
     def check(self, check: Check) -> int: ...
-    def callee(self, step: Step) -> int: ...
+    def callee(self, step: Step, function: Specialization, device: Device) -> int: ...
 
 
-def describe_path(path: Path, parameters: Sequence[Parameter], tables: Tables) -> dict[str, Any]:
-    """`parameters` are the function's."""
-    writer = _StepWriter(parameters, tables)
+def describe_path(path: Path, function: Specialization, tables: Tables) -> dict[str, Any]:
+    writer = _StepWriter(function, path.device, tables)
     steps = [writer.step(step) for step in path.steps]
     row: dict[str, Any] = {
         "device": path.device,
@@ -56,15 +54,16 @@ def _scratch(scratch: Scratch, tables: Tables) -> dict[str, Any]:
 
 
 class _StepWriter:
-    def __init__(self, parameters: Sequence[Parameter], tables: Tables) -> None:
-        self._parameters = parameters
+    def __init__(self, function: Specialization, device: Device, tables: Tables) -> None:
+        self._function = function
+        self._device = device
         self._tables = tables
         self.reals: dict[tuple[Any, ...], int] = {}
 
     def step(self, step: Step) -> dict[str, Any]:
         pairs = zip(step.specialization.parameters, step.arguments, strict=True)
         return {
-            "callee": self._tables.callee(step),
+            "callee": self._tables.callee(step, self._function, self._device),
             "arguments": [self._argument(step, parameter, given) for parameter, given in pairs],
         } | ({} if step.condition is None else {"condition": self._tables.node(step.condition)})
 
@@ -87,7 +86,7 @@ class _StepWriter:
             case "scalar", Expression() as integer:
                 # As an integer, a float would give its bits.
                 if isinstance(key := integer.value, ScalarValue):
-                    dtype = self._parameters[key.parameter].dtype
+                    dtype = self._function.parameters[key.parameter].dtype
                     if dtype and dtype.is_float:
                         return {"real": self._real(Real("scalar", value=key.parameter))}
                 return {"integer": node(integer)}

@@ -11,7 +11,7 @@ target_compile_definitions(
 )
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-foreach(name IN ITEMS binary cpu cuda record)
+foreach(name IN ITEMS binary cpu cuda record steps)
     add_executable(test_launcher_${name} test_${name}.cpp)
     target_link_libraries(test_launcher_${name} PRIVATE NineToothed::runtime cuda_stand_in)
 endforeach()
@@ -21,6 +21,7 @@ if(NINETOOTHED_CUDA_ARCHITECTURES)
 endif()
 add_test(NAME launcher.cuda COMMAND test_launcher_cuda)
 add_test(NAME launcher.record COMMAND test_launcher_record)
+add_test(NAME launcher.steps COMMAND test_launcher_steps)
 
 set(runtime_libraries "$<TARGET_PROPERTY:ninetoothed_objects,LINK_LIBRARIES>")
 target_compile_definitions(

@@ -20,6 +20,11 @@ typedef struct {
     int shared_memory[MAX_GPUS];
 } Library;
 
+typedef struct {
+    int gpu;
+    uint64_t release_threshold;
+} MemoryPool;
+
 StandIn stand_in;
 void (*stand_in_run)(const char *entry, int64_t programs, int64_t **parameters);
 
@@ -27,7 +32,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int gpu_count, architectures[MAX_GPUS];
 static Context primaries[MAX_GPUS], contexts[POOL], *streams[POOL];
 static Library libraries[POOL];
-static int context_count, stream_count, library_count;
+static MemoryPool memory_pools[POOL];
+static int context_count, stream_count, library_count, memory_pool_count;
 static __thread Context *stack[16];
 static __thread int depth;
 
@@ -180,7 +186,44 @@ DRIVER(cuMemAllocAsync, (void **memory, size_t bytes, void *stream), (memory, by
     }
     ++stand_in.allocations;
     ++stand_in.live_allocations;
+    stand_in.allocated_bytes = (int64_t)bytes;
     return 0;
+}
+
+/* The properties start with the kind of memory, of handle and of place, and then the place. */
+DRIVER(cuMemPoolCreate, (MemoryPool * *pool, const int *properties), (pool, properties)) {
+    static const char zeros[72];
+    if (properties[0] != 1 || properties[1] != 0 || properties[2] != 1 ||
+        memcmp(properties + 4, zeros, sizeof zeros) != 0) {
+        return INVALID_VALUE;
+    }
+    *pool = &memory_pools[memory_pool_count++ % POOL];
+    (*pool)->gpu = properties[3] - FIRST_HANDLE;
+    ++stand_in.live_pools;
+    return 0;
+}
+
+DRIVER(cuMemPoolSetAttribute, (MemoryPool * pool, int attribute, uint64_t *value),
+       (pool, attribute, value)) {
+    pool->release_threshold = *value;
+    return attribute == 4 ? 0 : INVALID_VALUE;
+}
+
+int cuMemPoolDestroy(MemoryPool *pool) {
+    pthread_mutex_lock(&mutex);
+    stand_in.live_pools -= pool != NULL;
+    return leave(0);
+}
+
+DRIVER(cuMemAllocFromPoolAsync, (void **memory, size_t bytes, MemoryPool *pool, void *stream),
+       (memory, bytes, pool, stream)) {
+    Context *context;
+    const int status = context_of(stream, &context);
+    if (status || context->gpu != pool->gpu) {
+        return status ? status : INVALID_VALUE;
+    }
+    stand_in.release_threshold = pool->release_threshold;
+    return cuMemAllocAsync_body(memory, bytes, stream);
 }
 
 DRIVER(cuMemcpyAsync, (void *to, const void *from, size_t bytes, void *stream),
@@ -295,4 +338,23 @@ DRIVER(cuLaunchKernel,
         stand_in_run(kernel->entry, x, parameters);
     }
     return 0;
+}
+
+typedef struct {
+    unsigned grid[3], block[3], shared_memory;
+    void *stream;
+    const int *attributes;
+    unsigned attribute_count;
+} LaunchConfiguration;
+
+/* It knows only the attribute that lets a kernel start early. */
+DRIVER(cuLaunchKernelEx, (const LaunchConfiguration *launch, Library *kernel, int64_t **parameters),
+       (launch, kernel, parameters)) {
+    if (launch->attribute_count != 1 || launch->attributes[0] != 6 || launch->attributes[2] != 1) {
+        return INVALID_VALUE;
+    }
+    const unsigned *grid = launch->grid, *block = launch->block;
+    ++stand_in.early_launches;
+    return cuLaunchKernel_body(kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                               (int)launch->shared_memory, launch->stream, parameters);
 }

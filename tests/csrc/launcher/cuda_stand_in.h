@@ -25,7 +25,11 @@ typedef struct {
     void *context, *stream;
     char image[32], entry[64];
 
-    int64_t allocations, live_allocations;
+    int64_t allocations, live_allocations, live_pools, early_launches;
+
+    /* The latest allocation, and its pool. */
+    int64_t allocated_bytes;
+    uint64_t release_threshold;
 
     /* The latest copy, which is only noted. */
     const void *copied_to, *copied_from;

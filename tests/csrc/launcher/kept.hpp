@@ -45,6 +45,12 @@ public:
         }
     }
 
+    void build_for(int architecture) {
+        for (NineToothedImage &image : images_) {
+            image.architecture = architecture;
+        }
+    }
+
     NineToothedOperator tables;
 
 private:

@@ -29,7 +29,7 @@ void check_that_nothing_is_held() {
     cuCtxGetCurrent(&context);
     CHECK(context == nullptr);
     CHECK_EQUAL(stand_in.live_allocations, 0);
-    CHECK(stand_in.primary_references <= 1);
+    CHECK(stand_in.primary_references <= 1 && stand_in.live_pools <= 1);
 }
 
 Ending fail_at(int turn, const GpuCalls::Call &call, void *stream) {
@@ -42,16 +42,16 @@ Ending fail_at(int turn, const GpuCalls::Call &call, void *stream) {
     // A cubin that does not load may give way to PTX.
     if (result != NINETOOTHED_SUCCESS) {
         CHECK_FAILS(result, NINETOOTHED_INTERNAL_ERROR, "the CUDA driver could not");
-        // A launch cannot be taken back, so nothing but a later launch may fail after one.
-        CHECK(stand_in.launches <= stand_in.allocations ||
-              strstr(ninetoothed_last_error(), "launch a kernel"));
+        // A launch cannot be taken back, so nothing but a later launch or copy may fail after one.
+        CHECK(stand_in.launches <= call.copying_launches ||
+              strstr(ninetoothed_last_error(), "launch a kernel") ||
+              strstr(ninetoothed_last_error(), "copy an input"));
     }
     check_that_nothing_is_held();
 
     const StandIn before = stand_in;
     CHECK_SUCCESS(call.run(stream));
-    CHECK_EQUAL(stand_in.launches - before.launches,
-                call.launches + stand_in.allocations - before.allocations);
+    CHECK_EQUAL(stand_in.launches - before.launches, call.launches);
     check_that_nothing_is_held();
     return check_status() ? broken : recovered;
 }

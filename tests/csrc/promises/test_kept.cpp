@@ -1,7 +1,8 @@
 // A library that was built once goes on working, and one from the future is refused.
 //
-// The files in ../records are launch records of format 1, as the first release wrote them. Never
-// edit them or make them again: when the generator writes something new, add a file.
+// The files in ../records are launch records as a release wrote them: `chain`, which
+// ../launcher/test_steps.cpp runs, has format 2, and the rest format 1. Never edit them or make
+// them again: when the generator writes something new, add a file.
 #include "calls.hpp"
 
 namespace {

@@ -59,8 +59,10 @@ void test_a_million_calls() {
 }
 
 void test_threads_and_operators_that_come_and_go() {
-    check_no_growth(20, 1000, [](int round) {
-        std::thread([round] {
+    const GpuCalls calls;
+    check_no_growth(20, 1000, [&](int round) {
+        std::thread([&] {
+            CHECK_SUCCESS(calls.all[round % calls.all.size()].run(nullptr));
             Fill fill;
             fill.cpu.scratch_size = 1000;
             std::vector<int32_t> values(64);

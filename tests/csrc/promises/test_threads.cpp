@@ -41,11 +41,10 @@ void test_first_calls_on_the_gpu() {
     for (const GpuCalls::Call &call : calls.all) {
         const StandIn before = stand_in;
         at_once([&](int) { CHECK_SUCCESS(call.run(nullptr)); });
-        const int64_t copies = stand_in.allocations - before.allocations;
-        CHECK_EQUAL(stand_in.launches - before.launches - copies,
-                    thread_count * rounds * call.launches);
+        CHECK_EQUAL(stand_in.launches - before.launches, thread_count * rounds * call.launches);
     }
     CHECK(stand_in.live_allocations == 0 && stand_in.primary_references == 1);
+    CHECK_EQUAL(stand_in.live_pools, 1);
 }
 
 void test_first_calls_on_two_gpus_load_once_for_each() {

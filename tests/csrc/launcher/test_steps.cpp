@@ -1,0 +1,252 @@
+// Operator functions and scratch memory on the GPU. The kept record `chain` is that of
+// tests/support/steps.py: five launches of `out = a * alpha + b`, through four scratch arrays.
+#include "../promises/calls.hpp"
+
+#include <array>
+#include <cstdlib>
+#include <random>
+
+namespace {
+
+int64_t allocations = 0, failing_allocation = 0;
+
+} // namespace
+
+[[gnu::noinline]] void *operator new(size_t size) {
+    void *memory = ++allocations == failing_allocation ? nullptr : malloc(size ? size : 1);
+    return memory ? memory : throw std::bad_alloc();
+}
+
+[[gnu::noinline]] void operator delete(void *memory) noexcept {
+    free(memory);
+}
+
+[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept {
+    free(memory);
+}
+
+namespace {
+
+constexpr uint64_t x_address = 1ull << 40, out_address = 2ull << 40, lent = 3ull << 40;
+constexpr int64_t length = 1024, array_bytes = 4 * length;
+constexpr int step_count = 5;
+
+// Of the aligned variant: alpha's bits, and the addresses of a, b and out.
+std::vector<std::array<uint64_t, 4>> launches;
+
+void note_launch(const char *, int64_t, int64_t **parameters) {
+    auto &noted = launches.emplace_back();
+    std::transform(parameters, parameters + 4, noted.begin(), [](int64_t *each) { return *each; });
+}
+
+struct Chain {
+    explicit Chain(std::string record = read_kept_record("chain")) : op(std::move(record)) {}
+
+    NineToothedResult run(void *stream = nullptr) {
+        launches.clear();
+        return ninetoothed_operator_run(&op.tables, stream, arguments, nullptr);
+    }
+
+    NineToothedResult run_in(uint64_t workspace, size_t bytes, void *stream = nullptr) {
+        launches.clear();
+        return ninetoothed_operator_run_in(&op.tables, stream, reinterpret_cast<void *>(workspace),
+                                           bytes, arguments, nullptr);
+    }
+
+    size_t workspace_size() {
+        size_t bytes = 0;
+        CHECK_SUCCESS(ninetoothed_operator_workspace_size(&op.tables, &bytes, arguments, nullptr));
+        return bytes;
+    }
+
+    KeptOperator op;
+    std::vector<int64_t> shape = {length};
+    NineToothedArray x = on_gpu(x_address, NINETOOTHED_FLOAT32, shape);
+    NineToothedArray out = on_gpu(out_address, NINETOOTHED_FLOAT32, shape);
+    double alpha = 0.5;
+    const void *arguments[3] = {&x, &alpha, &out};
+};
+
+void check_launches(uint64_t alpha, uint64_t x, uint64_t scratch, uint64_t out) {
+    const uint64_t other = scratch + array_bytes, sign = 1u << 31;
+    const uint64_t one = 0x3f800000, two = 0x40000000;
+    const decltype(launches) expected = {{alpha, x, x, scratch},
+                                         {alpha | sign, scratch, x, other},
+                                         {two, other, x, scratch},
+                                         {one, scratch, x, other},
+                                         {one | sign, other, x, out}};
+    CHECK(launches == expected);
+}
+
+void test_steps_take_turns_in_a_workspace_and_nothing_is_allocated() {
+    Chain chain;
+    const size_t bytes = chain.workspace_size();
+    CHECK_EQUAL(bytes, 2 * array_bytes + 255);
+    CHECK_EQUAL(stand_in.launches, 0);
+    CHECK_SUCCESS(chain.run_in(lent, bytes));
+    check_launches(0x3f000000, x_address, lent, out_address);
+
+    // A remembered call has the new addresses, and then the new scalar.
+    std::swap(chain.x, chain.out);
+    CHECK_SUCCESS(chain.run_in(lent + 1, bytes));
+    check_launches(0x3f000000, out_address, lent + 256, x_address);
+    chain.alpha = 4;
+    CHECK_SUCCESS(chain.run_in(lent, bytes));
+    check_launches(0x40800000, out_address, lent, x_address);
+
+    CHECK_FAILS(chain.run_in(lent, bytes - 1), NINETOOTHED_INSUFFICIENT_WORKSPACE, "needs 8447");
+    CHECK(launches.empty() && stand_in.allocations == 0);
+}
+
+void test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory() {
+    Chain chain;
+    for (int call = 1; call <= 3; ++call) {
+        CHECK_SUCCESS(chain.run());
+        check_launches(0x3f000000, x_address, launches.at(0)[3], out_address);
+        CHECK(stand_in.allocations == call && stand_in.live_allocations == 0);
+    }
+    CHECK(stand_in.live_pools == 1 && stand_in.release_threshold == UINT64_MAX);
+}
+
+void test_a_refused_call_launches_nothing() {
+    Chain chain;
+    chain.shape[0] = 13;
+    CHECK_FAILS(chain.run(), NINETOOTHED_BAD_TENSOR_SHAPE, "chain: 13 is unlucky");
+    CHECK(launches.empty());
+    chain.shape[0] = 1 << 24;
+    CHECK_FAILS(chain.run(), NINETOOTHED_INSUFFICIENT_WORKSPACE, "bytes of scratch memory");
+    CHECK(launches.empty());
+
+    // Only the last step sees the output's stride, and so needs the kernels that do not load.
+    Chain spoiled;
+    const int64_t stride = 3;
+    spoiled.out.strides = &stride;
+    spoiled.op.spoil_images(1, spoiled.op.tables.kernel_count);
+    CHECK_FAILS(spoiled.run(), NINETOOTHED_INTERNAL_ERROR, "at step 5 of 5");
+    CHECK(launches.empty());
+}
+
+void test_a_step_takes_another_variant_if_its_best_does_not_load() {
+    Chain chain;
+    chain.op.spoil_images(0, 4);
+    CHECK_SUCCESS(chain.run());
+    CHECK(launches.size() == step_count && stand_in.entry == std::string("4"));
+}
+
+void test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits() {
+    const auto count = [](int architecture, uint64_t output = out_address) {
+        Chain chain;
+        chain.op.build_for(architecture);
+        chain.out.data = reinterpret_cast<void *>(output);
+        const int64_t before = stand_in.early_launches;
+        CHECK_SUCCESS(chain.run());
+        CHECK(launches.size() == step_count && stand_in.grid[0] == length / 256);
+        return stand_in.early_launches - before;
+    };
+    CHECK_EQUAL(count(90), step_count - 1);
+    // The last step follows the copy of its input.
+    CHECK_EQUAL(count(90, x_address + 64), step_count - 2);
+    CHECK_EQUAL(count(80), 0);
+    setenv("NINETOOTHED_OVERLAP_STEPS", "0", 1);
+    CHECK_EQUAL(count(90), 0);
+    unsetenv("NINETOOTHED_OVERLAP_STEPS");
+}
+
+void test_a_warm_call_asks_the_driver_only_to_launch() {
+    Chain chain;
+    int device;
+    void *context, *stream;
+    cuDeviceGet(&device, 0);
+    cuCtxCreate_v2(&context, 0, device);
+    cuStreamCreate(&stream, 0);
+    const size_t bytes = chain.workspace_size();
+    CHECK_SUCCESS(chain.run_in(lent, bytes, stream));
+
+    const int64_t before = allocations, calls = stand_in.calls;
+    CHECK_SUCCESS(chain.run_in(lent, bytes, stream));
+    CHECK_EQUAL(stand_in.calls - calls, step_count);
+    CHECK_SUCCESS(chain.run(stream));
+    CHECK_EQUAL(allocations, before);
+    cuCtxDestroy_v2(context);
+}
+
+void test_each_allocation_of_a_first_call_may_fail() {
+    Chain chain;
+    CHECK_SUCCESS(chain.run());
+    for (int turn = 1;; ++turn) {
+        chain.shape[0] += 256;
+        failing_allocation = allocations + turn;
+        const NineToothedResult result = chain.run();
+        if (failing_allocation > allocations) {
+            failing_allocation = 0;
+            CHECK(result == NINETOOTHED_SUCCESS && turn > 3);
+            return;
+        }
+        CHECK_FAILS(result, NINETOOTHED_INSUFFICIENT_WORKSPACE, "out of memory");
+        CHECK(launches.empty());
+        CHECK_SUCCESS(chain.run());
+        CHECK_EQUAL(launches.size(), step_count);
+    }
+}
+
+// A sanitizer is the judge of the calls that get through.
+void test_mutated_paths_give_a_result() {
+    const std::string record = read_kept_record("chain");
+    const size_t paths = record.find("\"paths\":");
+    std::mt19937 random(0);
+    int refused = 0, rounds = 600;
+    stand_in_run = nullptr;
+    for (int round = 0; round < rounds; ++round) {
+        std::string text = record;
+        const size_t start = paths + random() % (text.size() - paths - 40);
+        text.at(text.find_first_of("0123456789", start)) = static_cast<char>('0' + random() % 10);
+        const NineToothedResult result = Chain(text).run();
+        CHECK(strcmp(ninetoothed_result_name(result), "an unknown result") != 0);
+        refused += result != NINETOOTHED_SUCCESS;
+    }
+    CHECK(refused > 0 && refused < rounds && stand_in.live_allocations == 0);
+}
+
+void test_a_kernel_gets_scratch_for_each_program() {
+    constexpr int64_t programs = 10, each = 384;
+    Fill fill;
+    fill.dense = {{nullptr, each, nullptr, NINETOOTHED_IMAGE_SCRATCH, 90, 0, 0},
+                  cubin(90, "dense")};
+    const std::vector<int64_t> shape = {programs * block};
+    const NineToothedArray out = on_gpu(out_address, NINETOOTHED_INT32, shape);
+    const int64_t value = 7;
+    const void *arguments[] = {&out, &value};
+    // The pointer to scratch follows the kernel's own parameters.
+    stand_in.parameter_count = 6;
+    const int64_t &scratch = stand_in.parameters[4], &for_a_profiler = stand_in.parameters[5];
+
+    const int64_t before = stand_in.allocations;
+    for (int call = 1; call <= 2; ++call) {
+        CHECK_SUCCESS(ninetoothed_operator_run(fill.tables(), nullptr, arguments, nullptr));
+        CHECK(stand_in.allocations == before + call && stand_in.live_allocations == 0);
+        CHECK(scratch != 0 && for_a_profiler == 0 && stand_in.allocated_bytes == programs * each);
+    }
+    size_t bytes;
+    CHECK_SUCCESS(ninetoothed_operator_workspace_size(fill.tables(), &bytes, arguments, nullptr));
+    CHECK_EQUAL(bytes, programs * each + 255);
+    CHECK_SUCCESS(ninetoothed_operator_run_in(
+        fill.tables(), nullptr, reinterpret_cast<void *>(lent), bytes, arguments, nullptr));
+    CHECK(scratch == lent && stand_in.allocations == before + 2);
+}
+
+} // namespace
+
+int main() {
+    launches.reserve(step_count);
+    stand_in_run = note_launch;
+    RUN(test_steps_take_turns_in_a_workspace_and_nothing_is_allocated);
+    RUN(test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory);
+    RUN(test_a_refused_call_launches_nothing);
+    RUN(test_a_step_takes_another_variant_if_its_best_does_not_load);
+    RUN(test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits);
+    RUN(test_a_warm_call_asks_the_driver_only_to_launch);
+    RUN(test_each_allocation_of_a_first_call_may_fail);
+    RUN(test_mutated_paths_give_a_result);
+    RUN(test_a_kernel_gets_scratch_for_each_program);
+    return check_status();
+}
