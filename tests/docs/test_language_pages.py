@@ -2,9 +2,11 @@
 
 import re
 import sys
+from unittest import mock
 
 import pytest
 
+from ninetoothed._ir import table
 from support.markdown import run_commands, run_python
 from support.projects import ROOT, run
 
@@ -18,12 +20,18 @@ def test_python(page, last_kernel, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "results"), [("tutorial", ["matmul.png", "build/app"]), ("language", ["softmax.png"])]
+    ("page", "results"),
+    [("tutorial", ["matmul.png", "build/app"]), ("language", ["softmax.png", "softmax.txt"])],
 )
 def test_commands(page, results, tmp_path):
     pytest.importorskip("matplotlib")
     run_commands(DOCS / f"{page}.md", tmp_path)
     assert all((tmp_path / result).is_file() for result in results)
+
+
+def test_the_worked_example_of_the_architecture(tmp_path):
+    with mock.patch.dict(table.TABLE):
+        assert "CancelRoots" in run_python(DOCS / "architecture.md", tmp_path)
 
 
 def test_the_script_draws_every_picture_of_the_tutorial(tmp_path):
