@@ -141,7 +141,10 @@ OverlapRules::OverlapRules(const Record &record, const Specialization &specializ
                 pair.reads_in_next_turn = true;
             } else {
                 pair.indexed = pair.reads_back = true;
-                pair.stepped = dimensions_outside_the_grid(record, specialization, output);
+                // A step's grid is worked out by its function, so its inputs carry the guess.
+                pair.stepped = other.footprint
+                                   ? as_bits(other.footprint->stepped)
+                                   : dimensions_outside_the_grid(record, specialization, output);
             }
             pairs.push_back(pair);
         }

@@ -108,6 +108,10 @@ PyObject *Dispatcher::call(PyObject *self, const Arguments &arguments) {
                                                                arguments.positional_count,
                                                                arguments.keywords)
                                          : nullptr);
+    // An operator function is being traced, and has taken the call for a step.
+    if (normalized.get() == Py_None) {
+        Py_RETURN_NONE;
+    }
     const Reference tuple(normalized ? PySequence_Tuple(normalized.get()) : nullptr);
     if (!tuple) {
         return nullptr;

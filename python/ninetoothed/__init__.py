@@ -3,6 +3,7 @@
 from ninetoothed import _installation, aot, kernels
 from ninetoothed._errors import KernelWarning
 from ninetoothed._load import load
+from ninetoothed._new_arrays import empty, empty_like, full, zeros, zeros_like
 from ninetoothed._version import __version__
 from ninetoothed.build import build, build_grid
 from ninetoothed.dtype import (
@@ -37,10 +38,13 @@ __all__ = [
     "block_size",
     "build",
     "build_grid",
+    "empty",
+    "empty_like",
     "eval",
     "float16",
     "float32",
     "float64",
+    "full",
     "int8",
     "int16",
     "int32",
@@ -54,4 +58,6 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "zeros",
+    "zeros_like",
 ]

@@ -56,10 +56,10 @@ def build_grid(
     """
     from ninetoothed._package.grid import make_grid
     from ninetoothed._package.names import check_name
-    from ninetoothed._package.standalone import device_of, write_source
+    from ninetoothed._package.standalone import device_of, targets_for, write_source
     from ninetoothed._package.sweep import sweep
 
     device = device_of(caller)
     grid = make_grid(constexpr_param_grid, dtype_keys)
-    operator = sweep(check_name(op_name), premake, grid, [device])
+    operator = sweep(check_name(op_name), premake, grid, [device], targets=targets_for(device))
     write_source(operator, device, Path(output_dir), ".c")

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from ninetoothed._calling.operators import just_in_time
 from ninetoothed._errors import UserError
-from ninetoothed._functions import traced_premake
+from ninetoothed._functions.lone_kernel import traced_premake
 from ninetoothed._package import user_code
 from ninetoothed._package.grid import make_grid
 from ninetoothed._package.sweep import sweep
@@ -31,7 +31,7 @@ def bmm():
 
 def test_all_that_a_kernel_uses_is_copied_with_it(device):
     specialization = specialize("mixed", ndim=2, BLOCK=64, KIND="float16")
-    assert {x.kernel.num_warps for x in specialization.variants if x.device == "cuda"} == {2}
+    assert {x.kernel.num_warps for x in specialization.all_variants() if x.device == "cuda"} == {2}
     kernel = just_in_time("mixed", specialization)
     x = torch.randn(7, 31, device=device)
     out, count = torch.full_like(x, torch.nan), torch.zeros(1, dtype=torch.int32, device=device)
@@ -65,14 +65,16 @@ def test_an_input_that_overlaps_the_output_is_read_first(bmm, device):
 
 
 def test_each_hint_has_its_guard():
-    variants = {x.name: x for x in specialize("bmm", TILE=32).variants if x.device == "cuda"}
-    fastest = variants["aligned, EVEN=True"]
+    paths = [x for x in specialize("bmm", TILE=32).paths if x.device == "cuda"]
+    assert [x.guards[0].description for x in paths] == ["k % 32 == 0", "k % 32 != 0"]
+    variants = {x.name: x for x in paths[0].steps[0].specialization.variants}
+    fastest = variants["aligned"]
     hinted = {each.name for each in fastest.kernel.arguments if each.divisibility == 16}
-    assert hinted == {"a", "b", "c", "n", "k", "a_0", "a_1", "b_0", "b_1"}
+    assert hinted == {"a", "b", "c", "n", "a_0", "a_1", "b_0", "b_1"}
     guards = {guard.description for guard in fastest.guards}
     assert guards >= {f"{name} to be a multiple of 16" for name in hinted} | {"a_2 to be 1"}
     assert "TILE=32" in fastest.kernel.text
-    assert list(variants)[-1] == "64-bit, EVEN=False"
+    assert list(variants)[-1] == "64-bit"
 
 
 @pytest.mark.parametrize("loop", ["for", "while"])
@@ -137,18 +139,19 @@ def premake():
 @pytest.mark.parametrize(
     ("old", "new", "message", "line"),
     [
-        ("BLOCK=64", "BLOCK=n", "constexpr BLOCK is not known", "kernel[(1,)]"),
-        ("BLOCK=64", "BLOCK=triton.next_power_of_2(n)", "parameter of the grid", "kernel[(1,)]"),
+        ("BLOCK=64", "BLOCK=n", "constexpr BLOCK needs the value of x.shape[0]", "kernel[(1,)]"),
+        (
+            "BLOCK=64",
+            "BLOCK=triton.next_power_of_2(n)",
+            "give `x.shape[0]` a fixed size",
+            "kernel[(1,)]",
+        ),
         (", BLOCK=64", "", "the kernel needs BLOCK", "kernel[(1,)]"),
         ("BLOCK=64", "BLOCK=64, SIZE=1", "unexpected keyword argument 'SIZE'", "kernel[(1,)]"),
-        ("BLOCK=64", "BLOCK=64, num_warps=3", "num_warps is 3", "def premake"),
+        ("BLOCK=64", "BLOCK=64, num_warps=3", "num_warps is 3", "kernel[(1,)]"),
         ("BLOCK=64", "BLOCK=48", "power of 2", "offsets = tl.arange"),
-        ("(1,)](x, value", "(1,)](x, 2 * value", "pass it to the kernel as it is", "kernel[(1,)]"),
         ("(1,)]", "n]", "a launch grid is a tuple", "kernel[n]"),
-        ("x.shape[0]", "x.shape[0] if x.shape[0] > 4 else 4", "It may be asserted", "n = x"),
-        ("n = x.shape[0]", "n = x.shape[0]; assert not n > 64", "`not` or `if`", "n = x"),
-        ("x.shape[0]", "9; assert all(m < n for m in x.shape if m > 1)", "`not` or `if`", "n = 9"),
-        ("x.shape[0]", "x.contiguous()", "`x` has no `contiguous`", "n = x"),
+        ("x.shape[0]", "x.exp()", "`exp` cannot be compiled", "n = x"),
         ("offsets, value", "offsets, plain(value)", "only if it is `@triton.jit`", "tl.store"),
         ("offsets, value", "offsets, missing", "missing", "tl.store"),
         ("kernel[(1,)]", "dict(x=x) or kernel[(1,)]", "once, not 0 times", "def premake"),

@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ninetoothed._calling.library import load
 from ninetoothed._calling.operators import Launcher
 from ninetoothed._files import write_if_changed
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.paths import specialize_function
 from ninetoothed._launch.launch import Device
 from ninetoothed._package.names import check_name
 from ninetoothed._package.operator import Operator, Point
-from ninetoothed._package.standalone import device_of, link_library, write_source
+from ninetoothed._package.standalone import device_of, link_library, targets_for, write_source
 from ninetoothed._package.sweep import specialize
 
 
@@ -35,6 +38,21 @@ def build_kernel(
     operator = Operator(check_name(kernel_name or kernel.name), (), (Point((), specialization),))
     with output_folder(output_dir) as folder:
         return build_and_load(operator, device, folder)
+
+
+def build_function(
+    function: OperatorFunction,
+    caller: str,
+    name: str | None,
+    output_dir: str | os.PathLike[str] | None,
+    options: Mapping[str, Any],
+) -> Launcher:
+    device = device_of(caller)
+    name = check_name(name or getattr(function.function, "__name__", "function"))
+    architectures = [target.architecture for target in targets_for(device)]
+    specialization = specialize_function(function, [device], architectures, options)
+    with output_folder(output_dir) as folder:
+        return build_and_load(Operator(name, (), (Point((), specialization),)), device, folder)
 
 
 def build_and_load(operator: Operator, device: Device, folder: Path) -> Launcher:

@@ -30,7 +30,7 @@ def dispatcher_parameters(kernel: Kernel) -> list[tuple[str, str, tuple[int, ...
 
 def normalize(kernel: Kernel, positional: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
     """One value for each of `dispatcher_parameters`."""
-    values = _bind(kernel, positional, keywords)
+    values = bind(kernel, positional, keywords)
     count, bounds = len(kernel.parameters), []
     for position, (name, layout) in enumerate(zip(kernel.parameters, kernel.layouts, strict=True)):
         value = values[position]
@@ -74,7 +74,7 @@ def _jagged(kernel: Kernel) -> list[int]:
     return [i for i, layout in enumerate(kernel.layouts) if layout.jagged_dimension is not None]
 
 
-def _bind(kernel: Kernel, positional: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+def bind(kernel: Kernel, positional: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
     names = [*kernel.parameters, *kernel.keywords]
     usage = f"call it as {kernel.name}({', '.join(kernel.parameters)}"
     usage += "".join(f", {name}=..." for name in kernel.keywords) + ")"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ninetoothed import _native
@@ -12,7 +12,8 @@ from ninetoothed._calling.devices import ArrayDescription, describe_array
 from ninetoothed._calling.uneven_calls import watched
 from ninetoothed._dtypes import DataType
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._launch.launch import Device
+from ninetoothed._functions.trace import running
+from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._passes.program import Program
 from ninetoothed._variants.fingerprint import fingerprint_of
 from ninetoothed._variants.specialize import settle, specialize
@@ -36,6 +37,14 @@ class Chooser(Protocol):
 
     def choose(self, call: Call) -> Candidate: ...
 
+    def defaults(self, known: Mapping[str, int], device: Device) -> Mapping[str, int]:
+        """The meta symbols' values, where nothing is timed."""
+
+    def for_step(
+        self, program: Program, device: Device, architectures: Sequence[int]
+    ) -> Specialization:
+        """The kernel as a step of an operator function."""
+
 
 class JustInTimeKernel(_native.Dispatcher):
     """Call it with one argument for each parameter, and each constexpr Symbol by keyword."""
@@ -51,8 +60,15 @@ class JustInTimeKernel(_native.Dispatcher):
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}({', '.join(self._kernel.parameters)})>"
 
-    def _normalize(self, /, *positional: Any, **keywords: Any) -> list[Any]:
-        return arguments.normalize(self._kernel, positional, keywords)
+    def _normalize(self, /, *positional: Any, **keywords: Any) -> list[Any] | None:
+        """None if the call is an operator function's, and has become one of its steps."""
+        if running.get() is None:
+            return arguments.normalize(self._kernel, positional, keywords)
+        from ninetoothed._functions.kernel_calls import call_kernel
+
+        values = arguments.bind(self._kernel, positional, keywords)
+        call_kernel(self._kernel, values, self._candidates.defaults, self._candidates.for_step)
+        return None
 
     def _specialize(self, *values: Any) -> _native.Operator:
         call = Call(self._kernel, values)

@@ -77,9 +77,13 @@ def compile_variant(variant: Variant, architecture: int) -> int | Sequence[Image
 
 
 def just_in_time(
-    name: str, specialization: Specialization, compiler: Compiler = compile_variant
+    name: str,
+    specialization: Specialization,
+    compiler: Compiler = compile_variant,
+    *,
+    takes_constants: bool = True,
 ) -> _native.Operator:
-    """A callable that takes one value for each parameter, constants included.
+    """A callable that takes one value for each parameter, by default with the constants.
 
     A variant is compiled when a call first satisfies its guards. A kernel's shapes are not
     compared, but an operator function's are, since its paths rest on them.
@@ -114,5 +118,5 @@ def just_in_time(
             for each in compiled
         ]
 
-    roles = [(each["name"], each["role"]) for each in python_parameters(record, True)]
+    roles = [(each["name"], each["role"]) for each in python_parameters(record, takes_constants)]
     return _native.Operator(name, roles, record_text(record), code)

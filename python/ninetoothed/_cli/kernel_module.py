@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._errors import UserError
-from ninetoothed._functions import traced_premake
+from ninetoothed._functions.lone_kernel import traced_premake
 from ninetoothed._package import user_code
 from ninetoothed._package.grid import make_grid
 from ninetoothed._package.grid_text import find_readings

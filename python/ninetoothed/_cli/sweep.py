@@ -67,7 +67,13 @@ def run(arguments: Namespace) -> None:
             tuning_options.warn(name, tuning)
         else:
             operator = sweep(
-                name, premake, grid, devices, arguments.unchecked_shapes, arguments.broadcast
+                name,
+                premake,
+                grid,
+                devices,
+                arguments.unchecked_shapes,
+                arguments.broadcast,
+                targets,
             )
             tuning = Findings()
         manifest = Manifest.of(operator, targets, arguments.compiler)

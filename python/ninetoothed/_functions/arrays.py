@@ -428,7 +428,10 @@ class Array:
             arguments = [keywords.pop("input")]
         for each in arguments:
             place_of(each)
-        method = vars(Array).get(name)
+        # It imports this module.
+        from ninetoothed._functions.creation import torch_functions
+
+        method = vars(Array).get(name) or torch_functions(sys.modules["torch"]).get(name)
         if not (callable(method) and arguments and isinstance(arguments[0], Array)):
             cannot_compile(name)
         out = keywords.pop("out", None)

@@ -11,6 +11,10 @@ from ninetoothed._functions.sizes import is_integer, is_number, python_type_of
 from ninetoothed._functions.trace import refuse
 
 
+def of_shape(shape: Any, dtype: Any, value: Any = None) -> Array:
+    return arrays.new([shape], dtype, value)
+
+
 def like(model: Any, dtype: Any = None, value: Any = None, memory_format: Any = None) -> Array:
     place = arrays.place_of(model)
     if not isinstance(model, Array):
@@ -22,7 +26,7 @@ def like(model: Any, dtype: Any = None, value: Any = None, memory_format: Any = 
 def torch_functions(torch: Any) -> dict[str, Callable[..., Any]]:
     """By name. The device is always the call's, and the other keywords do not bear on values."""
 
-    def of_shape(value: Any) -> Callable[..., Array]:
+    def of_sizes(value: Any) -> Callable[..., Array]:
         def create(*sizes: Any, size: Any = None, dtype: Any = None, **rest: Any) -> Array:
             array = arrays.new(sizes if size is None else size, dtype or torch.get_default_dtype())
             if "channels_last" in str(rest.get("memory_format")):
@@ -62,7 +66,7 @@ def torch_functions(torch: Any) -> dict[str, Callable[..., Any]]:
     values = {"empty": None, "zeros": 0, "ones": 1}
     others = ("arange", "eye", "linspace", "rand", "randint", "randn", "randperm", "empty_strided")
     return {
-        **{name: of_shape(value) for name, value in values.items()},
+        **{name: of_sizes(value) for name, value in values.items()},
         **{f"{name}_like": of_model(value) for name, value in values.items()},
         **{name: refusing(name) for name in others},
         "full": full,

@@ -22,7 +22,7 @@ from ninetoothed._launch.steps import Step, Substitute
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._symbolic.expression import Expression
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
-from ninetoothed._variants.specialize import settle_ahead_of_time
+from ninetoothed._variants.specialize import settle_for_broadcasting
 
 Operand = Place | tuple[Any, DataType]
 """An array, or a number with the dtype to pass it in."""
@@ -67,7 +67,7 @@ def _specialization(
 
     tensors = [Tensor(rank, dtype=dtype.short_name) for rank, dtype in kinds]
     kernel = make_kernel(arrangement, application, tensors, name=name)
-    return specialize_with_broadcasting(settle_ahead_of_time(kernel), [device])
+    return specialize_with_broadcasting(settle_for_broadcasting(kernel), [device])
 
 
 def copy(source: Place, target: Place, condition: Expression | None = None) -> None:

@@ -115,6 +115,8 @@ def _cases(part: Expression) -> list[Expression] | None:
             all_of([at_most(key.operand, 1 << x), *([less(1 << x >> 1, key.operand)] if x else [])])
             for x in range(first, last + 1)
         ]
+    if (low, high) == (part.lower, part.upper) == (0, 1):
+        return [part, negation(part)]
     if high - low > _WIDEST_RANGE:
         return None
     cases = []

@@ -8,6 +8,7 @@ from ninetoothed._functions.conditions import all_of, any_of, negation, select
 from ninetoothed._functions.sizes import exact_quotient
 from ninetoothed._symbolic.expression import (
     Expression,
+    add,
     constant,
     equal,
     less,
@@ -100,11 +101,14 @@ def _can_regroup(group: list[tuple[Expression, Expression]], sizes: list[Express
 
 def _stride_at(group: list[tuple[Expression, Expression]], position: Expression) -> Expression:
     """How far the element at this row-major position is from the first."""
-    result = None
-    for (size, stride), step in zip(group, row_major([size for size, _ in group]), strict=True):
-        index = position if position == 1 else exact_quotient(position, step) or position // step
-        here = index * stride
-        is_here = less(1, size) if position == 1 else less(position, step * size)
-        result = here if result is None else select(is_here, here, result)
-    assert result is not None
-    return result
+    if position == 1:
+        result = group[0][1]
+        for size, stride in group[1:]:
+            result = select(less(1, size), stride, result)
+        return result
+    terms = []
+    for axis, step in enumerate(row_major([size for size, _ in group])):
+        size, stride = group[axis]
+        index = exact_quotient(position, step) or position // step
+        terms.append((index % size if axis else index) * stride)
+    return add(*terms)

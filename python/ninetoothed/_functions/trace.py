@@ -72,7 +72,6 @@ class Setting:
     """What the user calls each variable."""
     parameters: int
     """How many there are, without the results."""
-    known: tuple[Expression, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
     """The grid's `num_warps` and `num_stages`, which replace those of each launch."""
     is_rehearsal: bool = False
@@ -81,10 +80,10 @@ class Setting:
     """Whether `is_cuda` holds on the CPU too."""
     row_major_only: bool = False
     """Whether a stride that a Triton kernel is not given must be that of a row-major array."""
-    on_demand: bool = False
-    """Whether kernels are compiled just in time."""
     memory: dict[object, Any] = field(default_factory=dict, compare=False)
     """For slow work that several runs would repeat."""
+    checks_shapes: bool = True
+    """Whether the kernels of the language compare their arrays' shapes."""
 
 
 class Trace:
@@ -105,8 +104,6 @@ class Trace:
         self._planned = choices
         self._operations = 0
         self._shown: dict[str, Expression] = {}
-        for condition in setting.known:
-            self.facts.assume(condition)
 
     def decide(self, condition: Expression) -> bool:
         low, high = self.facts.bounds(condition)

@@ -54,7 +54,7 @@ def write_source(
 
 
 def _compile(operator: Operator, device: Device, may_be_too_large: bool) -> CompiledOperator:
-    targets = _targets() if device == "cuda" else ()
+    targets = targets_for(device)
     manifest = Manifest.of(operator, targets, cpu.Toolchain.default().command)
     progress = ProgressLine(operator.name) if sys.stdout and sys.stdout.isatty() else None
     try:
@@ -112,8 +112,10 @@ def _warn_of_too_large(name: str, left_out: Sequence[TooLarge]) -> None:
         warnings.warn_explicit("\n".join(lines), KernelWarning, origin.file, origin.line)
 
 
-def _targets() -> tuple[cuda.Target, ...]:
+def targets_for(device: Device) -> tuple[cuda.Target, ...]:
     """Those of `CUDAARCHS`, as in CMake; else this machine's GPUs; else the usual ones."""
+    if device != "cuda":
+        return ()
     if listed := os.environ.get("CUDAARCHS"):
         return cuda.parse_architectures([listed])
     return cuda.parse_architectures(installed_gpus())

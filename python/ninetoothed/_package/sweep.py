@@ -10,7 +10,8 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
-from ninetoothed._functions import Launch, specialize_launch
+from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.paths import specialize_function
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.grid import (
@@ -22,6 +23,7 @@ from ninetoothed._package.grid import (
 )
 from ninetoothed._package.operator import GridParameter, GridValue, Operator, Point
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
+from ninetoothed._targets.cuda.architectures import DEFAULT, Target
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
 from ninetoothed._variants.specialize import settle_for_broadcasting, specialize_ahead_of_time
 
@@ -39,8 +41,10 @@ def sweep(
     devices: Sequence[Device],
     unchecked_shapes: bool = False,
     broadcast: bool = False,
+    targets: Sequence[Target] = (),
 ) -> Operator:
-    """An operator with every point of the grid."""
+    """An operator with every point of the grid. With no targets, the default ones are meant."""
+    architectures = [each.architecture for each in targets] or list(map(int, DEFAULT))
     taken = parameters_taken(premake, [parameter.name for parameter in grid])
 
     def make_point(values: tuple[GridValue, ...]) -> Point:
@@ -52,9 +56,13 @@ def sweep(
             premade = premake(**{key: given[key] for key in taken})
             if broadcast:
                 return Point(values, _specialize_with_broadcasting(name, premade, devices))
-            if isinstance(premade, Launch):
-                options = check_options(premade.call.options | options)
-                return Point(values, specialize_launch(premade, devices, options))
+            if function := OperatorFunction.of(premade):
+                return Point(
+                    values,
+                    specialize_function(
+                        function, devices, architectures, options, unchecked_shapes
+                    ),
+                )
             return Point(values, specialize(kernel_of(name, premade), devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
@@ -82,13 +90,19 @@ def choose_readings(
 def _specialize_with_broadcasting(
     name: str, premade: object, devices: Sequence[Device]
 ) -> Specialization:
-    if isinstance(premade, Launch):
-        raise UserError("A plain Triton KERNEL finds its own elements, so it cannot BROADCAST.")
+    if function := OperatorFunction.of(premade):
+        kind = "A plain Triton KERNEL" if function.is_lone_kernel else "An operator function"
+        raise UserError(f"{kind} finds its own elements, so it cannot BROADCAST.")
     return specialize_with_broadcasting(settle_for_broadcasting(kernel_of(name, premade)), devices)
 
 
 def kernel_of(name: str | None, premade: object) -> Kernel:
     """`premade` is what `premake` returned."""
+    if OperatorFunction.of(premade):
+        raise UserError(
+            "`premake` returns an operator function, and this needs a single kernel: "
+            "(arrangement, application, tensors)."
+        )
     if not isinstance(premade, tuple | list) or len(premade) != 3:
         raise UserError(
             f"`premake` must return (arrangement, application, tensors). It returned {premade!r}."

@@ -6,14 +6,14 @@ import contextlib
 import itertools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from ninetoothed._calling.devices import gpu_properties
 from ninetoothed._calling.just_in_time import Call, Candidate
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._launch.launch import Specialization
+from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import check_option
 from ninetoothed._passes.program import Program
 from ninetoothed._tuning.arguments import TrialArguments, library_of
@@ -55,7 +55,7 @@ class Candidates:
         return [every[position * len(every) // count] for position in range(count)]
 
     def choose(self, call: Call) -> Candidate:
-        default = self._without_timing(call)
+        default = self._without_timing(call.known, call.device)
         if call.device == "cpu" or not self.may_be_several:
             return default
         gpu = gpu_properties(max(array.device_index for array in call.arrays.values()))
@@ -105,8 +105,17 @@ class Candidates:
         values = zip(names, (*candidate.meta_values, *candidate[1:]), strict=True)
         return " ".join(f"{name}={value}" for name, value in values if value is not None)
 
-    def _without_timing(self, call: Call) -> Candidate:
-        defaults = default_meta_values(self._kernel, call.known, cpu_only=call.device == "cpu")
+    def defaults(self, known: Mapping[str, int], device: Device) -> Mapping[str, int]:
+        values = self._without_timing(known, device).meta_values
+        return dict(zip(map(str, self._kernel.meta_symbols), values, strict=True))
+
+    def for_step(
+        self, program: Program, device: Device, architectures: Sequence[int]
+    ) -> Specialization:
+        return specialize(program, (device,), self._options[0][0], self._options[1][0])
+
+    def _without_timing(self, known: Mapping[str, int], device: Device) -> Candidate:
+        defaults = default_meta_values(self._kernel, known, cpu_only=device == "cpu")
         preferred = tuple(defaults.values())
         if self._limit is None:
             return Candidate(preferred, self._options[0][0], self._options[1][0])

@@ -11,7 +11,7 @@ from typing import Any
 
 from ninetoothed import naming
 from ninetoothed._errors import UserError
-from ninetoothed._functions import Launch
+from ninetoothed._functions.declaration import OperatorFunction
 from ninetoothed._launch.launch import Device
 from ninetoothed._package.sweep import kernel_of
 from ninetoothed._symbolic.conversion import Converter
@@ -68,8 +68,8 @@ def show_request(request: Request) -> str:
 
 def declared_by(premade: object) -> Declared:
     """`premade` is what `premake` returned."""
-    if isinstance(premade, Launch):
-        return {name: list(tensor.shape) or None for name, tensor in premade.tensors.items()}
+    if function := OperatorFunction.of(premade):
+        return {name: list(tensor.shape) or None for name, tensor in function.tensors.items()}
     kernel = kernel_of(None, premade)
     return {
         name: None if layout.is_scalar else [axis.size for axis in layout.source]

@@ -61,7 +61,9 @@ def sweep_tuned(
     file: Path | None,
 ) -> tuple[Operator, Findings]:
     firsts = [replace(parameter, values=parameter.values[:1]) for parameter in space.listed]
-    untuned = sweep(name, space.premake, [*space.grid, *firsts], devices, unchecked_shapes)
+    untuned = sweep(
+        name, space.premake, [*space.grid, *firsts], devices, unchecked_shapes, targets=targets
+    )
     findings = Findings()
     built = {f"sm_{target.architecture}" for target in targets if target.cubin}
     entries = _entries_by_point(space, file, built | set(devices), findings)

@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ninetoothed._errors import KernelError, Origin
+from ninetoothed._functions.conditions import variables_of
 from ninetoothed._functions.plain.constexpr_uses import parameter_uses
 from ninetoothed._functions.plain.entry import KernelCall
 from ninetoothed._functions.plain.hopes import hopes_for, usual_ones
-from ninetoothed._functions.plain.operands import Operands
+from ninetoothed._functions.plain.operands import Operand, Operands
 from ninetoothed._functions.plain.variants import Usage, specialize, usage_of
-from ninetoothed._functions.sizes import Float, Integer, bounds_of, value_of
+from ninetoothed._functions.sizes import Float, Integer, bounds_of, expression_of, value_of
 from ninetoothed._functions.trace import current
-from ninetoothed._launch.steps import Step
+from ninetoothed._launch.launch import Footprint, Parameter
+from ninetoothed._launch.steps import Step, View
 from ninetoothed._targets.triton.jit import JitKernel
 
 Result = TypeVar("Result")
@@ -55,7 +58,29 @@ class CompiledLaunch:
         specialization = _remembered(
             (self._call, hopes, device), lambda: specialize(self._call, device, self.usage, hopes)
         )
+        parameters = tuple(
+            map(self._with_footprint, specialization.parameters, self.operands.values)
+        )
+        specialization = replace(specialization, parameters=parameters)
         return Step(self._kernel.name, specialization, tuple(self.operands.values))
+
+    def _with_footprint(self, parameter: Parameter, operand: Operand) -> Parameter:
+        """For an input that overlaps an output, we guess which dimensions one program goes along.
+
+        They are those with whose sizes the grid does not grow.
+        """
+        if not isinstance(operand, View) or parameter.written:
+            return parameter
+        in_grid = {key for axis in self._grid for key in variables_of(expression_of(axis))}
+        is_alone = all(expression_of(axis) == 1 for axis in self._grid)
+        views = (each for each in self.operands.values if isinstance(each, View))
+        shapes = [each.shape for each in views if len(each.shape) == len(operand.shape)]
+        stepped = tuple(
+            dimension
+            for dimension, sizes in enumerate(zip(*shapes, strict=True))
+            if is_alone or all(x.variables and in_grid.isdisjoint(x.variables) for x in sizes)
+        )
+        return replace(parameter, footprint=Footprint("indexed", stepped=stepped))
 
     def _open_constexprs(self) -> list[str]:
         """Those that are not known until the operator is called."""
