@@ -1,47 +1,12 @@
 #include "core/function_call.hpp"
 
 #include "core/error.hpp"
-#include "core/scalar.hpp"
 #include "core/tuning.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace ninetoothed::core {
 namespace {
-
-double calculate(Real::Operation operation, double left, double right) noexcept {
-    using Operation = Real::Operation;
-    switch (operation) {
-    case Operation::negate:
-        return -left;
-    case Operation::absolute:
-        return std::fabs(left);
-    case Operation::sqrt:
-        return std::sqrt(left);
-    case Operation::exp:
-        return std::exp(left);
-    case Operation::log:
-        return std::log(left);
-    case Operation::log2:
-        return std::log2(left);
-    case Operation::add:
-        return left + right;
-    case Operation::subtract:
-        return left - right;
-    case Operation::multiply:
-        return left * right;
-    case Operation::divide:
-        return left / right;
-    case Operation::power:
-        return std::pow(left, right);
-    // Like Python's, these two keep the first operand if either is NaN.
-    case Operation::minimum:
-        return std::min(left, right);
-    default:
-        return std::max(left, right);
-    }
-}
 
 // Whether the kernel's own rules on overlap give the result of reading every input first.
 bool reads_before_it_writes(const Specialization &kernel) noexcept {
@@ -105,7 +70,7 @@ void FunctionCall::find_what_is_apart() noexcept {
 }
 
 NineToothedResult FunctionCall::follow_path() {
-    work_out_reals();
+    schedule_.follow(*path_);
     find_lives();
     places_.clear();
     places_.reserve(lives_.size());
@@ -218,22 +183,6 @@ void FunctionCall::find_lives() {
     }
 }
 
-void FunctionCall::work_out_reals() {
-    reals_.clear();
-    reals_.reserve(path_->reals.size());
-    for (const auto &[operation, first, second] : path_->reals) {
-        if (operation == Real::Operation::constant) {
-            reals_.push_back(scalar_value(first, NINETOOTHED_FLOAT64));
-        } else if (operation == Real::Operation::scalar) {
-            reals_.push_back(scalar_value(*call_.input(first), parameters_[first].dtype));
-        } else if (operation == Real::Operation::integer) {
-            reals_.push_back(static_cast<double>(values_[first]));
-        } else {
-            reals_.push_back(calculate(operation, reals_[first], reals_[second]));
-        }
-    }
-}
-
 // The largest first, each in the lowest gap among those that are alive at the same time.
 NineToothedResult FunctionCall::place_scratch() {
     struct Block {
@@ -332,16 +281,18 @@ NineToothedResult FunctionCall::add_step(const Step &step) {
     void *memory = __builtin_alloca(op.programs[step.callee].register_bytes());
     Call call(op, call_.point_, step.callee, schedule_, call_.queue_.stream, memory);
     call.queue_.index = call_.queue_.index;
+    schedule_.step = &step;
     schedule_.bases.resize(parameters.size());
     for (size_t slot = 0; slot < parameters.size(); ++slot) {
         const StepArgument &argument = step.arguments[slot];
         const char *name = call.name_of(slot);
         const int dtype = parameters[slot].dtype;
-        int64_t &bits = *call.input(slot) = 0;
-        if (argument.kind == StepArgument::Kind::integer) {
-            NINETOOTHED_TRY(convert_scalar(name, values_[argument.position], dtype, bits));
-        } else if (argument.kind == StepArgument::Kind::real) {
-            NINETOOTHED_TRY(convert_scalar(name, reals_[argument.position], dtype, bits));
+        *call.input(slot) = 0;
+        if (parameters[slot].kind == Parameter::Kind::scalar) {
+            NINETOOTHED_TRY(schedule_.work_out(argument, name, dtype, *call.input(slot)));
+            if (call.program_.inspected.count(static_cast<int>(slot)) > 0) {
+                schedule_.depend_on(argument);
+            }
         } else if (argument.kind == StepArgument::Kind::view) {
             const Owner owner = owner_of(argument.base);
             const Place &place = places_[owner.base];

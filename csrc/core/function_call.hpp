@@ -46,7 +46,6 @@ private:
     bool runs(const Step &step) const noexcept;
     Owner owner_of(int base) const noexcept;
     void find_lives();
-    void work_out_reals();
     NineToothedResult place_scratch();
     NineToothedResult separate_results();
     bool may_overwrite(size_t result, size_t other) const noexcept;
@@ -58,8 +57,7 @@ private:
     const std::vector<Parameter> &parameters_;
     const int device_type_;
     const Path *path_ = nullptr;
-    std::vector<int64_t> values_;
-    std::vector<double> reals_;
+    std::vector<int64_t> &values_ = schedule_.path_values;
     // For each parameter, and then each scratch array.
     std::vector<Place> places_;
     std::vector<Life> lives_;

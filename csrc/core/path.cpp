@@ -3,12 +3,47 @@
 #include "core/array.hpp"
 #include "core/record.hpp"
 #include "core/record_reading.hpp"
+#include "core/scalar.hpp"
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 namespace ninetoothed::core {
 namespace {
+
+double calculate(Real::Operation operation, double left, double right) noexcept {
+    using Operation = Real::Operation;
+    switch (operation) {
+    case Operation::negate:
+        return -left;
+    case Operation::absolute:
+        return std::fabs(left);
+    case Operation::sqrt:
+        return std::sqrt(left);
+    case Operation::exp:
+        return std::exp(left);
+    case Operation::log:
+        return std::log(left);
+    case Operation::log2:
+        return std::log2(left);
+    case Operation::add:
+        return left + right;
+    case Operation::subtract:
+        return left - right;
+    case Operation::multiply:
+        return left * right;
+    case Operation::divide:
+        return left / right;
+    case Operation::power:
+        return std::pow(left, right);
+    // Like Python's, these two keep the first operand if either is NaN.
+    case Operation::minimum:
+        return std::min(left, right);
+    default:
+        return std::max(left, right);
+    }
+}
 
 int read_value(const Json &node, const Record &record, Path &path) {
     path.values.push_back(node.position(record.nodes.size()));
@@ -55,6 +90,16 @@ StepArgument read_view(const Json &json, const Record &record, const Specializat
         }
     }
     return {StepArgument::Kind::view, position, static_cast<int>(base), static_cast<int>(rank)};
+}
+
+StepArgument read_integer(const Json &json, const Record &record, const Specialization &function,
+                          Path &path) {
+    const Node &node = record.nodes[json.position(record.nodes.size())];
+    if (node.operation == Node::Operation::scalar &&
+        size_t(node.first) < function.parameters.size()) {
+        return {StepArgument::Kind::scalar, static_cast<int>(node.first)};
+    }
+    return {StepArgument::Kind::integer, read_value(json, record, path)};
 }
 
 Scratch read_scratch(const Json &json, const Record &record, const Specialization &function,
@@ -104,7 +149,7 @@ Step read_step(const Json &json, const Record &record, Specialization &function,
         } else if (parameter.kind == Parameter::Kind::scalar && given.find("real")) {
             argument = {StepArgument::Kind::real, given["real"].position(path.reals.size())};
         } else if (parameter.kind == Parameter::Kind::scalar) {
-            argument = {StepArgument::Kind::integer, read_value(given["integer"], record, path)};
+            argument = read_integer(given["integer"], record, function, path);
         }
         if (argument.kind == StepArgument::Kind::view) {
             note_use(path, argument.base, parameter, function);
@@ -115,6 +160,22 @@ Step read_step(const Json &json, const Record &record, Specialization &function,
 }
 
 } // namespace
+
+void Path::work_out_reals(const Specialization &function, const int64_t *scalars,
+                          const int64_t *integers, double *results) const noexcept {
+    double *next = results;
+    for (const auto &[operation, first, second] : reals) {
+        if (operation == Real::Operation::constant) {
+            *next++ = scalar_value(first, NINETOOTHED_FLOAT64);
+        } else if (operation == Real::Operation::scalar) {
+            *next++ = scalar_value(scalars[first], function.parameters[first].dtype);
+        } else if (operation == Real::Operation::integer) {
+            *next++ = static_cast<double>(integers[first]);
+        } else {
+            *next++ = calculate(operation, results[first], results[second]);
+        }
+    }
+}
 
 bool Path::suits(int traced_architecture) const noexcept {
     return architectures.empty() ||

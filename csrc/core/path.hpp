@@ -38,9 +38,10 @@ struct Real {
 };
 
 struct StepArgument {
-    enum class Kind { constant, view, integer, real };
+    enum class Kind { constant, view, integer, real, scalar };
     Kind kind;
-    // Among the path's values or its reals. A view's offset is followed by its sizes and strides.
+    // Among the path's values, its reals or the function's parameters. A view's offset is followed
+    // by its sizes and strides.
     int position = 0;
     // Of a view. The base is a parameter of the function, or past those, a scratch array.
     int base = 0, rank = 0;
@@ -79,6 +80,10 @@ struct Path {
     std::vector<Scratch> scratch;
     std::vector<Real> reals;
     std::vector<Step> steps;
+
+    // `scalars` has the bits of the function's, by parameter, and `integers` the path's values.
+    void work_out_reals(const Specialization &function, const int64_t *scalars,
+                        const int64_t *integers, double *results) const noexcept;
 
     bool suits(int traced_architecture) const noexcept;
 };

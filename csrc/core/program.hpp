@@ -102,6 +102,8 @@ public:
     std::map<int, Values> path_messages;
     // For each parameter that a path asks about: where to put whether it is apart from all others.
     std::map<int, Register> apart;
+    // The scalars that an expression reads, rather than passing them on whole.
+    std::set<int> inspected;
     // The parameters whose addresses a path compares with others'.
     std::set<int> compared;
     // By device type: whether it has a variant or a path.

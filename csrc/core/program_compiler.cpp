@@ -109,6 +109,8 @@ private:
             const Node &node = record_.nodes[argument];
             if (node.operation == Operation::address || node.operation == Operation::scalar) {
                 result.passed_whole.emplace_back(result.arguments.size(), node.first);
+                result.arguments.push_back(program_.inputs[checked(node.first)]);
+                continue;
             }
             result.arguments.push_back(evaluate(argument));
             result.takes_first_program |= result.arguments.back() == program_.first_program;
@@ -156,8 +158,10 @@ private:
         case Operation::apart:
         case Operation::same_address:
             return of_function(node);
-        case Operation::address:
         case Operation::scalar:
+            program_.inspected.insert(static_cast<int>(node.first));
+            [[fallthrough]];
+        case Operation::address:
             return program_.inputs[checked(node.first)];
         case Operation::size:
             return size_register(node.first, node.second);

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "core/operator.hpp"
+#include "core/scalar.hpp"
 
 #include <algorithm>
 #include <cinttypes>
@@ -16,7 +17,12 @@ uint64_t aligned(const void *memory) noexcept {
 
 } // namespace
 
-void Schedule::start(const Specialization &specialization, const int64_t *values) {
+void Schedule::start(const Specialization &specialization, const Program &program,
+                     const int64_t *values) {
+    specialization_ = &specialization;
+    path_ = nullptr;
+    step = nullptr;
+    fixed_scalars_.assign(program.inspected.begin(), program.inspected.end());
     const size_t count = specialization.parameters.size();
     values_.assign(values, values + count);
     values_.insert(values_.end(), {made_up_scratch, made_up_copies});
@@ -40,6 +46,7 @@ void Schedule::forget_actions() noexcept {
     actions_.clear();
     arguments_.clear();
     addresses_.clear();
+    numbers_.clear();
     array_bytes = copies_in_use = kernel_bytes_ = copy_bytes_ = 0;
 }
 
@@ -85,8 +92,12 @@ NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choi
     actions_.push_back({&kernel, first, count, {grid[0], grid[1], grid[2]}});
     arguments_.insert(arguments_.end(), arguments, arguments + count);
     for (const auto &[argument, slot] : choice.passed_whole) {
-        if (specialization.parameters[slot].kind == Parameter::Kind::array) {
+        const Parameter &parameter = specialization.parameters[slot];
+        if (parameter.kind == Parameter::Kind::array) {
             add_address(first + argument, bases[slot]);
+        } else if (parameter.kind == Parameter::Kind::scalar) {
+            const StepArgument *source = step ? &step->arguments[slot] : nullptr;
+            numbers_.push_back({first + argument, source, slot, parameter.dtype});
         }
     }
     return NINETOOTHED_SUCCESS;
@@ -108,15 +119,59 @@ int64_t Schedule::distance(const Pair &pair, const int64_t *values) const noexce
                                 values[arrays_[pair.first].slot]);
 }
 
-bool Schedule::suits(const int64_t *values) const noexcept {
+void Schedule::follow(const Path &path) {
+    path_ = &path;
+    reals_.resize(path.reals.size());
+    path.work_out_reals(*specialization_, values_.data(), path_values.data(), reals_.data());
+}
+
+NineToothedResult Schedule::work_out(const StepArgument &number, const char *name, int dtype,
+                                     int64_t &bits) const noexcept {
+    if (number.kind == StepArgument::Kind::real) {
+        return convert_scalar(name, reals_[number.position], dtype, bits);
+    }
+    const auto &integers = number.kind == StepArgument::Kind::scalar ? values_ : path_values;
+    return convert_scalar(name, integers[number.position], dtype, bits);
+}
+
+void Schedule::depend_on(const StepArgument &number) {
+    if (number.kind == StepArgument::Kind::scalar) {
+        fixed_scalars_.push_back(number.position);
+    } else if (number.kind == StepArgument::Kind::real) {
+        fixed_scalars_.insert(fixed_scalars_.end(), scalars_.begin(), scalars_.end());
+    }
+}
+
+bool Schedule::put_in_scalars(const int64_t *values) noexcept {
+    for (const int slot : scalars_) {
+        values_[slot] = values[slot];
+    }
+    if (path_) {
+        path_->work_out_reals(*specialization_, values, path_values.data(), reals_.data());
+    }
+    for (const Number &number : numbers_) {
+        int64_t bits = number.source ? 0 : values[number.slot];
+        // Making the schedule again gives the message.
+        if (number.source &&
+            work_out(*number.source, "", number.dtype, bits) != NINETOOTHED_SUCCESS) {
+            return false;
+        }
+        arguments_[number.argument] = static_cast<uint64_t>(bits);
+    }
+    return true;
+}
+
+bool Schedule::adapt(const int64_t *values) noexcept {
     const auto is_same = [&](int slot) { return values[slot] == values_[slot]; };
     const auto lies_as_before = [&](const Pair &pair) {
         const int64_t now = distance(pair, values);
         return pair.met ? now == distance(pair, values_.data())
                         : !spans_meet(arrays_[pair.first].span, arrays_[pair.second].span, now);
     };
-    return std::all_of(scalars_.begin(), scalars_.end(), is_same) &&
-           std::all_of(pairs_.begin(), pairs_.end(), lies_as_before);
+    return std::all_of(pairs_.begin(), pairs_.end(), lies_as_before) &&
+           (std::all_of(scalars_.begin(), scalars_.end(), is_same) ||
+            (std::all_of(fixed_scalars_.begin(), fixed_scalars_.end(), is_same) &&
+             put_in_scalars(values)));
 }
 
 NineToothedResult Schedule::check_workspace(const Record &record, const void *workspace,

@@ -1,5 +1,5 @@
 // All that a call will queue, worked out before any of it is: so a refused call writes nothing, and
-// a repeated one only puts in its addresses.
+// a repeated one only puts in its addresses and scalars.
 //
 // A schedule is made before there is memory for its scratch, which has made-up addresses meanwhile.
 // Each address in it is kept as a distance from a *base*: a parameter, the scratch, or the copies
@@ -23,7 +23,7 @@ public:
     static constexpr int64_t align(int64_t bytes) { return (bytes + alignment - 1) & -alignment; }
 
     // Starts afresh. `values` has each parameter's address, or a scalar's bits.
-    void start(const Specialization &specialization, const int64_t *values);
+    void start(const Specialization &specialization, const Program &program, const int64_t *values);
 
     // Keeps only the values, and where the call runs.
     void forget_actions() noexcept;
@@ -43,8 +43,17 @@ public:
     // the call would be another if this array overlapped another one in another way.
     void add_array(int slot, Span span, bool matters);
 
-    // Whether it serves a call with these values, whose layouts are those of the first.
-    bool suits(const int64_t *values) const noexcept;
+    // For a function, once `path_values` is set.
+    void follow(const Path &path);
+    // The bits of a number that a step takes.
+    NineToothedResult work_out(const StepArgument &number, const char *name, int dtype,
+                               int64_t &bits) const noexcept;
+    // Notes that the launches would be others if this number changed.
+    void depend_on(const StepArgument &number);
+
+    // Puts in the scalars of a call whose layouts are those of the first. If it cannot serve that
+    // call, it returns false, and must be made again.
+    bool adapt(const int64_t *values) noexcept;
 
     // With room to align a workspace, which may start anywhere.
     size_t workspace_size() const noexcept {
@@ -62,6 +71,9 @@ public:
 
     // For each parameter of the kernel that is being added, the base that its array lies in.
     std::vector<int> bases;
+    // The step that is being added; null for a lone kernel.
+    const Step *step = nullptr;
+    std::vector<int64_t> path_values;
     // The bytes of the scratch arrays, and of the copies that are still needed.
     int64_t array_bytes = 0, copies_in_use = 0;
     // What the paths were chosen for; 0 if the call has none.
@@ -80,6 +92,14 @@ private:
         uint64_t distance;
     };
 
+    // A kernel's argument that may change with the call's scalars.
+    struct Number {
+        int argument;
+        // With none, it is this parameter of a lone kernel.
+        const StepArgument *source;
+        int slot, dtype;
+    };
+
     struct Array {
         int slot;
         Span span;
@@ -94,6 +114,7 @@ private:
 
     int64_t scratch_bytes() const noexcept { return array_bytes + kernel_bytes_; }
     int64_t distance(const Pair &pair, const int64_t *values) const noexcept;
+    bool put_in_scalars(const int64_t *values) noexcept;
     void add_address(size_t argument, int base);
     NineToothedResult check_workspace(const Record &record, const void *workspace,
                                       const int64_t *values) const noexcept;
@@ -104,7 +125,12 @@ private:
     int given_index_ = 0, index_ = 0;
     // As when the schedule was made, followed by the two made-up bases.
     std::vector<int64_t> values_;
-    std::vector<int> scalars_;
+    const Specialization *specialization_ = nullptr;
+    const Path *path_ = nullptr;
+    std::vector<double> reals_;
+    // All the scalar parameters, and those that must not change.
+    std::vector<int> scalars_, fixed_scalars_;
+    std::vector<Number> numbers_;
     std::vector<Action> actions_;
     std::vector<uint64_t> arguments_;
     std::vector<Address> addresses_;

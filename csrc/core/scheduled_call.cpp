@@ -71,7 +71,7 @@ template <typename Arguments>
 NineToothedResult make_schedule(const Operator &op, const Point &point, NineToothedStream stream,
                                 Arguments arguments, const int64_t *values, Schedule &schedule) {
     const Specialization &specialization = op.record.specializations[point.specialization];
-    schedule.start(specialization, values);
+    schedule.start(specialization, op.programs[point.specialization], values);
     void *memory = __builtin_alloca(Call::memory_needed(op, point));
     Call call(op, point, point.specialization, schedule, stream, memory);
     if constexpr (std::is_same_v<Arguments, RunArguments>) {
@@ -108,6 +108,7 @@ NineToothedResult measure(const Operator &op, const Point &point, NineToothedStr
     std::vector<int64_t> values(count);
     for (size_t slot = 0; slot < count; ++slot) {
         if (parameters[slot].kind != Parameter::Kind::array) {
+            NINETOOTHED_TRY(arguments.scalar(op.record, slot, parameters[slot], values[slot]));
             continue;
         }
         NineToothedArray &array = arrays[slot] = *arguments.array(slot);
@@ -187,7 +188,7 @@ NineToothedResult run(const Operator &op, const Point &point, NineToothedStream 
         }
         return schedule.run(op.record, stream, values, memory);
     };
-    if (key.is(recent->key) && schedule.suits(values)) {
+    if (key.is(recent->key) && schedule.adapt(values)) {
         const NineToothedResult result = run_schedule();
         if (result != Schedule::outdated) {
             return result;

@@ -10,7 +10,7 @@ import torch
 
 from ninetoothed._calling.operators import just_in_time
 from ninetoothed._launch.launch import Check, Guard, TunedEntry
-from ninetoothed._launch.steps import Apart, Path, Real, SameAddress, Scratch, Substitute
+from ninetoothed._launch.steps import Apart, Path, Real, SameAddress, Scratch, Step, Substitute
 from ninetoothed._symbolic.expression import constant, equal, less, variable
 from ninetoothed._targets.triton import compile_for_cuda
 from support import operators as op
@@ -145,6 +145,33 @@ def test_a_parameter_stands_in_for_scratch_and_spares_a_step():
         assert torch.equal(memory[shift:][:600], expected)
     with pytest.raises(ValueError, match="f: 3 is too few"):
         call(memory[:3], memory[3:6])
+
+
+def test_a_repeated_call_notices_each_use_of_a_new_scalar():
+    """`count` is a size, `kind` chooses a step's variant, and `factor` is only passed on."""
+    count, kind, factor = map(op.scalar_value, (1, 2, 3))
+    plain = steps.axpy("cpu")
+    general = plain.variants[-1]
+    swapped = {op.address(0): op.address(2), op.address(2): op.address(0)}
+    special = dataclasses.replace(
+        general,
+        guards=(Guard(equal(op.scalar_value(4), 1), "kind is 1"),),
+        arguments=tuple(swapped.get(each, each) for each in general.arguments),
+    )
+    parameters = (*plain.parameters, op.scalar("kind", "int8"))
+    choosing = dataclasses.replace(plain, parameters=parameters, variants=(special, general))
+    arguments = vector(0, count), factor, vector(0, count, offset=50), vector(4, count), kind
+    scalars = (op.scalar(name, "int64") for name in ("count", "kind", "factor"))
+    path = Path("cpu", (), (), (Step("choosing", choosing, arguments),))
+    call = just_in_time("f", function([op.array("x"), *scalars, result("out")], [path]))
+    x = integers(100, "cpu")
+    for count, kind, factor in [(50, 0, 2), (50, 0, 3), (50, 1, 3), (9, 1, 3), (9, 1, -4)]:
+        out, (a, b) = poison(50, "cpu"), x.view(2, 50).roll(kind, 0)[:, :count]
+        call(x, count, kind, factor, out)
+        assert torch.equal(out[:count], a * factor + b)
+        assert out[count:].isnan().all()
+    with pytest.raises(ValueError, match="`kind` is 300, which does not fit in int8"):
+        call(x, 9, 300, 1, out)
 
 
 def test_a_call_takes_the_paths_of_the_nearest_tuned_size():

@@ -105,6 +105,8 @@ def test_a_kernel_needs_room_only_for_the_copy_of_an_input(path_for, device):
     assert subject.size(a, alpha, a, apart) == 0
     assert subject.run_in(None, 0, a, alpha, a, apart) == c.SUCCESS
     assert torch.equal(out, 3 * x)
+    assert subject.run_in(None, 0, a, ctypes.c_double(-3), a, apart) == c.SUCCESS
+    assert torch.equal(out, -2 * x)
 
     shifted = c.array(x[:-1]), alpha, c.array(out[1:]), c.array(x[1:])
     size = subject.size(*shifted)
