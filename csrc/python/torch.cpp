@@ -66,7 +66,8 @@ bool check_view(PyObject *tensor, const char *name, NineToothedArray &array) noe
     constexpr uintptr_t beyond_any_offset = uintptr_t{1} << 44;
     const auto address = reinterpret_cast<uintptr_t>(array.data);
     if (address != 0 && address < beyond_any_offset) {
-        const Reference offset(PyObject_CallMethod(tensor, "storage_offset", nullptr));
+        static PyObject *const method = PyUnicode_InternFromString("storage_offset");
+        const Reference offset(PyObject_CallMethodNoArgs(tensor, method));
         const uintptr_t elements = offset ? PyLong_AsSize_t(offset.get()) : 0;
         if (PyErr_Occurred()) {
             return false;

@@ -17,5 +17,9 @@ def sigmoid(value, result_dtype):
 
 
 def rsqrt(value):
-    """On a GPU, `ntl.rsqrt` takes a subnormal number for 0."""
-    return 1 / ntl.sqrt_rn(value)
+    """On a GPU, `ntl.rsqrt` takes a subnormal number for 0, so a tiny one is scaled up first.
+
+    `ntl.sqrt_rn` would do too, but its branch keeps later loads from starting early.
+    """
+    factor = ntl.where(value < 2.0**-100, 2.0**24, 1.0)
+    return ntl.rsqrt(value * factor * factor) * factor
