@@ -14,6 +14,7 @@ from ninetoothed._cli import tuning_options
 from ninetoothed._cli.kernel_module import find_grid, find_premake
 from ninetoothed._compile.progress import counted
 from ninetoothed._errors import KernelWarning, Origin, UserError
+from ninetoothed._functions.plain.configs import choosing_configs
 from ninetoothed._package import names, user_code
 from ninetoothed._package.build_folder import BuildFolder
 from ninetoothed._package.cmake_text import path_text
@@ -56,7 +57,7 @@ def run(arguments: Namespace) -> None:
         inputs.variables.add("CUDA_VISIBLE_DEVICES")
     sources = {file: digest_of(file) for file in arguments.depends}
 
-    with watching(inputs), _kernel_warnings() as traps:
+    with watching(inputs), _kernel_warnings() as traps, choosing_configs({}) as configs:
         module = import_kernel(arguments)
         premake = find_premake(module, arguments.premake, arguments.kernel)
         grid = find_grid(module, premake, arguments.grid, arguments.dtype_keys)
@@ -86,7 +87,7 @@ def run(arguments: Namespace) -> None:
         "sweep_names": [*names.exported_names(record), *(n for n, _ in names.named_keys(record))],
         "sweep_sources": sorted(path_text(file) for file, digest in sources.items() if digest),
         "sweep_summary": [_summary(manifest) + (f", {tuning}" if space else "")],
-        "sweep_tunable": ["ON" if space else "OFF"],
+        "sweep_tunable": ["ON" if space or configs.found else "OFF"],
     }
     header = header_text(operator) + _hidden_header(name, cpu.Toolchain(tuple(arguments.compiler)))
     BuildFolder(arguments.folder).write_sweep(

@@ -47,11 +47,14 @@ def find_space(
         if asked:
             raise UserError("A BROADCAST operator chooses its own tiles, so it cannot be tuned.")
         return None
-    space = Space.find(module, premake, grid, tuned, arguments.premake, arguments.kernel)
+    space = Space.find(
+        module, premake, grid, tuned, arguments.premake, arguments.kernel, bool(asked)
+    )
     if space is None and asked:
         raise UserError(
             "There is nothing to tune. Name grid parameters in TUNE (or --tune), or give the "
-            "module `tuning_candidates` and keep their parameters out of the grid."
+            "module `tuning_candidates` and keep their parameters out of the grid, or launch a "
+            "kernel that has `@triton.autotune`."
         )
     return space
 

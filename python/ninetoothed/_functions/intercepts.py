@@ -137,10 +137,13 @@ def _run(kernel: Any, *arguments: Any, grid: Any, warmup: bool = False, **keywor
 def _replace_triton(shadows: Shadows) -> None:
     import triton
     from triton.runtime import Autotuner, Heuristics, JITFunction, KernelInterface, driver
+    from triton.tools.tensor_descriptor import TensorDescriptor
 
     shadows.replace(KernelInterface, "__getitem__", _subscript)
     for kind in (Autotuner, Heuristics, JITFunction):
         shadows.replace(kind, "run", _run)
+    # It would check the address. Where that is not aligned, the kernel uses plain loads instead.
+    shadows.replace(TensorDescriptor, "__post_init__", lambda descriptor: None)
     shadows.replace(triton, "set_allocator", lambda allocator: None)
     real = vars(type(driver))["active"]
     active = property(lambda self: devices.TritonDriver() if running.get() else real.__get__(self))

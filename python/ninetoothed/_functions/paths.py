@@ -139,7 +139,8 @@ class _Explorer:
             places = tuple(results.returned_places(returned))
             names = results.result_names(len(places), list(self._operator.tensors))
             results.deliver(trace, places, names)
-            path = results.path_of(trace, len(places))
+            shapes = tuple(tuple(map(trace.resolved, each.shape)) for each in places)
+            path = replace(results.path_of(trace, len(places)), result_shapes=shapes)
         except Exception as error:
             failure = refusals.as_mistake(error)
             if not refusals.refuses_the_call(error):

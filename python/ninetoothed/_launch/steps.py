@@ -119,6 +119,8 @@ class Path:
     checks: tuple[Check, ...] = ()
     """Made in order once the path is chosen, before its refusal and before its steps are worked
     out: that its views can be taken, and that the results have the right shapes."""
+    result_shapes: tuple[tuple[Expression, ...], ...] = ()
+    """Of the arrays that it returns, for a caller that must make them. The launcher has checks."""
     candidate: int = 0
     """Which setting of the tuned parameters it was traced with. As with a kernel's variants, a call
     tries the paths of each candidate that the function's nearest `TunedEntry` lists, else of 0."""

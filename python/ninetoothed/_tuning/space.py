@@ -6,18 +6,22 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ninetoothed._errors import UserError
+from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.plain.configs import Configs, choosing_configs
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import COMPILER_OPTIONS
 from ninetoothed._package.grid import all_points, by_name, make_parameter, show, show_values
 from ninetoothed._package.operator import GridParameter
 from ninetoothed._package.sweep import DEVICES, Premake, at_point, parameters_taken, sweep
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
+from ninetoothed._targets.cuda import Target
+from ninetoothed._tuning.autotune_configs import config_candidates, split_configs
 from ninetoothed._tuning.hashes import hash_kernel
 from ninetoothed._tuning.shapes import Declared, Request, as_request, declared_by
 from ninetoothed._tuning.store.tuning_file import Entry, Values, shown
@@ -35,6 +39,9 @@ class Space:
     """Less the tuned parameters."""
     listed: tuple[GridParameter, ...]
     """Those that `TUNE` names. With none, the module has the candidates."""
+    tunes_configs: bool = False
+    """Whether the configs of `@triton.autotune` are candidates too."""
+    _configs: dict[object, Configs] = field(default_factory=dict)
 
     @classmethod
     def find(
@@ -45,17 +52,13 @@ class Space:
         tune: Sequence[str],
         premake_name: str = "premake",
         triton_kernel: str | None = None,
+        is_asked_for: bool = False,
     ) -> Space | None:
-        """None if there is nothing to tune. The last two are `PREMAKE` and `KERNEL`."""
+        """None if there is nothing to tune. `PREMAKE` and `KERNEL` give the two names.
+
+        Finding configs takes one more trace, so that is done only if tuning `is_asked_for`.
+        """
         names = [parameter.name for parameter in grid]
-        for name in tune:
-            if name not in names:
-                has_own = hasattr(module, "tuning_candidates")
-                raise UserError(
-                    f"TUNE names {name}, which the grid lacks: it has "
-                    f"{', '.join(names) or 'no parameters'}. List its candidates in the grid"
-                    + (", or leave TUNE out to use the module's own." if has_own else ".")
-                )
         functions = [name for name in (premake_name, triton_kernel) if name]
         kernel = ":".join(
             [module.__name__.rpartition(".")[2], *(name for name in functions if name != "premake")]
@@ -64,6 +67,19 @@ class Space:
         listed = tuple(parameter for parameter in grid if parameter.name in tune)
         space = cls(module, premake, tuple(functions), kernel, kept, listed)
         parameters_taken(space.premake, names)
+        has_own = hasattr(module, "tuning_candidates")
+        unlisted = [name for name in tune if name not in names]
+        if unlisted or (is_asked_for and not listed and not has_own):
+            every = [space.configs(point, each) for point in space.points() for each in DEVICES]
+            known = {name for each in every for name in (*each.found, *each.parameters)}
+            if lacking := [name for name in unlisted if name not in known]:
+                raise UserError(
+                    f"TUNE names {lacking[0]}, which the grid lacks: it has "
+                    f"{', '.join(names) or 'no parameters'}. List its candidates in the grid"
+                    + (", or leave TUNE out to use the module's own." if has_own else ".")
+                )
+            if known:
+                return replace(space, tunes_configs=True)
         # A grid that sets one of the module's tuned parameters leaves no candidate as it was timed.
         return space if listed or (space.tuned and set(space.tuned).isdisjoint(names)) else None
 
@@ -74,7 +90,9 @@ class Space:
             return [parameter.name for parameter in self.listed]
         if not hasattr(self.module, "tuning_candidates"):
             return []
-        lists = (self.candidates(point, device) for point in self.points() for device in DEVICES)
+        lists = (
+            self._own_candidates(point, device) for point in self.points() for device in DEVICES
+        )
         return list(dict.fromkeys(name for each in lists for values in each for name in values))
 
     @functools.cached_property
@@ -94,6 +112,24 @@ class Space:
 
     def candidates(self, point: Values, device: Device) -> list[Values]:
         """The first is what runs untuned."""
+        own = self._own_candidates(point, device)
+        configs = config_candidates(self.configs(point, device).found) if self.tunes_configs else ()
+        return [*own, *({**values, **each} for values in own for each in configs)]
+
+    def configs(self, point: Values, device: Device) -> Configs:
+        """Those of the Triton kernels that the operator launches."""
+        key = self.point_key(point), device
+        if key not in self._configs:
+            values = {**point, **self._own_candidates(point, device)[0]}
+            taken = parameters_taken(self.premake, list(values))
+            with at_point(self.premake, show_values(values)):
+                premade = self.premake(**{name: values[name] for name in taken})
+            with choosing_configs({}) as self._configs[key]:
+                if OperatorFunction.of(premade):
+                    self._sweep("trial", values, device, ())
+        return self._configs[key]
+
+    def _own_candidates(self, point: Values, device: Device) -> list[Values]:
         if self.listed:
             return [by_name(self.listed, values) for values in all_points(self.listed)]
         declared = self._declared("tuning_candidates", point, device)
@@ -135,9 +171,18 @@ class Space:
         with at_point(self.premake, show_values(values)):
             return declared_by(self.premake(**{key: values[key] for key in taken}))
 
-    def specialize(self, name: str, values: Values, device: Device) -> Specialization:
+    def specialize(
+        self, name: str, values: Values, device: Device, targets: Sequence[Target] = ()
+    ) -> Specialization:
+        chosen, others = split_configs(values)
+        with choosing_configs(chosen):
+            return self._sweep(name, others, device, targets)
+
+    def _sweep(
+        self, name: str, values: Values, device: Device, targets: Sequence[Target]
+    ) -> Specialization:
         grid = [make_parameter(key, [value]) for key, value in values.items()]
-        return sweep(name, self.premake, grid, [device]).points[0].specialization
+        return sweep(name, self.premake, grid, [device], targets=targets).points[0].specialization
 
     @functools.cached_property
     def _defaults(self) -> dict[str, Any]:

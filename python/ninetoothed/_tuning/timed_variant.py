@@ -29,6 +29,26 @@ def timed_variant(
     return None
 
 
+def result_shapes(specialization: launch.Specialization, shapes: Shapes) -> Shapes:
+    """Those of what an operator function returns, on the first path that takes such arrays."""
+    call = _Call(specialization, shapes)
+    names = [parameter.name for parameter in specialization.parameters if parameter.returned]
+    if not names:
+        return {}
+    for path in specialization.paths:
+        if path.refusal is None and all(call(guard.condition) != 0 for guard in path.guards):
+            found = [[call(size) for size in shape] for shape in path.result_shapes]
+            if not all(size.is_constant for shape in found for size in shape):
+                raise ValueError(
+                    "the shapes of the results depend on more than those of the inputs"
+                )
+            return {
+                name: tuple(x.value for x in shape)
+                for name, shape in zip(names, found, strict=True)
+            }
+    raise ValueError("the function refuses these shapes")
+
+
 def suits_architecture(variant: launch.Variant, architecture: int) -> bool:
     return not variant.kernel.tensor_maps or architecture == TENSOR_MAP_ARCHITECTURE
 

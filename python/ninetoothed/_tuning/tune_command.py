@@ -18,12 +18,14 @@ from ninetoothed._compile.pool import run_in_workers
 from ninetoothed._compile.progress import ProgressLine
 from ninetoothed._errors import KernelError, UserError
 from ninetoothed._launch.launch import Device, Specialization
+from ninetoothed._targets.cuda import target_for_gpu
 from ninetoothed._tuning import shapes as sizes
 from ninetoothed._tuning.arguments import TrialArguments
 from ninetoothed._tuning.hashes import hash_candidates, is_same_kernel
 from ninetoothed._tuning.kernel_trials import job_for, try_kernels
 from ninetoothed._tuning.space import Space
 from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, save_entry, shown
+from ninetoothed._tuning.timed_variant import result_shapes
 from ninetoothed._tuning.tuner import Trial, Tuner, fastest
 from ninetoothed._tuning.winners import check_signature, describe_candidate
 
@@ -164,7 +166,8 @@ class TuningRun:
 
     def _kernel(self, point: Values, candidate: Values) -> Specialization:
         """It refuses the shapes that `<op>_run` would, and has only code that would ship."""
-        kernel = self._space.specialize(self._name, {**point, **candidate}, self._device)
+        targets = [target_for_gpu(self._architecture)] if self._device == "cuda" else []
+        kernel = self._space.specialize(self._name, {**point, **candidate}, self._device, targets)
         if not self._unchecked_shapes:
             checks = tuple(replace(each, compares_shapes=False) for each in kernel.checks)
             kernel = replace(kernel, checks=checks)
@@ -182,7 +185,8 @@ class TuningRun:
 
         def arguments_for(_: int) -> TrialArguments:
             parameters = made[0][1].parameters
-            return TrialArguments.random(parameters, task.entry.shapes, task.scalars, self._device)
+            shapes = {**task.entry.shapes, **result_shapes(made[0][1], task.entry.shapes)}
+            return TrialArguments.random(parameters, shapes, task.scalars, self._device)
 
         named = [(describe_candidate(each), kernel) for each, kernel in pairs]
         progress = ProgressLine(self._space.kernel)
@@ -207,9 +211,10 @@ class TuningRun:
 
     def _problem_in_build(self, kernel: Specialization | UserError) -> str | None:
         """Under `TUNE` a build needs the winner's other variants too, which may not fit the GPU."""
-        if not self._space.listed or self._device == "cpu" or isinstance(kernel, UserError):
+        if self._device == "cpu" or isinstance(kernel, UserError):
             return None
-        jobs = [job_for(each, self._architecture) for each in kernel.variants if not each.optional]
+        needed = kernel.all_variants() if self._space.listed or kernel.paths else ()
+        jobs = [job_for(each, self._architecture) for each in needed if not each.optional]
         return next((x.message for x in run_jobs(jobs) if isinstance(x, KernelError)), None)
 
 

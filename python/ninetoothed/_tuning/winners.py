@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ninetoothed._compile.progress import counted
 from ninetoothed._errors import UserError
+from ninetoothed._launch import steps
 from ninetoothed._launch.launch import Device, Parameter, Specialization, TunedEntry, Variant
 from ninetoothed._package.grid import show_values
 from ninetoothed._package.operator import Operator, Point
@@ -132,12 +133,20 @@ def check_signature(
     parameters: Sequence[Parameter], candidate: Values, specialization: Specialization
 ) -> None:
     for ours, theirs in itertools.zip_longest(parameters, specialization.parameters):
+        # A function's use of an array adds up over its paths, which differ between devices.
+        if specialization.paths and ours and theirs:
+            theirs = replace(theirs, read=ours.read, written=ours.written)
         if ours != theirs:
             raise UserError(
                 f"The candidate {show_values(candidate)} changes the parameter "
                 f"{(ours or theirs).name}: its dtype, rank, fixed sizes or use. Only what changes "
                 "nothing but speed can be tuned."
             )
+
+
+def _is_given(parameter: Parameter) -> bool:
+    """Whether an entry has its shape. Those of a function's results follow from the others."""
+    return parameter.kind == "array" and not parameter.returned
 
 
 def describe_candidate(candidate: Values) -> str:
@@ -154,7 +163,7 @@ class _Merger:
     def add(self, entry: Entry) -> str | None:
         """Returns why the entry cannot be used, if so."""
         parameters = self._untuned.parameters
-        arrays = {each.name: each.shape for each in parameters if each.kind == "array"}
+        arrays = {each.name: each.shape for each in parameters if _is_given(each)}
         if arrays.keys() != entry.shapes.keys():
             return f"the kernel's arrays are {', '.join(arrays)}. {_REMOVE}"
         for name, shape in entry.shapes.items():
@@ -166,7 +175,9 @@ class _Merger:
             return (
                 f"its winner, {describe_candidate(entry.winner)}, is not a candidate. Tune again."
             )
-        shapes = tuple(entry.shapes[x.name] if x.read or x.written else () for x in parameters)
+        shapes = tuple(
+            entry.shapes.get(x.name, ()) if x.read or x.written else () for x in parameters
+        )
         self._entries[entry.architecture, shapes] = entry, candidates.index(shown(entry.winner))
         return None
 
@@ -176,10 +187,20 @@ class _Merger:
         for (architecture, shapes), (entry, number) in sorted(self._entries.items()):
             winners[entry.backend, number].append(entry)
             winner = self._space.candidates(self._point, entry.backend)[number]
-            in_order = {x.name: entry.shapes[x.name] for x in self._untuned.parameters if x.shape}
+            in_order = {
+                x.name: entry.shapes[x.name] for x in filter(_is_given, self._untuned.parameters)
+            }
             description = f"{describe_candidate(winner)}, tuned {show_shapes(in_order)}"
             tried = (number,) if self._space.listed or not number else (number, 0)
             tuned.append(TunedEntry(entry.backend, architecture, shapes, tried, description))
+        if self._untuned.paths:
+            paths = [
+                path
+                for (device, number), entries in sorted(winners.items())
+                if number
+                for path in self._winning_paths(device, number, entries, targets)
+            ]
+            return replace(self._untuned, paths=(*paths, *self._untuned.paths), tuned=tuple(tuned))
         variants = [
             variant
             for (device, number), entries in sorted(winners.items())
@@ -188,6 +209,19 @@ class _Merger:
         ]
         variants += self._untuned_variants(tuned, targets)
         return replace(self._untuned, variants=tuple(variants), tuned=tuple(tuned))
+
+    def _winning_paths(
+        self, device: Device, number: int, entries: Sequence[Entry], targets: Sequence[Target]
+    ) -> Iterator[steps.Path]:
+        """A candidate of an operator function may change anything in it, so it has every path."""
+        candidate = self._space.candidates(self._point, device)[number]
+        won_on = frozenset(entry.architecture for entry in entries)
+        targets = [each for each in targets if each.architecture in won_on]
+        made = self._space.specialize(self._name, {**self._point, **candidate}, device, targets)
+        check_signature(self._untuned.parameters, candidate, made)
+        for path in made.paths:
+            architectures = path.architectures or (won_on if device == "cuda" else None)
+            yield replace(path, candidate=number, architectures=architectures)
 
     def _winning_variants(
         self, device: Device, number: int, entries: Sequence[Entry]

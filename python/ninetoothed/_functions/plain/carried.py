@@ -24,13 +24,13 @@ class _Renewer(ast.NodeTransformer):
         self._assigned = parameters
         self._older_than_loop: set[str] = set()
 
-    def visit_For(self, loop: ast.For | ast.While) -> ast.AST:
-        outer, self._older_than_loop = self._older_than_loop, set(self._assigned)
-        self.generic_visit(loop)
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        outer = self._older_than_loop
+        if isinstance(node, ast.For | ast.While):
+            self._older_than_loop = set(self._assigned)
+        super().generic_visit(node)
         self._older_than_loop = outer
-        return loop
-
-    visit_While = visit_For
+        return node
 
     def visit_Assign(self, assignment: ast.Assign) -> list[ast.stmt]:
         targets = (node for target in assignment.targets for node in ast.walk(target))

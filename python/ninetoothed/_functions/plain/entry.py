@@ -129,7 +129,7 @@ class Entry:
             case Passed():
                 return self._number(name, argument)
             case Literal(value, _, dtype, widens):
-                return self._literal(value, dtype and dtype.triton_name, widens)
+                return self._literal(value, dtype.triton_name if dtype else None, widens)
             case Several(kind, items):
                 return self._module.tuple_of(kind, list(self._spell_items(name, items)))
         *outer, _ = self._spell_items(f"{name}_stride", argument.strides.items)

@@ -96,6 +96,7 @@ class _Launch:
                 _call(tuner.pre_hook, named, reset_only=True)
             if config.pre_hook and not hook_first:
                 _call(config.pre_hook, named)
+            tuner.best_config = config
             return compiled
         if not errors:
             raise KernelError(f"`early_config_prune` leaves {self.kernel.name} no config")

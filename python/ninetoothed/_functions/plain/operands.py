@@ -13,10 +13,11 @@ from ninetoothed._errors import KernelError
 from ninetoothed._functions.arrays import Array, place_of, view_of
 from ninetoothed._functions.data_types import BY_NAME, in_triton
 from ninetoothed._functions.plain.entry import Argument, Descriptor, Literal, Passed, Several
-from ninetoothed._functions.sizes import Float, Integer, as_argument
+from ninetoothed._functions.sizes import Float, Integer, as_argument, expression_of
+from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Parameter, ScalarValue
 from ninetoothed._launch.steps import Real, View
-from ninetoothed._symbolic.expression import Expression, as_expression, variable
+from ninetoothed._symbolic.expression import Expression, as_expression, equal, variable
 from ninetoothed._targets.triton import jit
 
 Operand = View | Expression | Real
@@ -91,6 +92,10 @@ class Operands:
         base = self._argument(name, value.base)
         if not isinstance(base, Passed):
             raise KernelError(f"the descriptor {name} is not of one of the function's arrays")
+        current().require(
+            equal(expression_of(value.strides[-1]), 1),
+            f"the descriptor {name} needs {value.base.place.name} to have contiguous rows",
+        )
         shape, strides = (self._several(name, each) for each in (value.shape, value.strides))
         block_shape = tuple(map(int, value.block_shape))
         return Descriptor(base, shape, strides, block_shape, value.padding)

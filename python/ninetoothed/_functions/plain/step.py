@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -25,6 +24,7 @@ Result = TypeVar("Result")
 
 _FEW_VALUES = 2
 """A constexpr with no more is compiled in, even if it could be passed at run time."""
+_LIKELY_SIZE = 16
 
 
 class UnsuitedSizeError(KernelError):
@@ -55,20 +55,29 @@ class CompiledLaunch:
     def step(self) -> Step:
         hopes = hopes_for(self.operands.values, self.usage)
         device = current().setting.device
-        specialization = _remembered(
-            (self._call, hopes, device), lambda: specialize(self._call, device, self.usage, hopes)
-        )
         parameters = tuple(
-            map(self._with_footprint, specialization.parameters, self.operands.values)
+            self._as_used(position, *each)
+            for position, each in enumerate(
+                zip(self._call.parameters, self.operands.values, strict=True)
+            )
         )
-        specialization = replace(specialization, parameters=parameters)
+        specialization = _remembered(
+            (self._call, hopes, device, tuple(each.footprint for each in parameters)),
+            lambda: specialize(
+                replace(self._call, parameters=parameters), device, self.usage, hopes
+            ),
+        )
+        if isinstance(specialization, KernelError):
+            raise specialization
         return Step(self._kernel.name, specialization, tuple(self.operands.values))
 
-    def _with_footprint(self, parameter: Parameter, operand: Operand) -> Parameter:
+    def _as_used(self, position: int, parameter: Parameter, operand: Operand) -> Parameter:
         """For an input that overlaps an output, we guess which dimensions one program goes along.
 
         They are those with whose sizes the grid does not grow.
         """
+        read, written = position in self.usage.read, position in self.usage.written
+        parameter = replace(parameter, read=read, written=written)
         if not isinstance(operand, View) or parameter.written:
             return parameter
         in_grid = {key for axis in self._grid for key in variables_of(expression_of(axis))}
@@ -88,39 +97,47 @@ class CompiledLaunch:
 
     def _settle(self, name: str, reason: str = "") -> None:
         """Each of its values gets a path."""
-        self._values[name] = _known(self._values[name], f"{reason}the constexpr {name}")
+        purpose = f"{reason}the constexpr {name}"
+        self._values[name] = _known(self._values[name], lambda each: value_of(each, purpose))
         self._settled.append(f"{name}={self._values[name]}")
 
     def _compile(self) -> Usage:
-        """Open constexprs are passed at run time. If that fails, they are settled one by one."""
+        """Open constexprs are passed at run time, but for those with which that fails."""
         while True:
-            self.operands = operands = Operands(self._kernel, self._values)
-            grid = tuple(operands.axis(*each) for each in enumerate(self._grid))
-            self._call = KernelCall(
-                self._kernel,
-                tuple(operands.parameters),
-                operands.arguments,
-                grid,
-                tuple(self._options.items()),
-                self._origin,
-            )
-            ones = usual_ones(operands.values)
-            try:
-                return _remembered((self._call, ones), lambda: usage_of(self._call, ones))  # noqa: B023
-            except KernelError as error:
-                if not (names := self._open_constexprs()):
-                    if not self._settled:
-                        raise
-                    values = ", ".join(self._settled)
-                    message = f"{self._kernel.name} does not compile with {values}: {error.message}"
-                    raise UnsuitedSizeError(message, error.origin) from None
-                words = re.findall(r"\w+", error.origin.show() if error.origin else "")
-                name = min(names, key=lambda x: (x not in words, _count(self._values[x])))
-                # The mistake may be another, so a message that asks for a bound shows it too.
-                self._settle(name, f"with {name} passed at run time: {error}\nSo ")
+            self.operands, self._call, outcome = self._attempt(self._values)
+            if isinstance(outcome, Usage):
+                return outcome
+            if name := self._to_blame(outcome):
+                self._settle(name, f"with {name} passed at run time: {outcome}\nSo ")
+            elif self._settled:
+                values = ", ".join(self._settled)
+                message = f"{self._kernel.name} does not compile with {values}: {outcome.message}"
+                raise UnsuitedSizeError(message, outcome.origin)
+            else:
+                raise outcome
+
+    def _attempt(
+        self, values: Mapping[str, Any]
+    ) -> tuple[Operands, KernelCall, Usage | KernelError]:
+        operands = Operands(self._kernel, values)
+        grid = tuple(operands.axis(*each) for each in enumerate(self._grid))
+        parameters, options = tuple(operands.parameters), tuple(self._options.items())
+        call = KernelCall(self._kernel, parameters, operands.arguments, grid, options, self._origin)
+        ones = usual_ones(operands.values)
+        return operands, call, _remembered((call, ones), lambda: usage_of(call, ones))
+
+    def _to_blame(self, error: KernelError) -> str | None:
+        """An open constexpr that the error needs: it goes away if they are all given examples."""
+        values = dict(self._values)
+        # Those with the fewest values are tried first, since they are the cheapest to settle.
+        for name in sorted(self._open_constexprs(), key=lambda x: _count(values[x])):
+            values[name] = _known(values[name], _example)
+            if str(self._attempt(values)[2]) != str(error):
+                return name
+        return None
 
 
-def _remembered(key: object, work: Callable[[], Result]) -> Result:
+def _remembered(key: object, work: Callable[[], Result]) -> Result | KernelError:
     """The function runs again for each path, and most of its launches are the same each time."""
     memory = current().setting.memory
     if key not in memory:
@@ -128,8 +145,6 @@ def _remembered(key: object, work: Callable[[], Result]) -> Result:
             memory[key] = work()
         except KernelError as error:
             memory[key] = error
-    if isinstance(memory[key], KernelError):
-        raise memory[key]
     return memory[key]  # type: ignore[no-any-return]
 
 
@@ -150,8 +165,15 @@ def _count(value: Any) -> float:
     return count
 
 
-def _known(value: Any, purpose: str) -> Any:
+def _known(value: Any, choose: Callable[[Any], Any]) -> Any:
     if isinstance(value, tuple | list):
-        items = [_known(each, purpose) for each in value]
+        items = [_known(each, choose) for each in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    return value_of(value, purpose)
+    return choose(value) if _unknowns(value) else value
+
+
+def _example(value: Integer | Float) -> float:
+    if type(value) is not Integer:
+        return 1.0
+    low, high = bounds_of(value)
+    return int(min(max(_LIKELY_SIZE, low), high))

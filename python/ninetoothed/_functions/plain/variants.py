@@ -67,12 +67,8 @@ def specialize(
         variant = _variant(call, device, assumptions)
         # Of two with the same code, the one that assumes less has the truer name.
         variants[variant.kernel.digest] = variant
-    parameters = tuple(
-        dataclasses.replace(each, read=position in usage.read, written=position in usage.written)
-        for position, each in enumerate(call.parameters)
-    )
     programs = multiply(*(maximum(axis, 0) for axis in call.grid))
-    return Specialization(parameters, (), programs, tuple(variants.values()))
+    return Specialization(call.parameters, (), programs, tuple(variants.values()))
 
 
 def _variant(call: KernelCall, device: Device, assumptions: Assumptions) -> Variant:

@@ -23,10 +23,6 @@ class JitKernel:
     """Of the parameters that name a dtype, or a pointer to one."""
     unspecialized: tuple[str, ...]
     """Those that are to have no hints."""
-    wide_parameters: tuple[str, ...]
-    configured: Mapping[str, Any] = field(compare=False)
-    options: Mapping[str, int] = field(compare=False)
-    heuristics: Mapping[str, Any] = field(compare=False)
 
 
 def layers_of(value: Any) -> list[Any]:
@@ -52,7 +48,6 @@ def read_kernel(value: Any) -> JitKernel | None:
         return None
     spellings = {each.name: each.annotation_type.lstrip("*k") for each in function.params}
     dtypes = {name: find_data_type("bool" if x == "u1" else x) for name, x in spellings.items()}
-    first = next((each.configs[0] for each in layers_of(value) if hasattr(each, "configs")), None)
     return JitKernel(
         function,
         function.fn,
@@ -65,10 +60,6 @@ def read_kernel(value: Any) -> JitKernel | None:
             for each in function.params
             if each.do_not_specialize or each.do_not_specialize_on_alignment
         ),
-        tuple(name for name, x in spellings.items() if x in ("i64", "u64")),
-        first.kwargs if first else {},
-        {"num_warps": first.num_warps, "num_stages": first.num_stages} if first else {},
-        {k: v for each in layers_of(value) for k, v in getattr(each, "values", {}).items()},
     )
 
 
