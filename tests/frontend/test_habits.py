@@ -95,6 +95,32 @@ def bare_size(x, y):
     y = ntl.zeros(64, ntl.float32)
 
 
+def array_as_a_dtype(x, y):
+    y = x.to(y)
+
+
+def several_axes(x, y):
+    y = ntl.sum(x[:, None], (0, 1))
+
+
+def number_as_a_pointer(x, y):
+    y = ntl.load(0)
+
+
+def too_few_operands(x, y):
+    count = 2
+    y = ntl.maximum(count)
+
+
+def fractional_digits(x, y):
+    y = round(x, 0.5)
+
+
+def unknown_loop_option(x, y):
+    for i in ntl.range(4, unroll=2):
+        y = i
+
+
 def builtin_reduction(x, y):
     y = max(x)
 
@@ -116,6 +142,12 @@ def builtin_reduction(x, y):
         (torch_method, "not a torch tensor"),
         (quoted_dtype, "without quotes"),
         (bare_size, "A shape is a tuple"),
+        (array_as_a_dtype, "needs a dtype"),
+        (several_axes, "one constant integer"),
+        (number_as_a_pointer, "does not take such operands"),
+        (too_few_operands, r"ntl.maximum\(int32\)"),
+        (fractional_digits, "must be an integer"),
+        (unknown_loop_option, "no option `unroll`"),
         (builtin_reduction, "To reduce a block"),
     ],
 )

@@ -4,6 +4,7 @@ import types
 
 import pytest
 import torch
+import triton
 
 import ninetoothed
 import ninetoothed.language as ntl
@@ -191,22 +192,116 @@ def test_ellipses_and_shapes(device):
         assert_close(y, x.outer(x)[:rows] + (rows == 4))
 
 
-def test_functions_outside_the_table_work(device):
+def test_functions_outside_the_table_work():
     def pairs(a, b, c, d):
         return a + c, ntl.maximum(b, d)
 
     def application(x, y):
-        block = ntl.make_block_ptr(x.source.data_ptr(), (64,), (1,), (0,), (32,), (0,))
-        total = ntl.zeros((32,), ntl.float32)
-        for _ in range(2):
-            total += ntl.load(block)
-            block = block.advance((32,))
+        halves = ntl.make_tensor_descriptor(x.source.data_ptr(), (64,), (1,), (32,))
+        total = ntl.zeros(halves.block_shape, halves.dtype)
+        for start in range(0, halves.shape[0], 32):
+            total += halves.load((start,))
         whole, largest = ntl.reduce((total, total), 0, pairs)
         y = whole + largest + ntl.standard.sum(ntl.full((4,), 1, ntl.core.get_int_dtype(8, True)))
 
-    x, y = random(64, device=device), poisoned(64, device=device)
+    x, y = random(64), poisoned(64)
     elementwise(application, 1, 1)(x, y)
     assert_close(y, x.sum() + x.view(2, 32).sum(0).max() + 4)
+
+
+@pytest.mark.skipif(not triton.__version__.startswith("3.6."), reason="Triton has removed them")
+def test_block_pointers(device):
+    def application(x, y):
+        block = ntl.make_block_ptr(x.source.data_ptr(), (64,), (1,), (0,), (32,), (0,))
+        total = ntl.zeros((32,), ntl.float32)
+        for _ in range(2):
+            total += ntl.load(block).to(block.dtype.element_ty)
+            block = block.advance((32,))
+        y = ntl.sum(total)
+
+    x, y = random(64, device=device), poisoned(64, device=device)
+    elementwise(application, 1, 1)(x, y)
+    assert_close(y, x.sum())
+
+
+def sign_cleared(x, y):
+    sign = 0x80000000
+    y = (x.to(ntl.uint32, bitcast=True) & ~sign).to(ntl.float32, bitcast=True)
+
+
+def sign_flipped(x, y):
+    one = 1
+    y = (x.to(ntl.int32, bitcast=True) ^ (one << 31)).to(ntl.float32, bitcast=True)
+
+
+def counted_with_a_known_answer(x, y):
+    keeps_all = True
+    y = ntl.sum(x > 0 or keeps_all)
+
+
+def turns_between_bytes(x, y):
+    zero, count = x[0].to(ntl.int8) * 0, 0
+    for _ in range(zero - 100, zero + 100, zero + 1):
+        count += 1
+    y = count
+
+
+def lists_in_a_list(x, y):
+    y = x
+    rows = [[y], [y]]
+    rows[1].append(x)
+    y = 0
+    y = rows[0][0]
+
+
+def lists_from_operators(x, y):
+    totals = ([x] * 2 + [x])[1:]
+    totals[0] *= 3
+    y = sum(totals)
+
+
+def with_tritons_types(x, y):
+    value, turns = x, 0
+    while ntl.condition(turns < 2, disable_licm=True):
+        turns += 1
+    pair = ntl.tuple([value, turns])
+    y = pair[0] + pair[1].to(value.type) + value.type.shape[0]
+
+
+def plus(a, b):
+    return (a + b,)
+
+
+def with_a_tuple_of_one(x, y):
+    y = ntl.associative_scan((x,), 0, plus)[0]
+
+
+def widest_so_far(x, y):
+    """Whether `maximum` widens these depends on Triton's release."""
+    largest = ntl.maximum(x.to(ntl.bfloat16), 0.5)
+    for _ in range(2):
+        largest = ntl.maximum(largest, -x.to(ntl.bfloat16))
+    y = largest
+
+
+@pytest.mark.parametrize(
+    ("application", "expect"),
+    [
+        (sign_cleared, torch.abs),
+        (sign_flipped, torch.neg),
+        (counted_with_a_known_answer, len),
+        (turns_between_bytes, lambda x: 200),
+        (lists_in_a_list, lambda x: x),
+        (lists_from_operators, lambda x: 4 * x),
+        (with_tritons_types, lambda x: x + 66),
+        (with_a_tuple_of_one, lambda x: x.cumsum(0)),
+        (widest_so_far, lambda x: x.bfloat16().abs().clamp(min=0.5)),
+    ],
+)
+def test_less_common_forms(device, application, expect):
+    x, y = random(64, device=device), poisoned(64, device=device)
+    elementwise(application, 1, 1)(x, y)
+    assert_close(y, expect(x))
 
 
 def test_added_lanes_have_offsets_past_the_end(device):

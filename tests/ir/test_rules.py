@@ -15,7 +15,7 @@ from ninetoothed._ir.types import FLOAT16, FLOAT32, INT32, Pointer, Type
 NUMBERS = (True, 3, -3, 300, 2**31, 2**40, 0.5, 1e-50)
 SHAPES = ((), (4,), (2, 1), (2, 4))
 CASES_FOR_EACH = 14
-BINARY = [x.name for x in table.TABLE.values() if x.spelling and x.spelling.count("{}") == 2]
+BINARY = [x.name for x in table.TABLE.values() if x.rule and str(x.spelling).count("{}") == 2]
 
 
 def value(dtype, *shape):

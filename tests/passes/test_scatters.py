@@ -75,6 +75,18 @@ def filled_by_hand(x, right, out):
     out.source[ntl.arange(0, 8)] = ntl.where(x.offsets(0) < 5, x, 7)
 
 
+def filled_by_lane(x, right, out):
+    lanes = ntl.arange(0, 8)
+    out.source[lanes] = ntl.where(lanes < 7, x, 9)
+
+
+def filled_in_a_branch(x, right, out):
+    lanes, value = ntl.arange(0, 8), x
+    if x.source.shape[0] > 1:
+        value = ntl.where(lanes >= 5, 9, value)
+    out.source[lanes] = value
+
+
 def from_outside_the_source(x, right, out):
     out.source[ntl.arange(0, 8)] = x.source[ntl.arange(0, 8) - 1]
 
@@ -84,6 +96,8 @@ def from_outside_the_source(x, right, out):
     [
         (with_a_neighbour, [3, 5, 7, 9, 5, 111, 111, 111]),
         (filled_by_hand, [1, 2, 3, 4, 5, 7, 7, 7]),
+        (filled_by_lane, [1, 2, 3, 4, 5, 111, 111, 9]),
+        (filled_in_a_branch, [1, 2, 3, 4, 5, 9, 9, 9]),
         (from_outside_the_source, [0, 1, 2, 3, 4, 5, 0, 0]),
     ],
 )

@@ -1,6 +1,7 @@
 """What has a meaning, but is likely a mistake, gets a warning at its line. Right code gets none."""
 
 import inspect
+import math
 import runpy
 import warnings
 
@@ -65,6 +66,32 @@ def variance(x, y):
     y = ntl.sum((x - mean) ** 2)  # | take part in this `sum`
 
 
+def variance_of_each_row(x, y):
+    centred = x - ntl.sum(x, 1)[:, None] / x.source.shape[1]
+    y = ntl.sum(centred * centred, 1)[:, None]  # | take part in this `sum`
+
+
+def best_two(x, y):
+    y = ntl.sum(ntl.topk(x.T, 2))  # | other=float("-inf")
+
+
+def rounded_scale(x, y):
+    value = x
+    y = value / math.sqrt(value.shape[1] - 1)  # | rounded up from 6
+
+
+def counted_in_a_loop(x, y):
+    above, below = 0, 0
+    for _ in range(3):
+        above += ntl.sum(x > 0)
+        below += ntl.sum(x < 0)
+    y = above - below  # | unsigned
+
+
+def diagonal(x, y):
+    y = x.source[x.offsets(0), x.offsets(1)]  # | lays rows along columns
+
+
 def rounded_mean(x, y):
     value = x
     count = value.shape[1]
@@ -96,7 +123,8 @@ def balance(x, y):
     [
         *(helper_on_a_parameter, helper_on_a_variable, converted_in_place, largest),
         *(least_in_a_loop, in_order, variance, rounded_mean, from_the_end, triangle),
-        *(rows_as_columns, sign, balance),
+        *(rows_as_columns, sign, balance, variance_of_each_row, best_two, rounded_scale),
+        *(counted_in_a_loop, diagonal),
     ],
 )
 def test_a_trap(application):
@@ -140,6 +168,10 @@ def sizes_used_well(x, y):
     y = ntl.sum(value) / x.shape[1] + ntl.arange(0, value.shape[1])
 
 
+def never_below_the_padding(x, y):
+    y = ntl.max(x * x) + ntl.max(ntl.where(x > 0, x, 0)) + ntl.max(ntl.abs(x) * ntl.sum(y))
+
+
 def conditions_used_well(x, y):
     below = x.offsets(0)[:, None] >= x.offsets(1)[None, :]
     y = (x > 0).to(ntl.int32) - (x < 0) + below + (ntl.sum(x > 0).to(ntl.int32) - ntl.sum(x < 0))
@@ -153,6 +185,7 @@ def conditions_used_well(x, y):
         neutral_padding,
         masked_by_hand,
         sizes_used_well,
+        never_below_the_padding,
         conditions_used_well,
     ],
 )

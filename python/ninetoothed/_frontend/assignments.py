@@ -36,8 +36,7 @@ class AssignmentTranslator(ExpressionTranslator):
         meaning = self.read(node)
         for target in targets:
             self._assign(target, meaning, is_constexpr)
-            if isinstance(target, ast.Name):
-                self._look_for_traps(self.scope.variables[target.id], target.id, node)
+            self._look_for_traps(target, node)
 
     def update(self, node: ast.AugAssign) -> None:
         name = operators.NAMES[type(node.op)]
@@ -176,8 +175,14 @@ class AssignmentTranslator(ExpressionTranslator):
             raise self.error("only a number or a block can be stored in a parameter")
         self.parameters.write(view, self.converted(meaning, self.parameters.element_type(view)))
 
-    def _look_for_traps(self, variable: Variable, name: str, source: ast.expr) -> None:
-        """After `name = source`."""
+    def _look_for_traps(self, target: ast.expr, source: ast.expr) -> None:
+        """After `target = source`."""
+        if isinstance(target, ast.Tuple) and isinstance(source, ast.Tuple):
+            for pair in zip(target.elts, source.elts, strict=False):
+                self._look_for_traps(*pair)
+        if not isinstance(target, ast.Name):
+            return
+        name, variable = target.id, self.scope.variables[target.id]
         if variable in self.scope.read and self.builder.origin:
             self.scope.overwritten.setdefault(variable, self.builder.origin)
         if not variable.is_parameter:
@@ -185,7 +190,8 @@ class AssignmentTranslator(ExpressionTranslator):
         nodes, variables = list(ast.walk(source)), self.scope.variables
         arrays = {x.id for x in nodes if isinstance(x, ast.Name) and x.id in variables}
         arrays = {each for each in arrays if variables[each].is_parameter}
-        if arrays == {name} and any(_is_cast_of(each, name) for each in nodes):
+        knows_dtype = any(isinstance(x, ast.Attribute) and x.attr == "dtype" for x in nodes)
+        if arrays == {name} and not knows_dtype and any(_is_cast_of(each, name) for each in nodes):
             self.traps_if_read[variable] = self.trap(
                 f"`{name}` is a parameter, so this stores to its array, and `{name}` keeps the "
                 f"array's dtype. For a converted copy, use a new name: `value = {name}.to(...)`."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ from ninetoothed._frontend.meanings import (
     Static,
     View,
     held,
+    is_constant,
     number_in,
 )
 from ninetoothed._ir.types import FLOAT32, FLOAT64, INT32, INT64, UINT32, is_float
@@ -103,7 +105,7 @@ def _zip(context: Context, *sequences: Meaning, strict: Meaning = _ZERO) -> Mean
 
 
 def _enumerate(context: Context, iterable: Meaning, start: Meaning = _ZERO) -> Meaning:
-    pairs = enumerate(items_of(context, iterable), context.constant(start, "`start`"))
+    pairs = enumerate(items_of(context, iterable), context.integer(start, "`start`"))
     return Items(tuple(Items((Static(position), item)) for position, item in pairs))
 
 
@@ -133,7 +135,11 @@ def _float(context: Context, number: Meaning) -> Meaning:
 
 def _round(context: Context, number: Meaning, ndigits: Meaning = _ZERO) -> Meaning:
     """Halves go to the even neighbour. As in NumPy, a float stays a float."""
-    digits, number = context.constant(ndigits, "`ndigits`") or 0, context.loaded(number)
+    digits, number = 0, context.loaded(number)
+    if not is_constant(ndigits, None):
+        digits = context.integer(ndigits, "`ndigits`")
+    if abs(digits) > sys.float_info.max_10_exp:
+        raise context.error(f"no float has {abs(digits)} digits to round to")
     if not is_float(context.value(number).dtype) and digits >= 0:
         return number
     if digits == 0:

@@ -27,6 +27,7 @@ from ninetoothed._frontend.meanings import (
     Unknown,
     Variable,
     View,
+    are_same,
     from_python,
     held,
     is_static,
@@ -38,6 +39,7 @@ from ninetoothed._frontend.parameters import Binding, Parameters
 from ninetoothed._ir import table
 from ninetoothed._ir.builder import Builder
 from ninetoothed._ir.nodes import Operation, Value, walk
+from ninetoothed._ir.rules import describe
 from ninetoothed._ir.types import FLOAT32, FLOAT64, Element, Pointer, Type, is_float
 from ninetoothed._symbolic.symbol import Symbol
 
@@ -204,10 +206,19 @@ class Context(abc.ABC):
             )
         return to_python(meaning)
 
+    def integer(self, meaning: Meaning, what: str) -> int:
+        number = self.constant(meaning, what)
+        if not isinstance(number, int):
+            raise self.error(f"{what} must be an integer, not {describe(number)}")
+        return number
+
     def loaded(self, meaning: Meaning) -> Meaning:
         """With each block of a parameter read now, whatever is stored afterwards."""
         if isinstance(meaning, Items):
-            return Items(tuple(map(self.loaded, meaning.items)), meaning.place)
+            loaded = Items(tuple(map(self.loaded, meaning.items)), meaning.place)
+            if meaning.place and not are_same(loaded, meaning):
+                self.path.meanings[meaning.place] = loaded
+            return loaded
         is_block = isinstance(meaning, View) and self.parameters.is_block(meaning)
         return self.parameters.read(meaning) if is_block and isinstance(meaning, View) else meaning
 

@@ -7,6 +7,7 @@ import ast
 import difflib
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from ninetoothed._frontend.meanings import (
     Level,
     Meaning,
     Method,
+    Precise,
     Static,
     Unknown,
     Variable,
@@ -33,6 +35,7 @@ from ninetoothed._frontend.meanings import (
 )
 from ninetoothed._ir import table
 from ninetoothed._ir.nodes import Value
+from ninetoothed._ir.rules import shape_of
 from ninetoothed._ir.types import BOOL
 
 
@@ -230,7 +233,9 @@ class ExpressionTranslator(Context):
             chosen = [
                 owner.items[int(number_in(x) or 0)] for x in getattr(places, "items", [places])
             ]
-            return Items(tuple(chosen)) if isinstance(places, Items) else chosen[0]
+            if not isinstance(places, Items):
+                return chosen[0]
+            return self.new_list(chosen) if owner.place else Items(tuple(chosen))
         parts: list[Meaning] = []
         for node in key.elts if isinstance(key, ast.Tuple) else [key]:
             if not isinstance(node, ast.Slice):
@@ -262,7 +267,11 @@ class ExpressionTranslator(Context):
             self._add_operand(operands, link.right, self.read)
             left, right = operands[0], operands.pop()
             name = operators.NAMES[type(link.op)]
-            left.meaning = operators.binary(self, name, left.meaning, right.meaning)
+            result = operators.binary(self, name, left.meaning, right.meaning)
+            has_list = any(isinstance(x.meaning, Items) and x.meaning.place for x in (left, right))
+            left.meaning = (
+                self.new_list(result.items) if has_list and isinstance(result, Items) else result
+            )
             left.node, left.end = link, len(self.operations)
         return operands[0].meaning
 
@@ -314,6 +323,10 @@ class ExpressionTranslator(Context):
                 raise self.error(
                     "`or` gives true or false here: for a default, write `ntl.where(x != 0, x, 1)`"
                 )
+            # The answer is known, but a block still has it in each lane, as a `sum` would show.
+            shape = shape_of(*(x.value if isinstance(x, Precise) else x for x in unknown))
+            if math.prod(shape) > 1 and not is_condition:
+                return self.builder.constant(word == "or", BOOL, shape)
             return Static(word == "or")
         if len(unknown) == 1 and (word == "or" or last is unknown[0]):
             return unknown[0]

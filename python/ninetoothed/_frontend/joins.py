@@ -36,7 +36,7 @@ UNUSED = Unknown("this has no value here")
 """On a path that has left the function or the loop's turn, and so will not read the variable."""
 
 # Any float holds the integers up to this exactly.
-_SMALL_INTEGER = 16
+_SMALL_INTEGER = 8
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,12 @@ Keywords = dict[str, Meaning]
 _SYNONYMS = {"sub": "subtract", "mul": "multiply", "to": "cast"}
 # The arguments that Triton needs as constants, where a variable's known value will do.
 _CONSTANT_KEYWORDS = frozenset(("axis", "dim", "dims", "k", "keep_dims", "descending", "reverse"))
+# For a function that can return a tuple, the argument that is then a tuple too.
+_SHAPES_THE_RESULT = {
+    "associative_scan": (0, "input"),
+    "inline_asm_elementwise": (3, "dtype"),
+    "reduce": (0, "input"),
+}
 
 
 def call(context: Context, path: str, arguments: list[Meaning], keywords: Keywords) -> Meaning:
@@ -58,10 +64,12 @@ def call(context: Context, path: str, arguments: list[Meaning], keywords: Keywor
             arguments[0] = context.apply("expand_dims", block, Static(0))
     if definition.needs_wide_floats:
         arguments = [held(operators.widened(context, each)) for each in arguments]
+    if (alone := _without_tuple_of_one(name, arguments, keywords)) is not None:
+        return Items((call(context, path, *alone),))
     if any(triton_objects.users_function(x.value) for x in _statics(arguments, keywords)):
         return _call_with_function(context, name, arguments, keywords)
     if (
-        name in ("maximum", "minimum", "abs")
+        len(arguments) == {"maximum": 2, "minimum": 2, "abs": 1}.get(name)
         and not keywords
         and not all(map(is_static, arguments))
     ):
@@ -90,6 +98,8 @@ def attribute(context: Context, owner: Meaning, name: str) -> Meaning:
         return Method(owner, name)
     position = len(context.operations)
     value = context.value(owner)
+    if isinstance(value.dtype, Foreign) and (found := _of_descriptor(context, value, name)):
+        return found
     if name == "T":
         return context.apply("trans", owner if isinstance(owner, Precise) else value)
     if name == "shape":
@@ -115,6 +125,17 @@ def attribute(context: Context, owner: Meaning, name: str) -> Meaning:
         f"a block has no `{name}`. It is not a torch tensor: use the functions of `ntl`, "
         "and `.to(ntl.float32)`"
     )
+
+
+def _of_descriptor(context: Context, value: Value, name: str) -> Meaning | None:
+    block = getattr(to_triton(value.type), "block_type", None)
+    if block is None:
+        return None
+    if name in ("shape", "strides"):
+        call = functools.partial(context.builder.call, f"descriptor_{name}", value)
+        return Items(tuple(map(call, range(len(block.shape)))))
+    known = {"block_type": block, "block_shape": block.shape, "dtype": block.scalar}
+    return from_python(known[name]) if name in known else None
 
 
 def call_method(
@@ -158,16 +179,29 @@ def _by_rule(
     return arguments, keywords
 
 
+def _without_tuple_of_one(
+    name: str, arguments: list[Meaning], keywords: Keywords
+) -> tuple[list[Meaning], Keywords] | None:
+    """Given one, Triton returns one, but an operation's single result is never a tuple."""
+    position, keyword = _SHAPES_THE_RESULT.get(name, (len(arguments), ""))
+    match arguments[position] if position < len(arguments) else keywords.get(keyword):
+        case Items([item]) if keyword in keywords:
+            return arguments, keywords | {keyword: item}
+        case Items([item]):
+            return [*arguments[:position], item, *arguments[position + 1 :]], keywords
+    return None
+
+
 def _call_with_function(
     context: Context, name: str, arguments: list[Meaning], keywords: Keywords
 ) -> Meaning:
     """Triton calls the function on single elements: two of each block, to combine them."""
     arguments = [context.loaded(each) for each in arguments]
     if name == "map_elementwise":
-        pack = context.constant(keywords.get("pack", Static(1)), "`pack`")
+        pack = context.integer(keywords.get("pack", Static(1)), "`pack`")
         blocks = [each for each in arguments[1:] for _ in range(pack)]
     elif name in ("reduce", "associative_scan"):
-        first = arguments[0] if arguments else keywords["input"]
+        first = arguments[0] if arguments else keywords.get("input", Static(None))
         blocks = list(first.items if isinstance(first, Items) else [first]) * 2
     else:
         raise context.error(f"`{name}` cannot be given a function of yours: call it yourself")

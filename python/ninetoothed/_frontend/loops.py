@@ -85,12 +85,12 @@ class LoopTranslator(StatementTranslator):
 
         # Triton counts down only by a constant, and cannot stop early. So those count their turns.
         def numbered_turn(counter: Value) -> None:
-            turn(builder.typed(start, dtype) + counter * builder.typed(step, dtype))
+            turn(builder.typed(start, dtype) + counter.to(dtype) * builder.typed(step, dtype))
 
         if any(_ways_out(node.body)):
-            turns = self.value(ranges.count_turns(self, span)).to(dtype)
+            turns = self.value(ranges.count_turns(self, span))
             number = Variable("turn")
-            self.path.meanings[number] = builder.constant(0, dtype)
+            self.path.meanings[number] = builder.constant(0, turns.dtype)
 
             def counted_turn() -> None:
                 current = self.value(self.path.meanings[number])

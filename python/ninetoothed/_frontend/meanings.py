@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import numbers
 import types
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ninetoothed._dtypes import DataType, find_data_type
@@ -184,6 +185,14 @@ def settled(meaning: Meaning) -> Meaning:
     if isinstance(meaning, Held) and isinstance(meaning.value, int):
         return Static(meaning.value, rounded_from=meaning.rounded_from)
     return meaning
+
+
+def rounded_as(result: Meaning, operands: Iterable[Meaning]) -> Meaning:
+    """A known number that is worked out from a rounded size is rounded too."""
+    sizes = (getattr(operand, "rounded_from", None) for operand in operands)
+    if isinstance(result, Static | Held) and number_in(result) is not None:
+        return replace(result, rounded_from=next(filter(None, sizes), None))
+    return result
 
 
 def are_same(a: Any, b: Any) -> bool:

@@ -21,12 +21,13 @@ from ninetoothed._frontend.meanings import (
     are_same,
     is_static,
     number_in,
+    rounded_as,
     settled,
     to_python,
 )
 from ninetoothed._ir import rules, table, types
 from ninetoothed._ir.nodes import Value
-from ninetoothed._ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT64
+from ninetoothed._ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64
 
 NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -86,14 +87,16 @@ def binary(context: Context, name: str, left: Meaning, right: Meaning) -> Meanin
         return unary(
             context, "not", binary(context, "is" if name == "is_not" else "in", left, right)
         )
-    if name == "divide" and (before := getattr(right, "rounded_from", None)):
+    divisor = left if name == "power" and (number_in(right) or 0) < 0 else None
+    if before := getattr(right if name == "divide" else divisor, "rounded_from", None):
         context.warn(
             f"This divides by the size of a value, which is rounded up from {before} to a power "
             "of two. For the number of elements, use the parameter's own `shape`, or "
             "`source.shape`."
         )
     if is_static(left) and is_static(right):
-        return context.compute(_in_python(name), to_python(left), to_python(right))
+        result = context.compute(_in_python(name), to_python(left), to_python(right))
+        return rounded_as(result, (left, right))
     if name == "is":
         return _is(context, left, right)
     if isinstance(left, Items) or isinstance(right, Items):
@@ -153,7 +156,7 @@ def _is_not_a_number(meaning: Meaning) -> bool:
 
 def arithmetic(context: Context, name: str, *operands: Meaning) -> Meaning:
     folded = _on_known_integers(name, operands)
-    return context.apply(name, *operands) if folded is None else folded
+    return context.apply(name, *operands) if folded is None else rounded_as(folded, operands)
 
 
 def _on_known_integers(name: str, operands: Sequence[Meaning]) -> Held | None:
@@ -162,8 +165,11 @@ def _on_known_integers(name: str, operands: Sequence[Meaning]) -> Held | None:
     function = table.find(name).on_numbers
     if len(numbers) < len(operands) or name == "divide" or function is None:
         return None
+    own = functools.reduce(types.promote, (x.dtype for x in operands if isinstance(x, Held)), INT32)
     if name == "invert" and isinstance(numbers[0], bool):
         return Held(not numbers[0], BOOL)
+    if name == "invert" and types.is_unsigned(own):
+        return Held(types.limits_of(own)[1] - numbers[0], own)
     if name.startswith("shift") and not 0 <= numbers[1] < 64:
         return None
     if name in ("floor_divide", "modulo"):
@@ -176,9 +182,9 @@ def _on_known_integers(name: str, operands: Sequence[Meaning]) -> Held | None:
         result = function(*numbers)
     if isinstance(result, bool):
         return Held(result, BOOL)
-    dtypes = (each.dtype for each in operands if isinstance(each, Held))
-    own = functools.reduce(types.promote, dtypes, INT32)
-    return next((Held(result, x) for x in (own, INT64, UINT64) if types.can_hold(x, result)), None)
+    # `one << 31` is a pattern of 32 bits, as it is when written as a number.
+    dtypes = (own, UINT32 if name == "shift_left" else INT64, INT64, UINT64)
+    return next((Held(result, x) for x in dtypes if types.can_hold(x, result)), None)
 
 
 def _is(context: Context, left: Meaning, right: Meaning) -> Meaning:

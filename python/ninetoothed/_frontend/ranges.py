@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 
+from ninetoothed import language
 from ninetoothed._frontend import operators
 from ninetoothed._frontend.context import Context
 from ninetoothed._frontend.meanings import (
@@ -12,6 +14,7 @@ from ninetoothed._frontend.meanings import (
     Range,
     Static,
     held,
+    is_constant,
     number_in,
     settled,
     to_python,
@@ -28,6 +31,11 @@ def make_range(context: Context, arguments: list[Meaning], keywords: dict[str, M
     named = dict(zip((*_BOUND_NAMES, "num_stages"), map(context.loaded, arguments), strict=False))
     options = {name: settled(context.loaded(x)) for name, x in (named | keywords).items()}
     first, second, step = (options.pop(name, None) for name in _BOUND_NAMES)
+    for name, option in options.items():
+        if name not in inspect.signature(language.range).parameters:
+            raise context.error(f"`range` has no option `{name}`")
+        if not is_constant(option, None):
+            context.integer(option, f"`{name}`")
     if first is None:
         raise context.error("`range` needs a bound")
     start, stop = (Static(0), first) if second is None else (first, second)
@@ -81,7 +89,8 @@ def count_turns(context: Context, span: Range) -> Meaning:
     size = builder.call("maximum", builder.call("abs", step), 1)
     goes_somewhere = (distance > 0) & step.differs_from(0)
     turns = builder.call("where", goes_somewhere, (distance - 1) // size + 1, 0)
-    return turns.to(counter_type(bounds))
+    # At least 32 bits, since there are more turns from -100 to 100 than an int8 can count.
+    return turns.to(counter_type((*bounds, 0)))
 
 
 def backwards(context: Context, span: Range) -> Range:

@@ -25,6 +25,7 @@ from ninetoothed._frontend.meanings import (
     held,
     is_constant,
     is_static,
+    rounded_as,
     settled,
     to_python,
 )
@@ -188,6 +189,10 @@ class Translator(LoopTranslator):
             return library.call(self, path, values, named)
         if path == "tl.constexpr" and len(values) == 1:
             return settled(values[0])
+        if path == "tl.tuple" and len(values) == 1:
+            return Items(builtins.items_of(self, values[0]))
+        if path == "tl.condition" and values:  # Its options only steer Triton's optimizer.
+            return values[0]
         if path == "triton.cdiv" and not are_static:
             return library.call(self, "tl.cdiv", values, named)
         if is_from_triton(target) or is_from_triton(type(target)):
@@ -196,7 +201,7 @@ class Translator(LoopTranslator):
             result = builtins.call(self, target, values, named)
         else:
             constants = {name: to_python(each) for name, each in named.items()}
-            result = self.compute(target, *map(to_python, values), **constants)
+            result = rounded_as(self.compute(target, *map(to_python, values), **constants), values)
         return (
             self.new_list(result.items) if target is list and isinstance(result, Items) else result
         )

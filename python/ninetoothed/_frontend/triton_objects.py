@@ -59,7 +59,8 @@ def spelling(value: Static) -> str | None:
 
 
 def attribute_spelling(owner: Static, name: str, attribute: Any) -> str | None:
-    if not is_from_triton(attribute):
+    # Triton's tuple raises `ValueError` for any attribute that it lacks.
+    if not is_from_triton(attribute) or type(attribute).__name__ == "tuple":
         return None
     own = spelling(Static(attribute))
     prefix = spelling(owner) if own is None else None
@@ -73,6 +74,8 @@ def operand_for(constant: Static) -> Any:
     if isinstance(value, int | float | DataType | None):
         return value
     if is_from_triton(type(value)):
+        if type(value).__name__ == "block_type":  # As a dtype, it stands for that of its elements.
+            return element_from_triton(value.scalar)
         if type(value).__name__ == "pointer_type":
             if not isinstance(pointer := element_from_triton(value), Foreign):
                 return pointer

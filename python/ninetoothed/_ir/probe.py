@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,11 @@ from ninetoothed._ir.printer import Printer
 from ninetoothed._ir.rules import describe
 from ninetoothed._ir.table import Definition
 from ninetoothed._ir.types import Element, Foreign, Pointer, Type
+
+# What Python says when Triton's own code trips over an operand that it never checked.
+_ABOUT_INTERNALS = re.compile(
+    "has no attribute|incompatible function|is not in list|_semantic|<class|instances of"
+)
 
 
 def ask_triton(
@@ -30,7 +36,10 @@ def ask_triton(
         spelling = str(definition.spelling)
         call = spelling.format(*given) if definition.is_operator else None
         call = call or f"{spelling.replace('tl.', 'ntl.', 1)}({', '.join(given)})"
-        raise KernelError(f"`{call}` cannot be compiled: {error.message}") from None
+        reason = error.message
+        if _ABOUT_INTERNALS.search(reason):
+            reason = "it does not take such operands. Check their order, their shapes and dtypes"
+        raise KernelError(f"`{call}` cannot be compiled: {reason}") from None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -7,12 +7,12 @@ for a form that it does not know, and then Triton is asked.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeGuard
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError
 from ninetoothed._ir import types
-from ninetoothed._ir.nodes import Value
+from ninetoothed._ir.nodes import TritonName, Value
 from ninetoothed._ir.types import (
     BFLOAT16,
     BOOL,
@@ -35,7 +35,9 @@ LEAST_DOT_DEPTH = 16
 
 def describe(operand: Any) -> str:
     if isinstance(operand, tuple):
-        return f"({', '.join(map(describe, operand))})"
+        return f"({', '.join(map(describe, operand))}{',' * (len(operand) == 1)})"
+    if isinstance(operand, TritonName):
+        return operand.path
     return (
         str(operand.type) if isinstance(operand, Value) else getattr(operand, "name", repr(operand))
     )
@@ -53,6 +55,11 @@ def _dtype(operand: Any) -> types.Element:
     raise KernelError(f"this needs a number or a block, but has {describe(operand)}")
 
 
+def _is_plain(dtype: types.Element) -> TypeGuard[DataType]:
+    """Releases of Triton differ on what they do with float8, so the one at hand is asked."""
+    return isinstance(dtype, DataType) and not (dtype.is_float and dtype.size == 1)
+
+
 def _kind(dtype: DataType) -> int:
     return 2 if dtype.is_float else int(dtype != BOOL)
 
@@ -60,7 +67,7 @@ def _kind(dtype: DataType) -> int:
 def _promoted(a: Any, b: Any, *, divides: bool = False) -> DataType | None:
     """A Python number takes the other operand's dtype, unless it is of a higher kind."""
     left, right = _dtype(a), _dtype(b)
-    if not isinstance(left, DataType) or not isinstance(right, DataType):
+    if not _is_plain(left) or not _is_plain(right):
         return None
     if isinstance(a, Value) == isinstance(b, Value):
         return promote(left, right, divides=divides)
@@ -118,20 +125,22 @@ def inversion(x: Any) -> Type | None:
 
 def comparison(x: Any, y: Any) -> Type | None:
     left, right = _dtype(x), _dtype(y)
-    if not isinstance(left, DataType) or not isinstance(right, DataType):
-        return None
-    promote(left, right)
-    return _typed(BOOL, x, y)
+    return _typed(BOOL, x, y) if _is_plain(left) and _is_plain(right) else None
 
 
 def extreme(x: Any, y: Any, propagate_nan: Any = None) -> Type | None:
-    left, right = (FLOAT32 if dtype == BFLOAT16 else dtype for dtype in map(_dtype, (x, y)))
-    if not isinstance(left, DataType) or not isinstance(right, DataType):
+    """Triton 3.6 widens bfloat16, and gives a Python number a dtype of its own. 3.9 does not."""
+    left, right = _dtype(x), _dtype(y)
+    if not _is_plain(left) or not _is_plain(right):
         return None
-    return _typed(promote(left, right), x, y)
+    dtype = promote(left, right)
+    values = [each.dtype for each in (x, y) if isinstance(each, Value)]
+    is_agreed = dtype != BFLOAT16 and (len(values) != 1 or values == [dtype])
+    return _typed(dtype, x, y) if is_agreed else None
 
 
 def where(condition: Any, x: Any, y: Any) -> Type | None:
+    _dtype(condition)
     return _typed(_promoted(x, y), condition, x, y)
 
 
@@ -151,6 +160,10 @@ def float_function(x: Any) -> Type | None:
 def _element(dtype: Any) -> None:
     if isinstance(dtype, str):
         raise KernelError("a dtype is written as `ntl.float16`, without quotes")
+    if not isinstance(dtype, DataType | Pointer | TritonName):
+        raise KernelError(
+            f"this needs a dtype, as in `ntl.float32` or `x.dtype`, but has `{describe(dtype)}`"
+        )
 
 
 def cast(
@@ -225,7 +238,9 @@ def item(input: Value) -> Type:
 
 def _reduced(input: Any, axis: Any, keep_dims: bool, dtype: DataType) -> Type | None:
     shape = shape_of(input)
-    if not shape or not isinstance(axis, int | None):
+    if not isinstance(axis, int | None):
+        raise KernelError(f"an axis is one constant integer, or None, not {describe(axis)}")
+    if not shape:
         return None
     if axis is not None and not -len(shape) <= axis < len(shape):
         raise KernelError(f"a block of shape {shape} has no axis {axis}")

@@ -74,6 +74,10 @@ def _define(
         TABLE[name] = Definition(name, spelt, lanes, rule, frozenset(effects), **facts)
 
 
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x))
+
+
 # Python's operators.
 for _name, _spelling, _rule, _function in (
     ("add", "{} + {}", rules.addition, operator.add),
@@ -107,9 +111,11 @@ _define("cast", EACH, rules.cast, on_numbers=lambda x, dtype: x)
 for _name in "ceil cos erf exp exp2 floor log log2 sin sqrt".split():  # noqa: SIM905
     _function = getattr(math, _name)
     _define(_name, EACH, rules.float_function, on_numbers=_function, needs_wide_floats=True)
-_define("rsqrt sigmoid", EACH, rules.float_function, needs_wide_floats=True)
+_define("rsqrt", EACH, rules.float_function, needs_wide_floats=True)
+_define("sigmoid", EACH, rules.float_function, on_numbers=_sigmoid, needs_wide_floats=True)
+_define("clamp", EACH, on_numbers=lambda x, least, greatest: min(max(x, least), greatest))
 _define("sqrt_rn", EACH, needs_wide_floats=True)
-_define("broadcast clamp div_rn fdiv fma umulhi swizzle2d", EACH)
+_define("broadcast div_rn fdiv fma umulhi swizzle2d", EACH)
 _define("rand rand4x randint randint4x randn randn4x", EACH)
 _define("philox pair_uniform_to_normal uint_to_uniform_float", EACH)
 _define("program_id num_programs", EACH, rules.program_number, SEES_GRID)
@@ -142,6 +148,8 @@ _define("store", MIXES, None, WRITES)
 for _name in "add and cas max min or xchg xor".split():  # noqa: SIM905
     _define(f"atomic_{_name}", MIXES, None, READS, WRITES)
 _define("advance make_block_ptr make_tensor_descriptor", MIXES)
+_define("descriptor_shape", MIXES, spelling="{}.shape[{}]")
+_define("descriptor_strides", MIXES, spelling="{}.strides[{}]")
 _define("load_tensor_descriptor", MIXES, None, READS)
 _define("store_tensor_descriptor", MIXES, None, WRITES)
 _define("debug_barrier", MIXES, rules.nothing, VISIBLE)

@@ -43,7 +43,15 @@ class _Combined:
     masks: tuple[_Mask, ...]
 
 
-_Mask = _Inside | _Moved | _Combined
+@dataclass(frozen=True)
+class _Chosen:
+    """The lanes in which a `where` takes one of its two sides."""
+
+    condition: Value
+    side: bool
+
+
+_Mask = _Inside | _Moved | _Combined | _Chosen
 _EVERY_LANE = _Combined("and", ())
 """For data with no masked lanes that we know of. What is not data, as an `arange`, has None."""
 
@@ -96,6 +104,8 @@ class _Masks:
             self._positions.update(operation.results)
         if operation.name == "where" and operation.operands[0] in self._positions:
             return _EVERY_LANE  # The body has dealt with its masked lanes itself.
+        if operation.name == "where" and (filled := self._filled_by_hand(*operation.operands)):
+            return _combine("or", [filled, *map(self.of.get, masked)])
         if lanes is table.MOVES and len(inputs) == 1 and self.of[inputs[0]] != _EVERY_LANE:
             return _Moved(self.of[inputs[0]] or _EVERY_LANE, operation)
         if lanes not in (table.EACH, table.FILLS) or not operation.results:
@@ -104,6 +114,13 @@ class _Masks:
         # where neither is as large as the result, it needs both.
         whole = [value for value in masked if value.shape == operation.results[0].shape]
         return _combine("or" if whole else "and", map(self.of.get, whole or masked))
+
+    def _filled_by_hand(self, condition: Any, *sides: Any) -> _Mask | None:
+        """The lanes that get a constant, in the likes of `where(arange(0, 8) < n, x, -1)`."""
+        if not isinstance(condition, Value) or condition.is_single or self.of.get(condition):
+            return None
+        is_data = [self.of.get(side) is not None for side in sides]
+        return None if all(is_data) else _Chosen(condition, is_data[1])
 
     def _branch(self, operation: Operation) -> list[_Mask | None]:
         sides = [self._yielded(block) for block in operation.blocks]
@@ -148,6 +165,8 @@ def _combine(word: str, masks: Iterable[_Mask | None]) -> _Mask:
 def _values_of(mask: _Mask) -> Iterator[Value]:
     if isinstance(mask, _Inside):
         yield from mask.indices
+    elif isinstance(mask, _Chosen):
+        yield mask.condition
     else:
         for part in mask.masks if isinstance(mask, _Combined) else [mask.mask]:
             yield from _values_of(part)
@@ -171,6 +190,8 @@ class _Masker(Rewriter):
         if isinstance(mask, _Combined):
             values = map(self._computed, mask.masks)
             return functools.reduce(functools.partial(builder.call, mask.word), values)
+        if isinstance(mask, _Chosen):
+            return builder.call("not_equal" if mask.side else "equal", self.new(mask.condition), 0)
         if isinstance(mask, _Inside):
             options = {"access": mask.access, "indices": self.new(mask.indices)}
             return builder.emit(mask.name, mask.operands, [mask.type], options)[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,20 +16,30 @@ from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.arguments import Arguments
 from ninetoothed._passes.variables import lanes_of
 
-_NEUTRAL = {"sum": 0.0, "max": -math.inf, "argmax": -math.inf, "min": math.inf, "argmin": math.inf}
+# What padding must hold, to leave each operation's result alone. No number does for a `sort`.
+_NEUTRAL = {
+    "sum": 0.0,
+    "sort": math.nan,
+    **dict.fromkeys(("max", "argmax", "topk", "softmax"), -math.inf),
+    **dict.fromkeys(("min", "argmin"), math.inf),
+}
 
 
 def find_traps(body: Block, arguments: Arguments, addressing: Addressing) -> Iterator[Trap]:
     operations = list(walk(body.operations))
     found = [*_narrow_arithmetic(operations), *_crossed_offsets(operations, arguments, addressing)]
-    if any(each.name in (*_NEUTRAL, "sort") for each in operations):
+    if any(each.name in _NEUTRAL for each in operations):
         found += _Padding(arguments, addressing).follow(body)
     yield from (Trap(message, x.origin) for x, message in found if x.origin is not None)
 
 
 def _narrow_arithmetic(operations: Sequence[Operation]) -> Iterator[tuple[Operation, str]]:
     counts: set[Value] = set()
-    for operation in operations:
+    # Twice, since a loop comes before what it yields.
+    for operation in (*operations, *operations):
+        for tie in operation.ties() if operation.blocks else ():
+            if not counts.isdisjoint(tie.sources) and is_unsigned(tie.result.dtype):
+                counts.add(tie.result)
         name, inputs = operation.name, operation.inputs()
         are_values = len(inputs) == len(operation.operands)
         if name in ("add", "subtract", "negate") and are_values:
@@ -62,6 +72,7 @@ def _crossed_offsets(
     # axis of that block that the value's last axis stands for.
     last_axes: dict[Value, tuple[int, int]] = {}
     for operation in operations:
+        is_gather = operation.name in ("read", "write") and bool(operation.indices)
         if operation.name == "read" and len(operation.access.shape) > 1:
             last_axes[operation.result] = (
                 operation.access.parameter,
@@ -75,8 +86,9 @@ def _crossed_offsets(
             )
             if dimension is not None and len(lanes := lanes_of(indices[source[dimension]])) == 1:
                 last_axes[operation.result] = access.parameter, lanes[0].axis
-        elif operation.definition.lanes is table.EACH and not operation.blocks:
-            known = list(dict.fromkeys(last_axes[x] for x in operation.inputs() if x in last_axes))
+        elif is_gather or (operation.definition.lanes is table.EACH and not operation.blocks):
+            inputs = operation.indices if is_gather else operation.inputs()
+            known = list(dict.fromkeys(last_axes[x] for x in inputs if x in last_axes))
             if len({parameter for parameter, _ in known}) < len(known):
                 yield (
                     operation,
@@ -85,7 +97,7 @@ def _crossed_offsets(
                         "columns. Give it its axis, as in `x.offsets(0)[:, None]`."
                     ),
                 )
-            elif known:
+            elif known and not is_gather:
                 last_axes |= dict.fromkeys(operation.results, known[0])
 
 
@@ -107,6 +119,7 @@ class _Padding:
     def __init__(self, arguments: Arguments, addressing: Addressing) -> None:
         self._arguments, self._addressing = arguments, addressing
         self._padded: dict[Value, _Padded | None] = {}
+        self._reads: dict[Any, _Padded | None] = {}
 
     def follow(self, block: Block) -> Iterator[tuple[Operation, str]]:
         for operation in block.operations:
@@ -125,19 +138,21 @@ class _Padding:
 
     def _complaint(self, operation: Operation) -> str | None:
         name, inputs = operation.name, operation.inputs()
-        padded = self._padded.get(inputs[0]) if inputs and name in (*_NEUTRAL, "sort") else None
+        padded = self._padded.get(inputs[0]) if inputs and name in _NEUTRAL else None
         if padded is None or padded.blamed is None:
             return None
         rank = len(inputs[0].shape)
         axis = operation.options.get("axis", (*operation.operands, None)[1])
-        axis = -1 if name == "sort" else axis
+        if name == "softmax":
+            axis = operation.options.get("dim", axis) or 0
+        axis = -1 if name in ("sort", "topk") else axis
         is_along_padding = padded.axes if axis is None else axis % rank - rank in padded.axes
-        is_least = name.endswith("max") and padded.number == 0 and padded.is_never_negative
-        if not is_along_padding or is_least or padded.number == _NEUTRAL.get(name, math.nan):
+        is_least = name in ("max", "argmax") and padded.number == 0 and padded.is_never_negative
+        if not is_along_padding or is_least or padded.number == _NEUTRAL[name]:
             return None
         cure = "Leave them out"
         if name != "sum":
-            other = "-inf" if name.endswith("max") else "inf"
+            other = "-inf" if _NEUTRAL[name] < 0 else "inf"
             cure = f'Declare it with `other=float("{other}")`, or leave them out'
         return (
             f"The block of `{padded.blamed}` may have masked lanes, which read as 0 and take part "
@@ -147,7 +162,8 @@ class _Padding:
 
     def _result(self, operation: Operation) -> _Padded | None:
         if operation.name == "read":
-            return self._read(operation)
+            key = operation.access, operation.indices
+            return self._reads.setdefault(key, self._read(operation))
         if operation.name == "full":
             return _Padded(operation.operands[1], is_never_negative=operation.operands[1] >= 0)
         first = self._padded.get(operation.operands[0]) if operation.operands else None
@@ -158,6 +174,10 @@ class _Padding:
             return replace(first, axes=frozenset(old[axis] for axis in first.axes))
         if operation.name == "broadcast_to":
             return first
+        if first and operation.name == "trans" and len(operation.operands) == 1:
+            return replace(first, axes=frozenset({-1: -2, -2: -1}.get(x, x) for x in first.axes))
+        if first and operation.name in ("ravel", "reshape") and len(operation.result.shape) == 1:
+            return replace(first, axes=frozenset([-1] if first.axes else []))
         return self._of_each_lane(operation) if operation.definition.lanes is table.EACH else None
 
     def _read(self, operation: Operation) -> _Padded | None:
@@ -178,8 +198,9 @@ class _Padding:
         sources = [each for each in known if each and each.axes]
         axes = frozenset[int]().union(*(each.axes for each in sources))
         for operand, padded in zip(operands, known, strict=True):
-            # It may be a mask of the body's own.
-            if padded is None and _varies_along(operand, axes or range(-len(operand.shape), 0)):
+            # It may be a mask of the body's own, along the axes that it varies with.
+            own = set(_axes_of(operand)) if padded is None else set()
+            if own and not (axes := axes - own):
                 return None
         numbers: list[Any] = [each and each.number for each in known]
         if name == "where" and numbers[0] is not None:
@@ -198,17 +219,24 @@ class _Padding:
         is_never_negative = (
             name in ("abs", "sqrt")
             or is_unsigned(operation.result.dtype)
-            or (name == "multiply" and operands[0] is operands[1])
+            # Two mentions of one parameter are two reads.
+            or (name == "multiply" and known[0] is known[1] and known[0] is not None)
+            or (name == "where" and known[2] in (_Padded(0), _Padded(0, is_never_negative=True)))
             or (name == "maximum" and any(signs))
             or (name == "cast" and signs[0])
-            or (name in ("add", "multiply", "divide") and all(signs))
+            or (name == "add" and all(signs))
+            # A scale that is only known at run time is most likely positive.
+            or (
+                name in ("multiply", "divide")
+                and all(s for s, x in zip(signs, known, strict=True) if x)
+            )
         )
         blamed = next((each.blamed for each in sources if each.blamed), None)
         return _Padded(number, axes, blamed, is_never_negative)
 
 
-def _varies_along(value: Value, axes: Iterable[int]) -> bool:
-    return any(len(value.shape) >= -axis and value.shape[axis] > 1 for axis in axes)
+def _axes_of(value: Value) -> Iterator[int]:
+    return (axis for axis in range(-len(value.shape), 0) if value.shape[axis] > 1)
 
 
 def _is_positive_constant(padded: _Padded) -> bool:
