@@ -23,6 +23,7 @@ target_sources(
         points.cpp
         program.cpp
         program_compiler.cpp
+        real.cpp
         record.cpp
         scalar.cpp
         schedule.cpp

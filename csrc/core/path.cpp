@@ -12,39 +12,6 @@
 namespace ninetoothed::core {
 namespace {
 
-double calculate(Real::Operation operation, double left, double right) noexcept {
-    using Operation = Real::Operation;
-    switch (operation) {
-    case Operation::negate:
-        return -left;
-    case Operation::absolute:
-        return std::fabs(left);
-    case Operation::sqrt:
-        return std::sqrt(left);
-    case Operation::exp:
-        return std::exp(left);
-    case Operation::log:
-        return std::log(left);
-    case Operation::log2:
-        return std::log2(left);
-    case Operation::add:
-        return left + right;
-    case Operation::subtract:
-        return left - right;
-    case Operation::multiply:
-        return left * right;
-    case Operation::divide:
-        return left / right;
-    case Operation::power:
-        return std::pow(left, right);
-    // Like Python's, these two keep the first operand if either is NaN.
-    case Operation::minimum:
-        return std::min(left, right);
-    default:
-        return std::max(left, right);
-    }
-}
-
 int read_value(const Json &node, const Record &record, Path &path) {
     path.values.push_back(node.position(record.nodes.size()));
     return static_cast<int>(path.values.size()) - 1;
@@ -52,10 +19,10 @@ int read_value(const Json &node, const Record &record, Path &path) {
 
 Real read_real(const Json &json, const Record &record, const Specialization &function, Path &path) {
     using Operation = Real::Operation;
-    const auto operation =
-        read_word<Operation>(json.item(0), {"constant", "scalar", "integer", "negate", "absolute",
-                                            "sqrt", "exp", "log", "log2", "add", "subtract",
-                                            "multiply", "divide", "power", "minimum", "maximum"});
+    const auto operation = read_real_operation(json.item(0));
+    if (operation >= Operation::floor) {
+        throw Malformed("a step takes an integer for a float");
+    }
     const auto operand = [&](int index) { return json.item(index).position(path.reals.size()); };
     switch (operation) {
     case Operation::constant:

@@ -1,6 +1,7 @@
 // The paths of an operator function: `Path` in python/ninetoothed/_launch/steps.py.
 #pragma once
 
+#include "core/real.hpp"
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,25 +15,7 @@ struct Specialization;
 
 // A float that is worked out from sizes and scalars. Its operands come before it in the path.
 struct Real {
-    enum class Operation {
-        constant, // its bits
-        scalar,   // parameter
-        integer,  // one of the path's values
-        negate,
-        absolute,
-        sqrt,
-        exp,
-        log,
-        log2,
-        // The rest have two operands.
-        add,
-        subtract,
-        multiply,
-        divide,
-        power,
-        minimum,
-        maximum
-    };
+    using Operation = RealOperation;
     Operation operation;
     int64_t first, second;
 };

@@ -52,6 +52,13 @@ int Program::run(Section section, int64_t *registers) const noexcept {
         case Code::equal:
             result = left == right;
             break;
+        case Code::real:
+            if (!calculate_on_bits(static_cast<RealOperation>(next[1].result), left, right,
+                                   registers[next->result])) {
+                return static_cast<int>(next - code);
+            }
+            ++next;
+            continue;
         case Code::collapse:
             collapse(groups_[next->result], registers);
             continue;

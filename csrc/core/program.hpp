@@ -30,6 +30,8 @@ struct Instruction {
         maximum,
         less,
         equal,
+        // It takes two instructions. The second's `result` is a RealOperation.
+        real,
         // `result` is the position of the group.
         collapse,
         // For the rest, `result` is the position of the condition in its section.

@@ -177,6 +177,8 @@ private:
             }
             return collapsed(node.first) + 2 * node.second + (is_size ? 1 : 2);
         }
+        case Operation::real:
+            return real(node, depth);
         default:
             return node.operation < Operation::add ? walked(node) : arithmetic(node, depth);
         }
@@ -228,6 +230,22 @@ private:
         default:
             return program_.inputs[node.first] + ArrayRegisters::walk_strides + node.second;
         }
+    }
+
+    Register real(const Node &node, int depth) {
+        const Register left = evaluate(node.first, depth + 1);
+        Register right = evaluate(node.second, depth + 1);
+        if (node.real == RealOperation::scalar) {
+            const Node &scalar = record_.nodes[node.first];
+            if (scalar.operation != Operation::scalar) {
+                throw Malformed("an expression takes something else for a scalar");
+            }
+            right = constant(specialization_.parameters[scalar.first].dtype);
+        }
+        const Register result = allocate(1);
+        emit(Code::real, result, left, right);
+        emit(Code::real, static_cast<int>(node.real), unused_, unused_);
+        return result;
     }
 
     Register arithmetic(const Node &node, int depth) {

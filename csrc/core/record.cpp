@@ -35,13 +35,12 @@ GridParameter read_grid_parameter(const Json &json) {
 Node read_node(const Json &json, const Record &record) {
     using Operation = Node::Operation;
     const auto operation = read_word<Operation>(
-        json.item(0), {"constant",        "first_program", "processors",   "address",
-                       "scalar",          "apart",         "same_address", "size",
-                       "stride",          "group_rank",    "group_size",   "group_stride",
-                       "walk_rank",       "walk_count",    "walk_copies",  "walk_size",
-                       "walk_multiplier", "walk_shift",    "walk_stride",  "add",
-                       "multiply",        "floor_divide",  "modulo",       "minimum",
-                       "maximum",         "less",          "equal"});
+        json.item(0), {"constant",   "first_program",   "processors", "address",     "scalar",
+                       "apart",      "same_address",    "size",       "stride",      "group_rank",
+                       "group_size", "group_stride",    "walk_rank",  "walk_count",  "walk_copies",
+                       "walk_size",  "walk_multiplier", "walk_shift", "walk_stride", "add",
+                       "multiply",   "floor_divide",    "modulo",     "minimum",     "maximum",
+                       "less",       "equal",           "real"});
     const auto position = [&](int index, size_t size) { return json.item(index).position(size); };
     switch (operation) {
     case Operation::constant:
@@ -71,6 +70,9 @@ Node read_node(const Json &json, const Record &record) {
     case Operation::group_size:
     case Operation::group_stride:
         return {operation, position(1, record.groups.size()), position(2, INT_MAX)};
+    case Operation::real:
+        return {operation, position(1, record.nodes.size()), position(2, record.nodes.size()),
+                read_real_operation(json.item(3))};
     default:
         return {operation, position(1, record.nodes.size()), position(2, record.nodes.size())};
     }

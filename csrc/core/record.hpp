@@ -62,10 +62,12 @@ struct Node {
         minimum,
         maximum,
         less,
-        equal
+        equal,
+        real // The nodes are followed by a word for `real`. Floats are held as their bits.
     };
     Operation operation;
     int64_t first, second;
+    RealOperation real = RealOperation::constant;
 
     // The node's value if it is a constant power of two, or else 0.
     int64_t power_of_two() const noexcept {

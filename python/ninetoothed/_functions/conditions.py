@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from ninetoothed._launch.launch import ScalarValue
+from ninetoothed._launch.steps import FromReal, Real
 from ninetoothed._symbolic.expression import (
     Expression,
     Operand,
@@ -18,6 +20,7 @@ from ninetoothed._symbolic.expression import (
     less,
     maximum,
     minimum,
+    multiply,
     substitute,
     variable,
 )
@@ -51,6 +54,22 @@ def select(condition: Expression, if_true: Operand, if_false: Operand) -> Expres
     if if_true == if_false:
         return as_expression(if_true)
     return condition * if_true + negation(condition) * if_false
+
+
+def exact_quotient(dividend: Expression, divisor: Expression) -> Expression | None:
+    """The quotient, if the divisor's factors are among the dividend's."""
+    left, right = (
+        list(x.operands) if x.operation == "multiply" else [x] for x in (dividend, divisor)
+    )
+    above, below = (math.prod(x.value for x in side if x.is_constant) for side in (left, right))
+    for factor in right:
+        if not factor.is_constant:
+            if factor not in left:
+                return None
+            left.remove(factor)
+    if below == 0 or above % below:
+        return None
+    return multiply(above // below, *(x for x in left if not x.is_constant))
 
 
 @dataclass(frozen=True)
@@ -97,8 +116,18 @@ def without_roundings(
     expression: Expression, bounds: Callable[[Expression], tuple[float, float]]
 ) -> Expression:
     """Each rounding becomes a sum, with a term for each power of two that it may pass."""
-    values = {}
+    values: dict[object, Expression] = {}
+
+    def written_out(real: Real) -> Real:
+        if isinstance(real.value, Expression):
+            return replace(real, value=without_roundings(real.value, bounds))
+        return replace(real, operands=tuple(map(written_out, real.operands)))
+
     for key in expression.variables:
+        if isinstance(key, FromReal):
+            limits = () if key.operation == "floor" else (0, 1)
+            operands = tuple(map(written_out, key.operands))
+            values[key] = variable(replace(key, operands=operands), *limits)
         if isinstance(key, Rounded):
             first, last = map(Rounded("exponent", key.operand).at, bounds(key.operand))
             operand = without_roundings(key.operand, bounds)
@@ -109,8 +138,16 @@ def without_roundings(
 
 
 def variables_of(expression: Expression) -> set[object]:
-    """Those inside roundings included, in place of the roundings."""
-    found: set[object] = set()
-    for key in expression.variables:
-        found |= variables_of(key.operand) if isinstance(key, Rounded) else {key}
-    return found
+    """The sizes, strides and scalars that it comes from, through roundings and floats too."""
+    return {each for key in expression.variables for each in _sources(key)}
+
+
+def _sources(key: object) -> set[object]:
+    match key:
+        case Rounded(operand=inner) | Real(value=Expression() as inner):
+            return variables_of(inner)
+        case Real("scalar", _, int(position)):
+            return {ScalarValue(position)}
+        case FromReal(operands=operands) | Real(operands=operands):
+            return {each for operand in operands for each in _sources(operand)}
+    return {key}

@@ -9,10 +9,9 @@ import functools
 import math
 
 from ninetoothed._functions.conditions import Rounded
+from ninetoothed._functions.real_ranges import Range, range_of
+from ninetoothed._launch.steps import FromReal
 from ninetoothed._symbolic.expression import Expression, add, multiply
-
-Range = tuple[float, float]
-"""Both ends are included."""
 
 _ANY: Range = (-math.inf, math.inf)
 
@@ -22,20 +21,28 @@ class Facts:
         self.is_impossible = False
         self._ranges: dict[Expression, Range] = {}
         self._excluded: frozenset[tuple[Expression, float]] = frozenset()
+        self._extended: dict[Expression, Facts] = {}
         self._remembered: dict[Expression, Range] = {}
 
     def allow(self, condition: Expression) -> bool:
         """Whether the condition may hold."""
-        trial = Facts()
-        trial._ranges, trial._excluded = dict(self._ranges), self._excluded
-        trial.assume(condition)
-        return not trial.is_impossible
+        return not self.given(condition).is_impossible
+
+    def given(self, condition: Expression) -> Facts:
+        """These facts, and one more. Runs share their facts, so none is ever changed."""
+        if condition not in self._extended:
+            more = self._extended[condition] = Facts()
+            more._ranges, more._excluded = dict(self._ranges), self._excluded
+            more._assume(condition)
+        return self._extended[condition]
 
     def prove(self, condition: Expression) -> bool:
         return self.bounds(condition)[0] >= 1
 
-    def assume(self, condition: Expression) -> None:
+    def _assume(self, condition: Expression) -> None:
         self._narrow(condition, 1, 1)
+        if self.is_impossible:
+            return
         # What is new may say more about the parts of what was known: `m` of `m <= n`, say.
         for known, limits in list(self._ranges.items()):
             if known.operands or isinstance(known.value, Rounded):
@@ -61,6 +68,8 @@ class Facts:
         if isinstance(key := expression.value, Rounded):
             low, high = self.bounds(key.operand)
             return key.at(low), key.at(high)
+        if isinstance(key, FromReal):
+            return range_of(key, self.bounds)
         if expression.operation in ("less", "equal"):
             gap = _gap(expression)
             low, high = self.bounds(gap)

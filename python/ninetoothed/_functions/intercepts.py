@@ -20,7 +20,8 @@ from ninetoothed._targets.triton.front_end import preload
 
 
 @contextlib.contextmanager
-def intercepting(function: Callable[..., Any]) -> Iterator[None]:
+def intercepting(function: Callable[..., Any]) -> Iterator[Callable[[], None]]:
+    """It gives a function that empties caches, which would give every path the first's answer."""
     preload()
     conversions = {"int": _int, "float": sizes.to_float, "len": _len, "range": _range}
     with Shadows(conversions) as shadows:
@@ -31,14 +32,21 @@ def intercepting(function: Callable[..., Any]) -> Iterator[None]:
         if binary := sys.modules.get("ninetoothed.binary"):
             shadows.replace(binary, "_apply", _binary)
         modules = (getattr(each, "__dict__", {}) for each in list(sys.modules.values()))
-        for namespace in filter(is_users, (*modules, getattr(function, "__globals__", {}))):
+        namespaces = list(filter(is_users, (*modules, getattr(function, "__globals__", {}))))
+        for namespace in namespaces:
             shadows.follow_imports(namespace)
-        for kind in _wrapper_classes():
+        for kind in _wrapper_classes(namespaces):
             shadows.replace(kind, "__getitem__", _subscript)
+        caches = _cached_functions()
+
+        def forget() -> None:
+            for cache in caches:
+                cache.cache_clear()
+
         try:
-            yield
+            yield forget
         finally:
-            forget_cached_answers()
+            forget()
 
 
 def need_intercepting(modules: Iterable[str]) -> bool:
@@ -50,31 +58,25 @@ def need_intercepting(modules: Iterable[str]) -> bool:
     )
 
 
-def forget_cached_answers() -> None:
-    """A function behind `functools.cache` would give every path the answer that the first got."""
-    for cache in _survey(len(sys.modules))[0]:
-        cache.cache_clear()
+def _cached_functions() -> list[Any]:
+    """The user's that are behind `functools.cache`, wherever they are kept."""
+    kind = type(functools.cache(len))
+    found = (each for each in gc.get_referrers(kind) if type(each) is kind)
+    return [x for x in found if is_users(getattr(x.__wrapped__, "__globals__", vars(sys)))]
 
 
-def _wrapper_classes() -> set[type]:
-    return _survey(len(sys.modules))[1]
-
-
-@functools.lru_cache(maxsize=1)
-def _survey(_: int) -> tuple[list[Any], set[type]]:
-    """The user's cached functions, and their classes that wrap a Triton kernel as `.fn`."""
-    cached = type(functools.cache(len))
-    caches, wrappers = [], set()
-    for each in gc.get_referrers(cached):
-        if type(each) is cached and is_users(getattr(each.__wrapped__, "__globals__", vars(sys))):
-            caches.append(each)
-    namespaces = (getattr(each, "__dict__", {}) for each in list(sys.modules.values()))
-    for value in (x for each in filter(is_users, namespaces) for x in list(each.values())):
-        kind = type(value)
+def _wrapper_classes(namespaces: Iterable[dict[str, Any]]) -> Iterator[type]:
+    """The user's that hold a Triton kernel as `.fn`."""
+    examples = {type(value): value for each in namespaces for value in list(each.values())}
+    for kind, value in examples.items():
         is_subscripted = hasattr(kind, "__getitem__") and not kind.__module__.startswith("triton.")
-        if is_subscripted and "fn" in getattr(value, "__dict__", ()) and jit.read_kernel(value):
-            wrappers.add(kind)
-    return caches, wrappers
+        if (
+            is_subscripted
+            and kind.__dictoffset__
+            and "fn" in vars(value)
+            and jit.read_kernel(value)
+        ):
+            yield kind
 
 
 def _int(*arguments: Any) -> Any:
@@ -162,6 +164,11 @@ def _replace_torch(shadows: Shadows, torch: Any) -> None:
     shadows.replace(torch, "iinfo", lambda dtype: iinfo(own(dtype)))
     shadows.replace(torch, "promote_types", lambda a, b: own(promoted(*map(data_type_of, (a, b)))))
     shadows.replace(torch, "Size", arrays.Shape)
+    # A custom op is the Python function that it was made of.
+    if custom_op := getattr(torch.library, "CustomOpDef", None):
+        shadows.replace(
+            custom_op, "__call__", lambda op, *given, **named: op._init_fn(*given, **named)
+        )
     # torch would read the sizes and dtypes among their arguments before it asked the array.
     methods = ("reshape", "narrow", "select", "split", "sum", "broadcast_to", "unflatten")
     for name in methods:

@@ -85,7 +85,9 @@ def call_kernel(
             every = {**known, **defaults(known, device)}
             program = settle(kernel, dtypes, constants, every, python_floats=floats)
             made[key] = specialize(program, device, architectures)
-    trace.add_step(Step(kernel.name, made[key], tuple(arguments), trace.setting.checks_shapes))
+    module = kernel.application.python.__module__.rpartition(".")[2]
+    name = module if kernel.name == "application" else kernel.name
+    trace.add_step(Step(name, made[key], tuple(arguments), trace.setting.checks_shapes))
 
 
 def _scalar_type(value: Any, subject: str) -> DataType:

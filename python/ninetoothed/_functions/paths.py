@@ -6,7 +6,7 @@ import collections
 import contextlib
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,8 +71,11 @@ def specialize_function(
             checks_shapes=not unchecked_shapes,
         )
         while True:
-            with contextlib.suppress(_ImportedError), intercepts.intercepting(operator.function):
-                explorer = _Explorer(operator, declaration)
+            with (
+                contextlib.suppress(_ImportedError),
+                intercepts.intercepting(operator.function) as forget,
+            ):
+                explorer = _Explorer(operator, declaration, forget)
                 every = [x for each in devices for x in explorer.all(replace(setting, device=each))]
                 if operator.is_lone_kernel and not any(x.failure or x.path.steps for x in every):
                     raise KernelError(
@@ -88,19 +91,32 @@ def specialize_function(
 
 
 class _Explorer:
-    def __init__(self, operator: OperatorFunction, declaration: Declaration) -> None:
-        self._operator, self._declaration = operator, declaration
+    def __init__(
+        self, operator: OperatorFunction, declaration: Declaration, forget: Callable[[], None]
+    ) -> None:
+        self._operator, self._declaration, self._forget = operator, declaration, forget
         self._modules: set[str] = set()
+        self._asked_for_gpu = False
 
     def all(self, setting: Setting) -> list[_Outcome]:
         self._modules = set(sys.modules)
         # Writing kernels is slow, so too many paths, and most mistakes, are found without them.
-        rehearsed = self._explore(replace(setting, is_rehearsal=True))
-        only_raises = all(each.failure for each in rehearsed)
-        if only_raises and setting.device == "cpu" and any(x.asked_for_gpu for x in rehearsed):
-            # `assert x.is_cuda` only says that Triton has no CPU, and we have.
-            return self._explore(replace(setting, poses_as_gpu=True))
-        return rehearsed if only_raises else self._explore(setting)
+        may_pose = setting.device == "cpu"
+        try:
+            rehearsed = self._explore(replace(setting, is_rehearsal=True))
+        except KernelError:
+            if not (may_pose and self._asked_for_gpu):
+                raise
+            rehearsed = []
+        # `assert x.is_cuda`, or a way round in torch, only says that Triton has no CPU. We have.
+        if (
+            may_pose
+            and self._asked_for_gpu
+            and all(x.failure for x in rehearsed if x.asked_for_gpu)
+        ):
+            setting = replace(setting, poses_as_gpu=True)
+            self._explore(replace(setting, is_rehearsal=True))
+        return self._explore(setting)
 
     def _explore(self, setting: Setting) -> list[_Outcome]:
         """Breadth first, since the paths that are waiting then soon show how many there are."""
@@ -128,7 +144,7 @@ class _Explorer:
         return outcomes
 
     def _run(self, trace: Trace) -> _Outcome:
-        intercepts.forget_cached_answers()
+        self._forget()
         token = running.set(trace)
         places: tuple[Place, ...] = ()
         failure = None
@@ -148,10 +164,12 @@ class _Explorer:
             path = _refusal(trace, refusals.message_of(error))
         finally:
             running.reset(token)
+            self._asked_for_gpu |= trace.asked_for_gpu
             if trace.setting.is_rehearsal and len(sys.modules) != len(self._modules):
                 added, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
                 if intercepts.need_intercepting(added):
                     raise _ImportedError
+        trace.finish()
         origin = trace.last_branch[1] if trace.last_branch else None
         return _Outcome(path, places, failure, trace.asked_for_gpu, origin)
 

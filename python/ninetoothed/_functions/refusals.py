@@ -26,6 +26,9 @@ def as_mistake(error: Exception) -> UserError:
     if isinstance(error, UserError):
         error.origin = error.origin or origin_of(error)
         return error
+    if isinstance(error, OverflowError | RecursionError):
+        message = "the formulas of sizes grow past any limit. A loop here may never end."
+        return KernelError(f"{type(error).__name__}: {message}", origin_of(error))
     kind = "" if isinstance(error, RefusalError) else f"{type(error).__name__}: "
     mistake = KernelError(f"{kind}{message_of(error)}", origin_of(error))
     mistake.__cause__ = error

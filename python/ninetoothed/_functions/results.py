@@ -11,7 +11,6 @@ from ninetoothed._functions import elementwise
 from ninetoothed._functions import strides as rules
 from ninetoothed._functions.arrays import Array, place_of
 from ninetoothed._functions.conditions import all_of, negation
-from ninetoothed._functions.facts import Facts
 from ninetoothed._functions.spelling import spell
 from ninetoothed._functions.trace import Trace
 from ninetoothed._functions.views import FIRST_SCRATCH, Place
@@ -108,12 +107,11 @@ def path_of(trace: Trace, results: int) -> Path:
 
 
 def bare_path(trace: Trace) -> Path:
-    """Its guards and checks. A guard that the later ones imply is left out."""
-    later, guards = Facts(), []
-    for condition in reversed(trace.guards):
-        if not later.prove(condition):
+    """Its guards and checks. A guard that the next implies is left out."""
+    guards: list[Guard] = []
+    for condition in () if trace.setting.is_rehearsal else reversed(trace.guards):
+        if not (guards and trace.setting.facts.given(guards[-1].condition).prove(condition)):
             guards.append(Guard(condition, spell(condition, trace.setting.names)))
-            later.assume(condition)
     return Path(
         trace.setting.device,
         tuple(reversed(guards)),

@@ -5,28 +5,28 @@
 
 from __future__ import annotations
 
-import functools
+import ctypes
 import math
 import numbers
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NoReturn
+from typing import Any
 
 from ninetoothed._dtypes import DataType
-from ninetoothed._functions import call_sites, shadows
+from ninetoothed._functions import call_sites, reals, shadows
 from ninetoothed._functions.conditions import (
     Rounded,
     Smeared,
-    all_of,
+    exact_quotient,
     is_nonzero,
     negation,
     rounded,
     select,
 )
-from ninetoothed._functions.spelling import advice, spell
-from ninetoothed._functions.trace import UnboundedError, current, refuse, running
+from ninetoothed._functions.enumeration import settle
+from ninetoothed._functions.trace import current, running
 from ninetoothed._launch.steps import Real
 from ninetoothed._symbolic import expression as expressions
 from ninetoothed._symbolic.expression import (
@@ -40,10 +40,7 @@ from ninetoothed._symbolic.expression import (
     variable,
 )
 
-MOST_VALUES = 256
-"""Of one size that must be known while building."""
-_WIDEST_RANGE = 2**13
-"""A condition such as `n % 64 == 0` may leave few values in a wide range."""
+_MOST_TERMS = 30_000
 
 _Ratio = tuple[Expression, Expression]
 """A numerator, and a positive denominator."""
@@ -58,6 +55,8 @@ def integer(value: Expression, is_condition: bool = False) -> Any:
     """An `Integer`, or Python's own if the value is fixed."""
     if trace := running.get():
         trace.count_operation()
+        if value.nodes > _MOST_TERMS:
+            trace.give_up(f"a formula of sizes has more than {_MOST_TERMS:,} terms", value)
     if value.is_constant:
         return bool(value.value) if is_condition else int(value.value)
     return Integer(value, is_condition)
@@ -68,77 +67,17 @@ def bounds_of(value: Integer | int) -> tuple[float, float]:
     return current().facts.bounds(expression_of(value))
 
 
-def is_enumerable(value: Integer | int) -> bool:
-    """Whether `value_of` would succeed."""
-    if type(value) is not Integer:
-        return True
-    return all(_cases(part) is not None for part in _parts_to_fix(value.expression))
-
-
 def value_of(value: Any, purpose: str = "this") -> Any:
     """Python's own number, on a path for each that it can be. Other values pass through.
 
     With no bound, or too wide a one, the build fails, saying that `purpose` needs the value.
     """
     if type(value) is Float:
-        return _evaluate(value.real, purpose)
+        return reals.settle_real(value.real, purpose)
     if type(value) is not Integer:
         return value
-    trace = current()
-    for part in _parts_to_fix(value.expression):
-        low, high = trace.facts.bounds(part)
-        if low != high:
-            trace.branch(part, functools.partial(_cases_or_refuse, part, purpose))
-    found = int(trace.facts.bounds(value.expression)[0])
+    found = settle(value.expression, purpose)
     return bool(found) if value.is_condition else found
-
-
-def _parts_to_fix(whole: Expression) -> Iterator[Expression]:
-    """A power of two has few values in a wide range, so it is fixed before what it is part of."""
-    facts = current().facts
-    low, high = facts.bounds(whole)
-    if whole.operands and high - low > 1:
-        roundings = {x: None for x in whole.walk() if isinstance(x.value, Rounded)}
-        if roundings and all(facts.bounds(x)[1] < math.inf for x in roundings):
-            yield from roundings
-            if all(isinstance(key, Rounded) for key in whole.variables):
-                return
-    yield whole
-
-
-def _cases(part: Expression) -> list[Expression] | None:
-    facts = current().facts
-    low, high = facts.bounds(part)
-    if isinstance(key := part.value, Rounded) and high < math.inf:
-        first, last = (int(Rounded("exponent", part).at(x)) for x in facts.bounds(key.operand))
-        return [
-            all_of([at_most(key.operand, 1 << x), *([less(1 << x >> 1, key.operand)] if x else [])])
-            for x in range(first, last + 1)
-        ]
-    if (low, high) == (part.lower, part.upper) == (0, 1):
-        return [part, negation(part)]
-    if high - low > _WIDEST_RANGE:
-        return None
-    cases = []
-    for case in filter(facts.allow, (equal(part, x) for x in range(int(low), int(high) + 1))):
-        cases.append(case)
-        if len(cases) > MOST_VALUES:
-            return None
-    return cases
-
-
-def _cases_or_refuse(part: Expression, purpose: str) -> list[Expression]:
-    if (cases := _cases(part)) is None:
-        trace = current()
-        low, high = trace.facts.bounds(part)
-        problem = f"has more than {MOST_VALUES} possible values, which is the limit"
-        refuse(
-            f"{purpose} needs the value of {spell(part, trace.setting.names)} while building, and "
-            f"that {'has no bound' if math.isinf(high - low) else problem}. "
-            f"{advice(part, trace.setting.names)}",
-            UnboundedError,
-        )
-    return cases
 
 
 def is_number(value: object) -> bool:
@@ -204,22 +143,6 @@ def _modulo(dividend: Expression, divisor: Expression) -> Expression:
     return dividend % divisor if exact is None else constant(0)
 
 
-def exact_quotient(dividend: Expression, divisor: Expression) -> Expression | None:
-    """The quotient, if the divisor's factors are among the dividend's."""
-    left, right = (
-        list(x.operands) if x.operation == "multiply" else [x] for x in (dividend, divisor)
-    )
-    above, below = (math.prod(x.value for x in side if x.is_constant) for side in (left, right))
-    for factor in right:
-        if not factor.is_constant:
-            if factor not in left:
-                return None
-            left.remove(factor)
-    if below == 0 or above % below:
-        return None
-    return expressions.multiply(above // below, *(x for x in left if not x.is_constant))
-
-
 def _power(base: Any, exponent: Any) -> Any:
     if type(base) is int and base == 2 and type(exponent) is Integer:
         for key in exponent.expression.variables:
@@ -261,7 +184,7 @@ def _and(left: Any, right: Any) -> Any:
         # `n & (n - 1) == 0` is the usual test for a power of two.
         if b == a - 1 and current().decide(at_most(rounded("power", a), maximum(a, 1))):
             return 0
-        if b == a - 1 and not is_enumerable(value):
+        if b == a - 1:
             return integer(variable(Smeared(a, 0), 1))
     return value_of(left, "`&`") & value_of(right, "`&`")
 
@@ -276,17 +199,21 @@ def _is_condition(value: Any) -> bool:
     return value.is_condition if type(value) is Integer else isinstance(value, bool)
 
 
-def _comparison(build: Callable[[Expression, Expression], Expression], python: Any) -> Any:
+def _comparison(build: Callable[[Expression, Expression], Expression], name: str) -> Any:
     def on_floats(left: Float, right: Float) -> Any:
         if left.ratio and right.ratio:
-            return integer(
-                build(left.ratio[0] * right.ratio[1], right.ratio[0] * left.ratio[1]), True
-            )
-        if (left.ratio or right.ratio) and math.inf in (left.real.value, right.real.value):
-            return python(*(0 if x.ratio else x.real.value for x in (left, right)))
-        return python(value_of(left, "a comparison"), value_of(right, "a comparison"))
+            (a, b), (c, d) = left.ratio, right.ratio
+            return integer(build(a * d, c * b), True)
+        return integer(reals.compare(name, _beside(left, right), _beside(right, left)), True)
 
     return _operator(lambda a, b: integer(_unrounded(build, a, b), True), on_floats)[0]
+
+
+def _beside(value: Float, other: Float) -> Real:
+    """The caller's 0.1 has been rounded to a float32 scalar, and must still equal the 0.1 here."""
+    if value.real.operation == "constant" and other.data_type and other.data_type.size == 4:
+        return Real("constant", (), ctypes.c_float(value.real.value).value)  # type: ignore[arg-type]
+    return value.real
 
 
 def _unrounded(build: Callable[..., Expression], left: Any, right: Any) -> Expression:
@@ -343,12 +270,12 @@ class _Number:
     __mod__, __rmod__ = _operator(_lifted(_modulo), lambda a, b: a - a // b * b)
     __divmod__, __rdivmod__ = _operator(*[lambda a, b: (a // b, a % b)] * 2)
     __pow__, __rpow__ = _operator(_power, lambda a, b: apply("power", a, b))
-    __lt__ = _comparison(less, operator.lt)
-    __le__ = _comparison(at_most, operator.le)
-    __gt__ = _comparison(lambda a, b: less(b, a), operator.gt)
-    __ge__ = _comparison(lambda a, b: at_most(b, a), operator.ge)
-    __eq__ = _comparison(equal, operator.eq)
-    __ne__ = _comparison(lambda a, b: negation(equal(a, b)), operator.ne)
+    __lt__ = _comparison(less, "lt")
+    __le__ = _comparison(at_most, "le")
+    __gt__ = _comparison(lambda a, b: less(b, a), "gt")
+    __ge__ = _comparison(lambda a, b: at_most(b, a), "ge")
+    __eq__ = _comparison(equal, "eq")
+    __ne__ = _comparison(lambda a, b: negation(equal(a, b)), "ne")
 
     def __pos__(self) -> Any:
         return self
@@ -442,7 +369,7 @@ class Float(_Number):
     ) -> None:
         self.real = real
         self.ratio = ratio
-        """Its exact value, if that follows from sizes. It can then be compared and rounded."""
+        """Its exact value, if it follows from sizes. Conditions on it then tell of those."""
         self.data_type = data_type
         """What `premake` declared, if this is a scalar parameter as it came."""
 
@@ -458,27 +385,24 @@ class Float(_Number):
             return integer(self.ratio[0] // self.ratio[1])
         if (size := self._logarithm_of()) is not None:
             return integer(rounded("exponent", size + 1) - 1)
-        return math.floor(value_of(self, "rounding"))
+        return integer(reals.floor(self.real))
 
     def __ceil__(self) -> Any:
         if self.ratio:
             return integer((self.ratio[0] + self.ratio[1] - 1) // self.ratio[1])
         if (size := self._logarithm_of()) is not None:
             return integer(rounded("exponent", size))
-        return math.ceil(value_of(self, "rounding"))
+        return integer(-reals.floor(Real("negate", (self.real,))))
 
     def __trunc__(self) -> Any:
-        if self.ratio is None and self._logarithm_of() is None:
-            return math.trunc(value_of(self, "rounding"))
-        return math.ceil(self) if self.ratio and self < 0 else math.floor(self)
+        return math.ceil(self) if self._logarithm_of() is None and self < 0 else math.floor(self)
 
     def __round__(self, digits: int | None = None) -> Any:
-        if digits is not None or self.ratio is None:
-            return round(value_of(self, "rounding"), digits)
-        a, b = self.ratio
-        nearest = (a * 2 + b) // (b * 2)
+        if digits is not None:
+            return round(value_of(self, "`round`"), digits)
+        nearest = math.floor(self + 0.5)
         # A half goes to the even neighbour.
-        return integer(nearest - equal((a * 2 + b) % (b * 2), 0) * (nearest % 2))
+        return nearest - (nearest == self + 0.5) * (nearest % 2)
 
     def _logarithm_of(self) -> Expression | None:
         if self.real.operation != "log2" or self.real.operands[0].operation != "integer":
@@ -489,7 +413,8 @@ class Float(_Number):
         return size
 
     def __repr__(self) -> str:
-        return "(a float)"
+        trace = running.get()
+        return f"`{trace.setting.names[self.real]}`" if trace and self.data_type else "a float"
 
 
 def _as_float(value: Any) -> Float:
@@ -520,35 +445,3 @@ def real_of(value: Any) -> Real:
 def apply(operation: str, *operands: Any) -> Float:
     """One of the operations of `Real`."""
     return Float(Real(operation, tuple(map(real_of, operands))))
-
-
-_IN_PYTHON: dict[str, Callable[..., float]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": operator.pow,
-    "minimum": min,
-    "maximum": max,
-    "negate": operator.neg,
-    "absolute": abs,
-    **{name: getattr(math, name) for name in ("sqrt", "exp", "log", "log2")},
-}
-
-
-def _evaluate(real: Real, purpose: str) -> float:
-    if real.operation == "scalar":
-        _refuse_scalar(real, purpose)
-    if isinstance(real.value, Expression):
-        return float(value_of(integer(real.value), purpose))
-    if real.value is not None:
-        return real.value
-    return _IN_PYTHON[real.operation](*(_evaluate(each, purpose) for each in real.operands))
-
-
-def _refuse_scalar(real: Real, purpose: str) -> NoReturn:
-    name = current().setting.names[real]
-    refuse(
-        f"{purpose} needs the value of the scalar `{name}`, which is not known until the operator "
-        "is called. Pass it to a kernel and use it there, or make it a parameter of the grid."
-    )

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ninetoothed._functions.conditions import Rounded, variables_of
 from ninetoothed._launch.launch import Size
+from ninetoothed._launch.steps import FromReal
 from ninetoothed._symbolic.expression import Expression
 
 _SIGNS = {"add": "+", "multiply": "*", "floor_divide": "//", "modulo": "%"}
@@ -14,8 +15,8 @@ _LONGEST = 60
 
 
 def spell(expression: Expression, names: Mapping[object, str]) -> str:
-    if expression.nodes > _LONGEST:
-        used = sorted({names.get(key, "a size") for key in expression.variables})
+    if expression.nodes > _LONGEST or isinstance(expression.value, FromReal):
+        used = sorted({names.get(key, "a size") for key in variables_of(expression)})
         return f"a formula of {', '.join(used)}"
 
     def inner(part: Expression) -> str:

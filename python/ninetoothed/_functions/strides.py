@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ninetoothed._functions.conditions import all_of, any_of, negation, select
-from ninetoothed._functions.sizes import exact_quotient
+from ninetoothed._functions.conditions import all_of, any_of, exact_quotient, negation, select
 from ninetoothed._symbolic.expression import (
     Expression,
     add,

@@ -28,11 +28,15 @@ MOST_PATHS = 2048
 MOST_BRANCHES = 128
 """On one path."""
 MOST_STEPS = 1024
-MOST_OPERATIONS = 100_000
+MOST_OPERATIONS = 20_000
 
 _LIBRARIES = ("ninetoothed", "numpy", "torch", "triton")
 _STANDARD = sysconfig.get_path("stdlib")
 _OPEN, _CLOSE = "\u27e8", "\u27e9"
+_FICKLE = (
+    "the function runs once for each path, and did something else this time. It must not keep "
+    "sizes, or what it decided from them, between calls."
+)
 
 running: ContextVar[Trace | None] = ContextVar("running", default=None)
 
@@ -80,6 +84,8 @@ class Setting:
     """Whether `is_cuda` holds on the CPU too."""
     row_major_only: bool = False
     """Whether a stride that a Triton kernel is not given must be that of a row-major array."""
+    facts: Facts = field(default_factory=Facts, compare=False)
+    """Those at the start of every run."""
     memory: dict[object, Any] = field(default_factory=dict, compare=False)
     """For slow work that several runs would repeat."""
     checks_shapes: bool = True
@@ -89,7 +95,7 @@ class Setting:
 class Trace:
     def __init__(self, setting: Setting, choices: Sequence[Choice] = ()) -> None:
         self.setting = setting
-        self.facts = Facts()
+        self.facts = setting.facts
         self.choices: list[Choice] = []
         self.others: list[tuple[Choice, ...]] = []
         """The choices that lead to each path that this run passed by."""
@@ -119,7 +125,7 @@ class Trace:
             self.last_branch = subject, user_origin()
         if len(self.guards) > MOST_BRANCHES:
             self.give_up(f"one path branches on sizes more than {MOST_BRANCHES} times", subject)
-        self.facts.assume(answer)
+        self.facts = self.facts.given(answer)
         return answer
 
     def choose_architecture(self) -> int:
@@ -136,7 +142,7 @@ class Trace:
             self.checks.append(self.check(condition, message))
             # Strides are left out, since their long formulas would slow every later question.
             if condition.nodes < 16:
-                self.facts.assume(condition)
+                self.facts = self.facts.given(condition)
 
     def check(self, condition: Expression, message: str) -> Check:
         """With the call's own values in place of the sizes that `show` put in the message."""
@@ -184,14 +190,15 @@ class Trace:
         message = f"{reason}, which is the limit. A loop here may never end. {cure}"
         raise Stop(UnboundedError(message.strip(), user_origin()))
 
+    def finish(self) -> None:
+        if len(self.choices) < len(self._planned):
+            raise KernelError(_FICKLE)
+
     def _choose(self, question: object, find_answers: Callable[[], Sequence[Any]]) -> Any:
         if len(self.choices) < len(self._planned):
             choice = self._planned[len(self.choices)]
             if choice.question != question:
-                refuse(
-                    "the function runs once for each path, and did something else this time. "
-                    "It must not keep sizes, or what it decided from them, between calls."
-                )
+                refuse(_FICKLE)
         else:
             if not (answers := find_answers()):
                 raise RefusalError("these sizes contradict what the function has checked")

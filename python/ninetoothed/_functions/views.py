@@ -9,9 +9,8 @@ from typing import Any
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._functions import strides as rules
-from ninetoothed._functions.conditions import any_of, select
+from ninetoothed._functions.conditions import any_of, exact_quotient, select
 from ninetoothed._functions.sizes import (
-    exact_quotient,
     expression_of,
     integer,
     is_integer,

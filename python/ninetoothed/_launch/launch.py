@@ -47,7 +47,7 @@ class Address:
 
 @dataclass(frozen=True)
 class ScalarValue:
-    """The bits of a scalar parameter, in its dtype. Only a positive integer may be an operand."""
+    """The bits of a scalar parameter, in its dtype. Only an integer may be an operand."""
 
     parameter: int
 

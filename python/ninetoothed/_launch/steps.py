@@ -7,7 +7,7 @@ kernel's. A step runs a whole `Specialization`, whose expressions are over the s
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._symbolic.expression import Expression
@@ -88,6 +88,14 @@ class Real:
     operands: tuple[Real, ...] = ()
     value: float | Expression | None = None
     """The constant, the position of the scalar parameter, or the integer to convert."""
+
+
+@dataclass(frozen=True)
+class FromReal:
+    """A variable: the floor of a float, or whether one is less than or equal to another."""
+
+    operation: Literal["floor", "less", "equal"]
+    operands: tuple[Real, ...]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,7 @@ from ninetoothed._package import names
 from ninetoothed._package.operator import Operator
 from ninetoothed._package.record_paths import describe_path
 from ninetoothed._package.signature import open_keys, slots
-from ninetoothed._symbolic.expression import Expression, constant
+from ninetoothed._symbolic.expression import Expression, constant, variable
 
 Record = dict[str, Any]
 
@@ -222,6 +223,8 @@ class _Tables:
 
     def _new_node(self, expression: Expression) -> int:
         operation, operands = expression.operation, expression.operands
+        if isinstance(expression.value, steps.FromReal):
+            return self._real(expression.value)
         if operation == "variable":
             return self._enter("nodes", self._variable(expression.value))
         if operation == "constant":
@@ -237,6 +240,16 @@ class _Tables:
             lambda left, right: self._enter("nodes", [operation, left, right]),
             map(self.node, operands),
         )
+
+    def _real(self, real: steps.FromReal | steps.Real) -> int:
+        """A node whose operands, and perhaps its value, are the bits of floats."""
+        value: Any = getattr(real, "value", None)
+        if real.operation == "constant":
+            return self.node(constant(*struct.unpack("q", struct.pack("d", value))))
+        if real.operation == "scalar":
+            value = variable(launch.ScalarValue(value))
+        operands = [self._real(each) for each in real.operands] or [self.node(value)]
+        return self._enter("nodes", ["real", operands[0], operands[-1], real.operation])
 
     def _variable(self, key: object) -> list[str | int]:
         match key:

@@ -69,9 +69,17 @@ def declared_recipe(subject: Subject, reference: Reference) -> Recipe:
                 f"{', '.join(known)}. It returned {made!r:.200}.",
                 reference.origin,
             )
-        return made
+        return made if made is None or _is_within_bounds(subject, made) else None
 
     return Recipe(len(names), make, is_guess=False)
+
+
+def _is_within_bounds(subject: Subject, made: Mapping[str, Any]) -> bool:
+    for (name, axis), (low, high) in subject.bounds.items():
+        shape = getattr(made.get(name), "shape", made.get(name))
+        if isinstance(shape, tuple) and axis < len(shape) and not low <= shape[axis] <= high:
+            return False
+    return True
 
 
 def guessed_recipes(subject: Subject, reference: Reference) -> Iterator[Recipe]:
@@ -95,7 +103,7 @@ def guessed_recipes(subject: Subject, reference: Reference) -> Iterator[Recipe]:
         itertools.pairwise(itertools.chain(*arrays)),
     )
     for guess in guesses:
-        yield _tied(shapes, [*subject.equal_dimensions, *guess])
+        yield _tied(shapes, [*subject.equal_dimensions, *guess], subject.bounds)
 
 
 def _stretched(names: Sequence[str], outputs: Sequence[str]) -> Recipe:
@@ -115,7 +123,9 @@ def _product_pairs(a: list[Dimension], b: list[Dimension]) -> list[tuple[Dimensi
 
 
 def _tied(
-    shapes: Mapping[str, Sequence[int | None]], ties: Iterable[tuple[Dimension, Dimension]]
+    shapes: Mapping[str, Sequence[int | None]],
+    ties: Iterable[tuple[Dimension, Dimension]],
+    bounds: Mapping[Dimension, tuple[float, float]],
 ) -> Recipe:
     # A dimension leads to another that it equals, or to its fixed size.
     leads_to: dict[Dimension | int, Dimension | int] = {
@@ -137,6 +147,9 @@ def _tied(
 
     def make(sizes: Sizes, _: np.random.Generator) -> Mapping[str, Any] | None:
         size_of: dict[Any, int] = dict(zip(free, sizes, strict=True))
+        for dimension, (low, high) in bounds.items():
+            if (size := size_of.get(root(dimension))) is not None:
+                size_of[root(dimension)] = int(min(size if size >= low else low + size, high))
         made: dict[str, Any] = {
             name: tuple(size_of.get(x, x) for x in each) for name, each in roots.items()
         }

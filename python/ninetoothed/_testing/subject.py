@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import POINTER, c_int32, c_int64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ class Subject:
     """Those that a call is checked for."""
     broadcasts: bool
     """If so, its arrays may have any rank."""
+    bounds: Mapping[Dimension, tuple[float, float]] = field(default_factory=dict)
+    """The least and the most, of the sizes that an operator function's Symbols limit."""
 
 
 def subjects(record: Record, grid: Sequence[GridParameter]) -> Iterator[Subject]:
@@ -50,6 +53,7 @@ def subjects(record: Record, grid: Sequence[GridParameter]) -> Iterator[Subject]
             tuple(map(_parameter, names, row["parameters"])),
             tuple(_equal_dimensions(record, row["checks"], names)),
             row.get("broadcasts", False),
+            _bounds(record, row["checks"], names),
         )
 
 
@@ -67,6 +71,25 @@ def _equal_dimensions(
         if operation == "equal" and all(nodes[each][0] == "size" for each in operands):
             first, second = ((names[nodes[each][1]], nodes[each][2]) for each in operands)
             yield first, second
+
+
+def _bounds(
+    record: Record, checks: Sequence[int], names: Sequence[str]
+) -> dict[Dimension, tuple[float, float]]:
+    nodes = record["nodes"]
+    bounds: dict[Dimension, tuple[float, float]] = {}
+    for check in checks:
+        operation, *operands = nodes[record["checks"][check]["condition"]]
+        match [nodes[each] for each in operands if operation == "less"]:
+            case [["constant", below], ["size", parameter, axis]]:
+                low, high = below + 1, math.inf
+            case [["size", parameter, axis], ["constant", above]]:
+                low, high = 0, above - 1
+            case _:
+                continue
+        old = bounds.get((names[parameter], axis), (0, math.inf))
+        bounds[names[parameter], axis] = max(low, old[0]), min(high, old[1])
+    return bounds
 
 
 class _Array(ctypes.Structure):

@@ -112,7 +112,12 @@ class Candidates:
     def for_step(
         self, program: Program, device: Device, architectures: Sequence[int]
     ) -> Specialization:
-        return specialize(program, (device,), self._options[0][0], self._options[1][0])
+        # It imports the sweep, which other just-in-time calls need not wait for.
+        from ninetoothed._tuning.library_steps import with_shipped_tuning
+
+        options = [alternatives[0] for alternatives in self._options]
+        tuned = options == [None, None] and with_shipped_tuning(program, device, architectures)
+        return tuned or specialize(program, (device,), *options)
 
     def _without_timing(self, known: Mapping[str, int], device: Device) -> Candidate:
         defaults = default_meta_values(self._kernel, known, cpu_only=device == "cpu")
