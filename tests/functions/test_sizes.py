@@ -66,7 +66,8 @@ FORMULAS = {
         isinstance(n, int) + isinstance(x, float) + isinstance(x, int),
     ),
     "tables": lambda m, n, k, x: (
-        WARPS[n] if n in WARPS else 0,
+        WARPS[n] if n in WARPS else -n,
+        WARPS.get(n * m, 0),
         m in {1, 3},
         n & (n - 1) == 0,
         remembered(m > 9),
@@ -85,8 +86,7 @@ def test_the_launcher_agrees_with_python(name):
         return out
 
     n = Symbol("n", lower_bound=1, upper_bound=300)
-    m = Symbol("m", upper_bound=40 if name == "tables" else None)
-    tensors = array(m, n), array(dtype="int32"), array(dtype="float64")
+    tensors = array("m", n), array(dtype="int32"), array(dtype="float64")
     compiled, rng = ninetoothed.make(function, tensors), random.Random(0)
     for _ in range(300):
         m, n = rng.randint(1, 40), rng.choice((1, 16, 64, 100, 256, *rng.sample(range(1, 301), 9)))

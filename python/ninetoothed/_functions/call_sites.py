@@ -9,25 +9,30 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Mapping, Set
 from types import CodeType, FrameType
 from typing import Any
 
+_LOADS = re.compile("LOAD_(CONST|SMALL_INT|GLOBAL|DEREF|FAST)")
+
 
 def keys_looked_among(frame: FrameType) -> list[int] | None:
-    """The integer keys of `table`, if the frame is at `n in table` or at `table[n]`."""
-    instructions = _instructions(frame.f_code)
-    before = [each for each in instructions if each.offset <= frame.f_lasti][-3:]
-    last = before[-1]
+    """The integer keys of `table`, at `n in table`, `table[n]` or `table.get(n, default)`."""
+    *before, last = (each for each in _instructions(frame.f_code) if each.offset <= frame.f_lasti)
+    table = None
     if last.opname == "CONTAINS_OP":
-        table = _loaded(frame, before[-2])
-    elif (last.opname == "BINARY_SUBSCR" or last.argrepr == "[]") and "LOAD_FAST" in before[
-        -2
-    ].opname:
-        pair = isinstance(before[-2].argval, tuple)
-        table = frame.f_locals.get(before[-2].argval[0]) if pair else _loaded(frame, before[0])
-    else:
-        return None
+        table = _loaded(frame, before[-1])
+    elif last.opname == "BINARY_SUBSCR" or last.argrepr == "[]":
+        # Python 3.13 loads two locals in one instruction.
+        if isinstance(pair := before[-1].argval, tuple) and "FAST" in before[-1].opname:
+            table = frame.f_locals.get(pair[0])
+        elif _loaded(frame, before[-1]) is not None:
+            table = _loaded(frame, before[-2])
+    elif last.opname in ("CALL", "PRECALL", "CALL_METHOD"):
+        owner, method, *given = [x for x in before if x.opname != "PRECALL"][-2 - last.argval :]
+        if method.argval == "get" and all(_LOADS.match(each.opname) for each in given):
+            table = _loaded(frame, owner)
     if not isinstance(table, Mapping | Set):
         return None
     return sorted(key for key in table if isinstance(key, int))
