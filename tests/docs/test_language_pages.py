@@ -14,7 +14,9 @@ DOCS = ROOT / "docs"
 
 
 @pytest.mark.filterwarnings("error::ninetoothed.KernelWarning")
-@pytest.mark.parametrize(("page", "last_kernel"), [("tutorial", "tuned"), ("language", "double")])
+@pytest.mark.parametrize(
+    ("page", "last_kernel"), [("tutorial", "tuned"), ("language", "double"), ("functions", "block")]
+)
 def test_python(page, last_kernel, tmp_path):
     assert callable(run_python(DOCS / f"{page}.md", tmp_path)[last_kernel])
 

@@ -66,7 +66,7 @@ FORMULAS = {
         isinstance(n, int) + isinstance(x, float) + isinstance(x, int),
     ),
     "tables": lambda m, n, k, x: (
-        WARPS[n] if n in WARPS else -n,
+        WARPS[min(n, 64) + 0] + 1 if n in WARPS else -n,
         WARPS.get(n * m, 0),
         m in {1, 3},
         n & (n - 1) == 0,

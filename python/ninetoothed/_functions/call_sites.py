@@ -9,12 +9,9 @@ from __future__ import annotations
 import dis
 import functools
 import itertools
-import re
 from collections.abc import Iterator, Mapping, Set
 from types import CodeType, FrameType
 from typing import Any
-
-_LOADS = re.compile("LOAD_(CONST|SMALL_INT|GLOBAL|DEREF|FAST)")
 
 
 def keys_looked_among(frame: FrameType) -> list[int] | None:
@@ -22,20 +19,33 @@ def keys_looked_among(frame: FrameType) -> list[int] | None:
     *before, last = (each for each in _instructions(frame.f_code) if each.offset <= frame.f_lasti)
     table = None
     if last.opname == "CONTAINS_OP":
-        table = _loaded(frame, before[-1])
+        table = None if last.is_jump_target else _loaded(frame, before[-1])
     elif last.opname == "BINARY_SUBSCR" or last.argrepr == "[]":
         # Python 3.13 loads two locals in one instruction.
         if isinstance(pair := before[-1].argval, tuple) and "FAST" in before[-1].opname:
             table = frame.f_locals.get(pair[0])
-        elif _loaded(frame, before[-1]) is not None:
-            table = _loaded(frame, before[-2])
+        elif earlier := _without_operands(before, 1):
+            table = _loaded(frame, earlier[-1])
     elif last.opname in ("CALL", "PRECALL", "CALL_METHOD"):
-        owner, method, *given = [x for x in before if x.opname != "PRECALL"][-2 - last.argval :]
-        if method.argval == "get" and all(_LOADS.match(each.opname) for each in given):
-            table = _loaded(frame, owner)
+        earlier = _without_operands(
+            before[: -1 if before[-1].opname == "PRECALL" else None], last.argval
+        )
+        if len(earlier) > 1 and earlier[-1].argval == "get":
+            table = _loaded(frame, earlier[-2])
     if not isinstance(table, Mapping | Set):
         return None
     return sorted(key for key in table if isinstance(key, int))
+
+
+def _without_operands(instructions: list[dis.Instruction], count: int) -> list[dis.Instruction]:
+    """Less the last ones, which leave so many values on the stack. Empty if those branch."""
+    pushed = 0
+    while instructions and pushed < count and not instructions[-1].is_jump_target:
+        *instructions, last = instructions
+        pushed += dis.stack_effect(last.opcode, last.arg)
+        if last.opcode in dis.hasjrel or last.opcode in dis.hasjabs:
+            return []
+    return instructions if pushed == count else []
 
 
 def tables_in_reach(frame: FrameType) -> Iterator[Mapping[Any, Any] | Set[Any]]:
