@@ -121,6 +121,13 @@ def unknown_loop_option(x, y):
         y = i
 
 
+def list_that_may_be_shared(x, y):
+    first, second = [x], [-x]
+    chosen = first if ntl.program_id(0) else second
+    first[0] = x * 2
+    y = chosen[0]
+
+
 def builtin_reduction(x, y):
     y = max(x)
 
@@ -148,6 +155,7 @@ def builtin_reduction(x, y):
         (too_few_operands, r"ntl.maximum\(int32\)"),
         (fractional_digits, "must be an integer"),
         (unknown_loop_option, "no option `unroll`"),
+        (list_that_may_be_shared, "another variable holds this list"),
         (builtin_reduction, "To reduce a block"),
     ],
 )

@@ -276,6 +276,10 @@ def with_a_tuple_of_one(x, y):
     y = ntl.associative_scan((x,), 0, plus)[0]
 
 
+def with_a_format(x, y):
+    y = int(f"{5:b}")
+
+
 def widest_so_far(x, y):
     """Whether `maximum` widens these depends on Triton's release."""
     largest = ntl.maximum(x.to(ntl.bfloat16), 0.5)
@@ -295,6 +299,7 @@ def widest_so_far(x, y):
         (lists_from_operators, lambda x: 4 * x),
         (with_tritons_types, lambda x: x + 66),
         (with_a_tuple_of_one, lambda x: x.cumsum(0)),
+        (with_a_format, lambda x: 101),
         (widest_so_far, lambda x: x.bfloat16().abs().clamp(min=0.5)),
     ],
 )

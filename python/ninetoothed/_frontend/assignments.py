@@ -114,6 +114,11 @@ class AssignmentTranslator(ExpressionTranslator):
     def _change_list(self, owner: Items, items: Sequence[Meaning]) -> None:
         if owner.place is None:
             raise self.error("only a list that the kernel made can be changed: write `list(...)`")
+        if owner.place in self.merged_lists:
+            raise self.error(
+                "only the running kernel knows whether another variable holds this list, so it "
+                "cannot be changed: copy it with `list(...)` before the branch or the loop"
+            )
         self.changes_lists = True
         self.path.meanings[owner.place] = Items(tuple(items), owner.place)
 

@@ -122,6 +122,8 @@ class Context(abc.ABC):
         self.assignments: list[Variable] = []
         """Each variable that has been assigned, in order. It shows what a helper changed."""
         self.changes_lists = False
+        self.merged_lists: set[Variable | None] = set()
+        """Those that a variable holds on one path only, and so would not show a change to."""
         self._steps = 0
 
     @abc.abstractmethod

@@ -176,8 +176,10 @@ class ExpressionTranslator(Context):
             case ast.JoinedStr(parts):
                 texts = (self.constant(self.evaluate(x), f"`{ast.unparse(x)}`") for x in parts)
                 return Static("".join(map(str, texts)))
-            case ast.FormattedValue(inner):
+            case ast.FormattedValue(inner, _, None):
                 return self.evaluate(inner)
+            case ast.FormattedValue(inner, _, ast.expr() as specification):
+                return self.compute(format, self.key(inner), self.key(specification))
         raise self.error(
             f"`{ast.unparse(node)}` is not supported in a kernel: "
             "write it with variables, operators and calls"

@@ -71,6 +71,8 @@ def unify(context: Context, name: str, a: Form, b: Form) -> Form:
         return a if isinstance(a, Unknown) else b
     if isinstance(a, Items) and isinstance(b, Items) and len(a.items) == len(b.items):
         parts = (unify(context, name, *pair) for pair in zip(a.items, b.items, strict=True))
+        if a.place is not b.place:
+            context.merged_lists |= {a.place, b.place}
         return Items(tuple(parts), a.place if a.place is b.place else None)
     first, second = slot_for(context, a), slot_for(context, b)
     if first is None or second is None:
