@@ -128,7 +128,8 @@ OverlapRules::OverlapRules(const Record &record, const Specialization &specializ
             if (!output.written || (other.written && !both_filled)) {
                 continue;
             }
-            Pair pair = {first, second, both_filled, true, false, false, false, 0};
+            Pair pair = {first, second, is_filled(output), both_filled, true, false, false,
+                         false, 0};
             if (other.footprint && output.footprint) {
                 const Footprint &own = *other.footprint;
                 pair.indexed = own.reach == Reach::indexed;
@@ -166,9 +167,14 @@ OverlapRules::Verdict OverlapRules::judge(const Pair &pair, const View &output, 
         return may_see_stores ? Verdict::share : Verdict::harmless;
     }
     // As a cache is, beside the view of it that takes the new entry.
-    const bool is_larger = distinct_bytes(other) > distinct_bytes(output);
+    const int64_t more_bytes = distinct_bytes(other) - distinct_bytes(output);
+    const bool is_larger = more_bytes > 0;
+    // As a cache is while it has one entry, or when it is written flat and read by pages.
+    const bool is_another_view = !std::equal(output.shape, output.shape + output.ndim, other.shape,
+                                             other.shape + other.ndim) &&
+                                 (!pair.output_filled || more_bytes == 0);
     const bool has_no_race = programs == 1 && !pair.works_in_place;
-    if (pair.reads_back && (identical || is_larger || has_no_race)) {
+    if (pair.reads_back && (identical || is_larger || is_another_view || has_no_race)) {
         return Verdict::share;
     }
     if (may_see_stores && is_moved_along(pair.stepped, output, other)) {

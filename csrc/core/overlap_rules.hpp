@@ -18,6 +18,8 @@ struct OverlapRules {
     // An output, and another array that may share memory with it.
     struct Pair {
         Array output, other;
+        // Every call stores to all of `output`.
+        bool output_filled;
         // Every call stores to all of both, so they cannot both be right. If not, `other` is only
         // read.
         bool both_filled;

@@ -164,6 +164,31 @@ def test_appending_to_a_cache_that_is_then_read(any_record, device):
         assert_close(total, expected.sum(1))
     assert_close(cache, expected)
 
+    # Here the cache grows, so at first it is no larger than the entry.
+    for position in range(6):
+        kernel(random(4, 16, device=device), cache[:, position], cache[:, : position + 1], total)
+        assert_close(total, cache[:, : position + 1].sum(1))
+
+
+def test_a_cache_that_is_written_flat_and_read_by_pages(any_record, device):
+    def arrangement(entry, position, flat, pages, total):
+        return row(entry, 16), position, flat, pages, row(total, 16)
+
+    def application(entry, position, flat, pages, total):
+        page, columns = ntl.program_id(0), entry.offsets(1)
+        flat.source[page * 6 + position, columns] = entry
+        sums = ntl.zeros(total.shape, ntl.float32)
+        for i in range(position + 1):
+            sums += pages.source[page, i, columns]
+        total = sums
+
+    kernel = ninetoothed.make(arrangement, application, [Tensor(n) for n in (2, 0, 2, 3, 2)])
+    cache, total = random(4, 6, 16, device=device), random(4, 16, device=device)
+    for pages in (cache, cache[:, :3]):
+        entry = random(4, 16, device=device)
+        kernel(entry, 2, cache.view(24, 16), pages, total)
+        assert_close(total, cache[:, :2].sum(1) + entry)
+
 
 def test_one_half_from_the_other_with_the_whole_matrix_passed_twice(any_record, device):
     def arrangement(x, out):
