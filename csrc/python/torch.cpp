@@ -2,6 +2,8 @@
 
 #include "core/array.hpp"
 
+#include <initializer_list>
+
 namespace ninetoothed::python::torch {
 namespace {
 
@@ -35,11 +37,24 @@ const Parts *find_parts() noexcept {
     return &(parts = found);
 }
 
-// 1 if `torch.jit.trace` or `make_fx` is recording, 0 if not, or -1 after an exception.
+// `torch.jit.trace` records an `autograd.Function` whole, so it misses nothing inside one. That and
+// inference mode are where torch turns forward-mode gradients off.
+int is_outside_autograd_function() noexcept {
+    const Reference native(PyImport_ImportModule("torch._C"));
+    for (const char *name : {"_is_fwd_grad_enabled", "is_inference_mode_enabled"}) {
+        const Reference answer(native ? PyObject_CallMethod(native.get(), name, nullptr) : nullptr);
+        if (answer.get() != Py_False) {
+            return answer ? 1 : -1;
+        }
+    }
+    return 0;
+}
+
+// 1 if `torch.jit.trace` or `make_fx` would miss the call, 0 if not, or -1 after an exception.
 int is_recording(const Parts &parts) noexcept {
     const Reference tracing(PyObject_CallNoArgs(parts.is_tracing));
     if (tracing.get() != Py_False) {
-        return tracing ? 1 : -1;
+        return tracing ? is_outside_autograd_function() : -1;
     }
     const Reference modes(PyObject_CallNoArgs(parts.count_modes));
     if (const int any = modes ? PyObject_IsTrue(modes.get()) : -1; any != 1) {

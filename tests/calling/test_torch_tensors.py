@@ -93,6 +93,20 @@ def test_a_trace_does_not_miss_the_call(double, trace, request):
     assert_close(traced(x), 2 * x)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+def test_a_trace_holds_an_autograd_function_whole(double):
+    class Double(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            double(x, out := torch.empty_like(x))
+            return out
+
+    traced, x = torch.jit.trace(lambda x: Double.apply(x), random(3, 4)), random(3, 4)
+    assert_close(traced(x), 2 * x)
+    with torch.inference_mode(), pytest.raises(RuntimeError, match="torch is tracing"):
+        torch.jit.trace(lambda x: Double.forward(None, x), x)
+
+
 def test_a_mode_that_records_nothing_is_no_obstacle(double):
     x, out = random(3, 4), poisoned(3, 4)
     with FlopCounterMode(display=False):
