@@ -139,9 +139,16 @@ def _listings(name: str, items: list[_Word | _Group]) -> list[list[_Word | _Grou
         # `Tensor((1, 2))` is no error, but it is a shape, which is not what `ndim=(1,2)` asks for.
         case [_Group("(", inner)] if name.lower().endswith(("ndim", "rank")):
             return [inner, items]
+        # A kernel that tests `negate` or `mode == "add"` would take a tuple without complaint.
+        case [_Group("(", inner)] if any(map(_is_name, inner)):
+            return [inner, items]
         case [_Group("(", inner)] if inner:
             return [items, inner]
     return [items]
+
+
+def _is_name(item: _Word | _Group) -> bool:
+    return isinstance(item, _Word) and item.text[0].isalpha()
 
 
 def _meanings(
