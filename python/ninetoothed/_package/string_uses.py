@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from types import ModuleType
@@ -59,6 +60,10 @@ class StringUses(ast.NodeVisitor):
         match node:
             case ast.Call(ast.Name("len"), [value]):
                 self._string_variables.add(_variable(value))
+            case ast.Call(ast.Name("dict"), keywords=keywords):
+                self._strings[None] |= {each.arg.lower() for each in keywords if each.arg}
+            case ast.Call(ast.Attribute(ast.Constant(str(text)), "split")):
+                self._strings[None] |= set(re.findall(r"\w+", text.lower()))
             case ast.Call(ast.Attribute(value, method)) if hasattr(str, method):
                 self._string_variables.add(_variable(value))
         # A string that is only passed on, as in `Symbol("N")`, says nothing about the grid.
@@ -73,11 +78,15 @@ class StringUses(ast.NodeVisitor):
             if _is_literal(other):
                 self._strings[_variable(subject)] |= _strings_in(other)
             else:
+                self._strings[None] |= _strings_in(other)
                 self.visit(other)
 
 
 def _variable(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) else None
+    match node:
+        case ast.Name(name) | ast.Call(ast.Name("str"), [ast.Name(name)]):
+            return name
+    return None
 
 
 def _is_literal(node: ast.AST) -> bool:
