@@ -45,8 +45,6 @@ BUILT = {
         "m n, n, m n, m n",
         lambda f, *x: f(*x, 1e-6, 0.0, "llama")[0],
     ),
-    "multi_token_attention._mask_inf_forward": ("2 4 n n", lambda f, x: f(x)),
-    "multi_token_attention._mask_zero_forward": ("2 4 n n", lambda f, x: f(x)),
     "poly_norm.poly_norm_forward": ("m n, 3, 1", lambda f, *x: f(*x)[0]),
     "qwen2vl_mrope.qwen2vl_mrope_forward": (
         "b 8 m 64, b 2 m 64, 3 b m 64, 3 b m 64",
@@ -89,9 +87,11 @@ REFUSED = {
     ),
     "fused_linear_score_centering.fused_linear_score_centering_forward": (
         "64 32, n 32, i 64 5, 64, 64, 64 4",
-        lambda f, *x: f(*x, None, 1.0, True, "none", 1.0, 1e-6, False, False, False)[0],
+        lambda f, *x: f(*x, None, 1.0, True, None, 1.0, 1e-6, False, False, False)[0],
         "matmul",
     ),
+    "multi_token_attention._mask_inf_forward": ("2 4 n n", lambda f, x: f(x), "prod"),
+    "multi_token_attention._mask_zero_forward": ("2 4 n n", lambda f, x: f(x), "prod"),
     "sparsemax._sparsemax_forward": ("m n", lambda f, x: f(x, -1)[0], "sort"),
 }
 

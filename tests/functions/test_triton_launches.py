@@ -118,6 +118,21 @@ def test_configs_that_cannot_run_are_passed_over():
     assert "static_assert" in caught.value.origin.show()
 
 
+@triton.jit
+def square(x, out, n, BLOCK: tl.constexpr):
+    tile = tl.arange(0, BLOCK)[:, None] * n + tl.arange(0, BLOCK)[None, :]
+    tl.store(out, tl.sum(tl.dot(tl.load(x + tile), tl.load(x + n + tile))))
+
+
+def test_a_config_is_passed_over_on_the_gpus_that_have_no_room_for_it():
+    premade = accumulating(triton.autotune(configs(128, 32), [])(square))
+    targets = cuda.parse_architectures(["86-real", "90-real"])
+    (point,) = sweep("square", lambda: premade, [], ["cuda"], targets=targets).points
+    variants = point.specialization.all_variants()
+    found = {(*each.architectures, "BLOCK=128" in each.kernel.text) for each in variants}
+    assert found == {(86, False), (90, True)}
+
+
 def test_options_come_from_heuristics_and_keywords():
     kernel = triton.heuristics({"num_warps": lambda named: 8 if named["n"] > 999 else 2})(
         accumulate

@@ -64,7 +64,7 @@ def hopes_for(operands: Sequence[Operand], usage: Usage) -> tuple[Assumptions, .
         if position not in usage.written and len(each.shape) > 1
         for key in sorted(_strides_in(each.strides[-1]), key=repr)
     }
-    if usage.multiplies_matrices and len(inputs) <= _MOST_TRANSPOSED:
+    if usage.product_bytes and len(inputs) <= _MOST_TRANSPOSED:
         for parameter in inputs:
             hope = aligned(f"aligned, array {parameter} transposed", matrices, parameter)
             hopes += [hope] * bool(hope.ones - unit_stride.ones)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ninetoothed._errors import KernelError, Origin, Trap
+from ninetoothed._errors import KernelError, Origin, TooLargeError, Trap
 from ninetoothed._functions import shadows
 from ninetoothed._functions.plain.configs import in_order_of_preference
 from ninetoothed._functions.plain.implied_strides import require_implied_strides
@@ -15,6 +15,7 @@ from ninetoothed._functions.plain.step import CompiledLaunch, UnsuitedSizeError
 from ninetoothed._functions.sizes import is_integer, value_of
 from ninetoothed._functions.trace import RefusalError, current
 from ninetoothed._launch.steps import Step
+from ninetoothed._targets.cuda.architectures import SHARED_MEMORY
 from ninetoothed._targets.triton import jit
 
 Keywords = Mapping[str, Any]
@@ -88,6 +89,8 @@ class _Launch:
                 _call(config.pre_hook, named)
             try:
                 compiled = self.through(layers, configured)
+                if self.has_choice:
+                    _check_shared_memory(compiled.usage.product_bytes)
             except KernelError as error:
                 errors.append(error)
                 continue
@@ -135,6 +138,20 @@ class _Launch:
             raise KernelError(f"a launch grid is a tuple of 1 to 3 integers or sizes, not {grid!r}")
         values = {name: named[name] for name in parameters}
         return CompiledLaunch(self.kernel, values, grid, options, self.origin)
+
+
+def _check_shared_memory(need: int) -> None:
+    """Only compiling would tell the whole need. This is the need with one stage."""
+    setting = current().setting
+    limits = [SHARED_MEMORY.get(each, need) for each in setting.architectures]
+    # Asking for the architecture gives each its own paths, so it waits until one has no room.
+    if setting.device == "cuda" and need > min(limits, default=need):
+        architecture = current().choose_architecture()
+        if need > (limit := SHARED_MEMORY.get(architecture, need)):
+            raise TooLargeError(
+                f"The kernel needs {need} bytes of shared memory, and sm_{architecture} has "
+                f"{limit}. Use smaller tiles, or leave that architecture out."
+            )
 
 
 def _call(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

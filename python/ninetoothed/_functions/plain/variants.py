@@ -21,7 +21,7 @@ class Usage:
     written: frozenset[int]
     offsets: Mapping[int, frozenset[int]]
     in_blocks: frozenset[int]
-    multiplies_matrices: bool
+    product_bytes: int
     least: Assumptions
     """The fewest assumptions that it compiles with."""
 
@@ -49,7 +49,7 @@ def usage_of(call: KernelCall, ones: frozenset[int]) -> Usage:
         array = entry.positions[pointer]
         offsets[array] = offsets.get(array, frozenset()) | of_step(sources)
     read, written, in_blocks = map(of_step, (found.read, found.written, found.in_blocks))
-    return Usage(read, written, offsets, in_blocks, found.multiplies_matrices, least)
+    return Usage(read, written, offsets, in_blocks, found.product_bytes, least)
 
 
 def specialize(

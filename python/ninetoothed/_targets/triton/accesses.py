@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ninetoothed._launch.source import KernelSource
-from ninetoothed._targets.triton.mlir import Node, NodeBlock
+from ninetoothed._targets.triton.mlir import Node, NodeBlock, NodeType
 from ninetoothed._targets.triton.portable import portable_ir
 
 _READS = ("tt.load", "tt.atomic_load", "tt.atomic_poll", "tt.atomic_rmw", "tt.atomic_cas")
@@ -30,7 +32,8 @@ class Accesses:
     """For each pointer, the arguments that its addresses are worked out from."""
     in_blocks: frozenset[int]
     """Those that bear on the addresses or the mask of a whole block."""
-    multiplies_matrices: bool
+    product_bytes: int
+    """Of the two operands of its largest matrix product, which a GPU puts in shared memory."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -50,7 +53,7 @@ def accesses(source: KernelSource) -> Accesses:
         for pointer in sources & pointers:
             offsets[pointer] |= sources
     read, written = (arguments_behind(used) & pointers for used in (flow.read, flow.written))
-    return Accesses(read, written, offsets, arguments_behind(flow.in_blocks), flow.has_dot)
+    return Accesses(read, written, offsets, arguments_behind(flow.in_blocks), flow.product_bytes)
 
 
 class _Flow:
@@ -58,7 +61,7 @@ class _Flow:
         self.read: list[_Value] = []
         self.written: list[_Value] = []
         self.in_blocks: list[_Value] = []
-        self.has_dot = False
+        self.product_bytes = 0
         self._made_from: defaultdict[_Value, list[_Value]] = defaultdict(list)
 
     def sources_of(self, values: Sequence[_Value]) -> set[_Value]:
@@ -78,7 +81,9 @@ class _Flow:
         for node in (node for block in region for node in block.nodes):
             operands = [scope[name] for name in node.operands]
             results = [scope[name] for name in node.results]
-            self.has_dot |= node.name == "tt.dot"
+            if node.name == "tt.dot":
+                both = sum(map(_size_of, node.operand_types[:2]))
+                self.product_bytes = max(self.product_bytes, both)
             if node.name in _READS + _WRITES and node.operand_types[0].shape:
                 masks = (
                     x
@@ -126,6 +131,11 @@ class _Flow:
     def _assign(self, targets: Sequence[_Value], values: Sequence[_Value]) -> None:
         for target, value in zip(targets, values, strict=True):
             self._made_from[target].append(value)
+
+
+def _size_of(block: NodeType) -> int:
+    """In bytes. An element's type is such as `bf16` or `f8E5M2`."""
+    return math.prod(block.shape) * int(re.findall(r"\d+", block.element)[0]) // 8
 
 
 def _names_in(region: list[NodeBlock]) -> Iterator[str]:
