@@ -1,29 +1,11 @@
 // Reading launch records, whole and damaged, and what a call costs once one has been read.
+#include "allocations.hpp"
 #include "cuda_stand_in.h"
 #include "fill.hpp"
 
 #include <cstdlib>
 #include <random>
 #include <thread>
-
-namespace {
-
-int64_t allocations = 0, failing_allocation = 0;
-
-} // namespace
-
-[[gnu::noinline]] void *operator new(size_t size) {
-    void *memory = ++allocations == failing_allocation ? nullptr : malloc(size ? size : 1);
-    return memory ? memory : throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void *memory) noexcept {
-    free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept {
-    free(memory);
-}
 
 namespace {
 

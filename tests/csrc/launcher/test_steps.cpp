@@ -1,29 +1,11 @@
 // Operator functions and scratch memory on the GPU. The kept record `chain` is that of
 // tests/support/steps.py: five launches of `out = a * alpha + b`, through four scratch arrays.
 #include "../promises/calls.hpp"
+#include "allocations.hpp"
 
 #include <array>
 #include <cstdlib>
 #include <random>
-
-namespace {
-
-int64_t allocations = 0, failing_allocation = 0;
-
-} // namespace
-
-[[gnu::noinline]] void *operator new(size_t size) {
-    void *memory = ++allocations == failing_allocation ? nullptr : malloc(size ? size : 1);
-    return memory ? memory : throw std::bad_alloc();
-}
-
-[[gnu::noinline]] void operator delete(void *memory) noexcept {
-    free(memory);
-}
-
-[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept {
-    free(memory);
-}
 
 namespace {
 
