@@ -161,7 +161,10 @@ FunctionCall::Owner FunctionCall::owner_of(int base) const noexcept {
     if (size_t(base) >= parameters_.size()) {
         const auto &substitute = path_->scratch[base - parameters_.size()].substitute;
         if (substitute && values_[substitute->condition] != 0) {
-            return {substitute->parameter, values_[substitute->offset]};
+            const Owner owner = owner_of(substitute->parameter);
+            // Unsigned, since a damaged record's offsets may overflow.
+            const uint64_t offset = uint64_t(owner.offset) + uint64_t(values_[substitute->offset]);
+            return {owner.base, static_cast<int64_t>(offset)};
         }
     }
     return {base, 0};

@@ -73,8 +73,9 @@ Scratch read_scratch(const Json &json, const Record &record, const Specializatio
                      Path &path) {
     Scratch scratch{read_value(json["size"], record, path), std::nullopt};
     if (const Json *substitute = json.find("substitute")) {
-        const int slot = (*substitute)["parameter"].position(function.parameters.size());
-        if (function.parameters[slot].kind != Parameter::Kind::array) {
+        const size_t count = function.parameters.size();
+        const int slot = (*substitute)["parameter"].position(count + path.scratch.size());
+        if (size_t(slot) < count && function.parameters[slot].kind != Parameter::Kind::array) {
             throw Malformed("what stands in for a scratch array is not an array");
         }
         scratch.substitute = {read_value((*substitute)["condition"], record, path), slot,
@@ -85,7 +86,7 @@ Scratch read_scratch(const Json &json, const Record &record, const Specializatio
 
 void note_use(const Path &path, size_t base, const Parameter &use, Specialization &function) {
     const size_t count = function.parameters.size();
-    if (base >= count && path.scratch[base - count].substitute) {
+    while (base >= count && path.scratch[base - count].substitute) {
         base = path.scratch[base - count].substitute->parameter;
     }
     if (base < count) {

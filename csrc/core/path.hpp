@@ -42,7 +42,7 @@ struct Step {
 struct Scratch {
     // In bytes.
     int size;
-    // If the condition holds, the parameter's memory stands in for it.
+    // If the condition holds, a parameter, or past those an earlier scratch array, stands in.
     struct Substitute {
         int condition, parameter, offset;
     };

@@ -8,6 +8,7 @@ import torch
 
 import ninetoothed
 from ninetoothed import Symbol, Tensor, binary
+from ninetoothed._functions import sums
 from ninetoothed.kernels import matmul, rms_norm
 from support.traced import agrees, array, layouts, running_paths, trace
 
@@ -60,7 +61,9 @@ def test_kernels_run_in_order_on_any_layout(device):
 
 def test_copies_and_results_add_no_paths():
     def function(*arrays):
-        return [each.contiguous().clone() for each in arrays]
+        return [
+            each.reshape(-1, each.shape[2]).contiguous().clone().T.contiguous() for each in arrays
+        ]
 
     assert len(trace(function, *(Tensor(3, dtype="float32") for _ in range(12))).paths) == 1
     assert len(running_paths(trace(block, *BLOCK_TENSORS))) == 2
@@ -82,6 +85,26 @@ def test_inputs_are_changed_and_returned_as_in_torch(device):
     x, y = torch.randn(2, 5, 7, device=device)
     for layout, (a, b) in enumerate(zip(layouts(x), layouts(y), strict=True)):
         check(a, b, 2.5, layout=layout, reference=reference)
+
+
+def test_a_copy_of_a_copy_shares_memory_as_in_torch(device):
+    def function(x):
+        rows = x.reshape(-1, x.shape[2])
+        rows.contiguous()[0].zero_()
+        like = torch.empty_like(x).copy_(x)
+        like.flatten(1)[:, -1] = 5
+        return rows, like.flatten()
+
+    check = agrees(function, Tensor(3))
+    for layout, x in enumerate(layouts(torch.randn(2, 3, 4, device=device))):
+        check(x.clone(memory_format=torch.preserve_format), layout=(layout + 1) % 3)
+        check(x, layout=layout)
+
+
+def test_an_input_that_may_be_copied_is_not_written():
+    x, out = np.broadcast_to(np.arange(3, dtype=np.float32), (2, 3)), np.zeros((2, 3), np.float32)
+    ninetoothed.make(lambda x: x.contiguous(), [Tensor(2)])(x, out)
+    np.testing.assert_array_equal(out, x)
 
 
 def test_arithmetic_has_torchs_dtypes_and_values(device):
@@ -118,10 +141,16 @@ def test_binary_and_other_operator_functions_are_steps():
         (torch.float32, None, [(0, 2, 3), (1, 1, 1), (3, 50, 1001)]),
         (torch.float32, (1,), [(2, 3, 200), (1, 2000, 3), (2, 0, 2)]),
         (torch.bfloat16, (-1,), [(2, 3, 200), (2, 1, 40000), (5, 7, 300)]),
+        (torch.int8, (0, 1), [(4, 3, 200), (7, 301, 3)]),
         (torch.int8, (0, 2), [(4, 3, 200)]),
     ],
 )
-def test_sums(dtype, dimensions, shapes, device):
+def test_sums(dtype, dimensions, shapes, device, monkeypatch):
+    if dtype != torch.float32:
+        # The CPU takes the GPU's tiles, so that those are tested everywhere.
+        for table in (sums._COLUMN_TILES, sums._ROW_TILES, sums._LONGEST_SHORT_ROW):
+            monkeypatch.setitem(table, "cpu", table["cuda"])
+
     def reference(x):
         exact = x.double().sum(dimensions, keepdim=True)
         return exact.to(dtype if dtype.is_floating_point else torch.int64)

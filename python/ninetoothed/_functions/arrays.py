@@ -340,6 +340,9 @@ class Array:
         strides = strides_for(self.place, memory_format)
         return wrap(elementwise.cloned(self.place, data_type, strides))
 
+    def type(self, dtype: Any, non_blocking: bool = False) -> Array:
+        return self.to(dtype)
+
     def type_as(self, other: Array) -> Array:
         return self.to(other)
 

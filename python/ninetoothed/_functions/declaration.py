@@ -27,7 +27,7 @@ from ninetoothed._launch.launch import (
 from ninetoothed._launch.steps import Processors, Real
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._symbolic.conversion import Converter
-from ninetoothed._symbolic.expression import Expression, at_most, constant, equal, variable
+from ninetoothed._symbolic.expression import Expression, at_most, constant, equal, less, variable
 from ninetoothed._symbolic.symbol import Symbol
 
 
@@ -122,7 +122,7 @@ class Declaration:
             low, high = self._bounds(symbol)
             start = f"{subject} has size {{}}, but the operator was built for {self.names[key]}"
             if low > 0:
-                yield Check(at_most(low, actual), f"{start} of at least {low}", (actual,))
+                yield Check(less(low - 1, actual), f"{start} of at least {low}", (actual,))
             if high is not None:
                 yield Check(at_most(actual, high), f"{start} of at most {high}", (actual,))
 

@@ -16,7 +16,7 @@ from ninetoothed._functions.data_types import BY_NAME
 from ninetoothed._functions.sizes import as_argument, is_integer, is_number
 from ninetoothed._functions.strides import Sizes
 from ninetoothed._functions.trace import current, refuse
-from ninetoothed._functions.views import FIRST_SCRATCH, Place
+from ninetoothed._functions.views import Place
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.steps import Step, Substitute
 from ninetoothed._layout.tensor import Tensor
@@ -118,16 +118,16 @@ def reshape(place: Place, wanted: Sizes) -> Place:
 
 
 def _viewed_or_copied(place: Place, is_possible: Expression, shape: Sizes, strides: Sizes) -> Place:
-    """One path serves both cases, with a scratch array that is the parameter if it can be."""
+    """One path serves both cases, with a scratch array that is the original if it can be."""
     trace = current()
     low, high = trace.facts.bounds(is_possible)
     dense = rules.row_major(shape)
-    if low == high or place.base >= FIRST_SCRATCH:
-        if trace.decide(is_possible):
+    if low == high:
+        if low:
             return replace(place, shape=shape, strides=strides)
         return replace(cloned(place, place.dtype, None), shape=shape, strides=dense)
     substitute = Substitute(is_possible, place.base, place.offset)
     either = views.allocate(place.shape, place.dtype, substitute=substitute)
     copy(place, either, negation(is_possible))
     strides = tuple(select(is_possible, a, b) for a, b in zip(strides, dense, strict=True))
-    return replace(either, shape=shape, strides=strides, name=place.name)
+    return replace(either, shape=shape, strides=strides, name=place.name, is_whole=place.is_whole)

@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import functools
 import gc
+import importlib
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -23,8 +24,11 @@ from ninetoothed._targets.triton.front_end import preload
 def intercepting(function: Callable[..., Any]) -> Iterator[Callable[[], None]]:
     """It gives a function that empties caches, which would give every path the first's answer."""
     preload()
-    conversions = {"int": _int, "float": sizes.to_float, "len": _len, "range": _range}
+    conversions = {"int": _int, "float": _float, "len": _len, "range": _range}
     with Shadows(conversions) as shadows:
+        # A module that the function imports must get real arrays and real answers.
+        for owner, name in ((builtins, "__import__"), (importlib, "import_module")):
+            shadows.replace(owner, name, functools.partial(_untraced, getattr(owner, name)))
         _replace_math(shadows)
         _replace_triton(shadows)
         if torch := sys.modules.get("torch"):
@@ -79,10 +83,22 @@ def _wrapper_classes(namespaces: Iterable[dict[str, Any]]) -> Iterator[type]:
             yield kind
 
 
-def _int(*arguments: Any) -> Any:
+def _untraced(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    token = running.set(None)
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        running.reset(token)
+
+
+def _float(value: Any = 0.0) -> Any:
+    return sizes.to_float(value)
+
+
+def _int(*arguments: Any, **keywords: Any) -> Any:
     if len(arguments) == 1 and type(arguments[0]) in (sizes.Integer, sizes.Float):
         return math.trunc(arguments[0]) + 0
-    return builtins.int(*arguments)
+    return int(*arguments, **keywords)
 
 
 def _len(value: Any) -> Any:

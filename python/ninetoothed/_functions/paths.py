@@ -226,15 +226,14 @@ def _uses(paths: Sequence[Path], count: int) -> Iterator[tuple[int, Parameter]]:
     for path in paths:
         for step in path.steps:
             for argument, used in zip(step.arguments, step.specialization.parameters, strict=True):
-                if not isinstance(argument, View):
-                    continue
-                if argument.base < count:
-                    yield argument.base, used
-                    continue
-                substitute = path.scratch[argument.base - count].substitute
-                # The copy that fills the scratch array does not run on its substitute.
-                if substitute and step.condition != negation(substitute.condition):
-                    yield substitute.parameter, used
+                base = argument.base if isinstance(argument, View) else None
+                while base is not None and base >= count:
+                    substitute = path.scratch[base - count].substitute
+                    # The copy that fills a scratch array does not run on its substitute.
+                    is_reached = substitute and step.condition != negation(substitute.condition)
+                    base = substitute.parameter if substitute and is_reached else None
+                if base is not None:
+                    yield base, used
 
 
 def _merged(paths: Sequence[Path]) -> list[Path]:

@@ -60,19 +60,19 @@ def deliver(trace: Trace, results: Sequence[Place], names: Sequence[str]) -> Non
 
 def _is_there(trace: Trace, result: Place, position: int, is_alike: Expression) -> Expression:
     """When the result needs no copy."""
-    parameter, conditions = result.base, [is_alike, equal(result.offset, 0)]
-    if result.base >= FIRST_SCRATCH:
-        scratch = trace.scratch[number := result.base - FIRST_SCRATCH]
+    base, conditions = result.base, [is_alike, equal(result.offset, 0)]
+    while base >= FIRST_SCRATCH:
+        scratch = trace.scratch[base - FIRST_SCRATCH]
         if scratch.substitute is None:
             if not result.is_whole:
                 return constant(0)
             condition = all_of([*conditions, variable(Apart(position), 0, 1)])
             substitute = Substitute(condition, position, constant(0))
-            trace.scratch[number] = replace(scratch, substitute=substitute)
+            trace.scratch[base - FIRST_SCRATCH] = replace(scratch, substitute=substitute)
             return condition
-        parameter = scratch.substitute.parameter
+        base = scratch.substitute.parameter
         conditions += (scratch.substitute.condition, equal(scratch.substitute.offset, 0))
-    return all_of([*conditions, variable(SameAddress(position, parameter), 0, 1)])
+    return all_of([*conditions, variable(SameAddress(position, base), 0, 1)])
 
 
 def path_of(trace: Trace, results: int) -> Path:
@@ -93,7 +93,8 @@ def path_of(trace: Trace, results: int) -> Path:
             case Real():
                 return Real(value.operation, final(value.operands), final(value.value))
             case Substitute():
-                return Substitute(final(value.condition), value.parameter, final(value.offset))
+                base = bases.get(value.parameter, value.parameter)
+                return Substitute(final(value.condition), base, final(value.offset))
             case Scratch():
                 return Scratch(value.name, final(value.size), final(value.substitute))
         return value

@@ -26,7 +26,9 @@ class Shadows:
     def __init__(self, conversions: Mapping[str, Callable[..., Any]]) -> None:
         self._undo = contextlib.ExitStack()
         self._by_original: dict[int, Any] = {}
-        self._conversions = {name: _conversion(name, each) for name, each in conversions.items()}
+        self._conversions = {
+            name: _class_like(getattr(builtins, name), each) for name, each in conversions.items()
+        }
         self._converting: list[tuple[dict[str, Any], str]] = []
         self.is_shown = True
 
@@ -41,7 +43,7 @@ class Shadows:
         self._undo.close()
 
     def replace(self, owner: Any, name: str, traced: Callable[..., Any]) -> None:
-        """A function or a method. Inside a trace, `traced` is called in its place."""
+        """A function, a method or a class. Inside a trace, `traced` is called in its place."""
         original = getattr(owner, name, None)
         if original is None:
             return
@@ -50,7 +52,9 @@ class Shadows:
         def either(*arguments: Any, **keywords: Any) -> Any:
             return (original if running.get() is None else traced)(*arguments, **keywords)
 
-        self.set(owner, name, either)
+        self.set(
+            owner, name, _class_like(original, traced) if isinstance(original, type) else either
+        )
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         original = vars(owner).get(name, _ABSENT)
@@ -113,16 +117,16 @@ def is_called_by_user() -> bool:
     return is_users(frame.f_globals)
 
 
-def _conversion(name: str, convert: Callable[..., Any]) -> type:
-    original = getattr(builtins, name)
+def _class_like(original: Any, traced: Callable[..., Any]) -> type:
+    """It passes for the original in `isinstance` too."""
 
     class Meta(type):
         def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-            is_plain = running.get() is None or keywords
-            return original(*arguments, **keywords) if is_plain else convert(*arguments)
+            return (original if running.get() is None else traced)(*arguments, **keywords)
 
         def __instancecheck__(cls, value: object) -> bool:
-            return issubclass(getattr(value, "python_type", type(value)), original)
+            kinds = (type(value), getattr(type(value), "python_type", None) and value.python_type)  # type: ignore[attr-defined]
+            return traced in kinds or any(kind and issubclass(kind, original) for kind in kinds)
 
         def __getattr__(cls, attribute: str) -> Any:
             return getattr(original, attribute)
@@ -133,4 +137,4 @@ def _conversion(name: str, convert: Callable[..., Any]) -> type:
         def __hash__(cls) -> int:
             return hash(original)
 
-    return Meta(name, (), {})
+    return Meta(original.__name__, (), {})

@@ -221,6 +221,8 @@ def _unrounded(build: Callable[..., Expression], left: Any, right: Any) -> Expre
     condition = build(expression_of(left), expression_of(right))
     if condition.operation == "less":
         a, b = condition.operands
+        if a.is_constant and b.operation == "add" and b.operands[-1].is_constant:
+            condition = less(a := a - b.operands[-1], b := b - b.operands[-1])
         if isinstance(key := a.value, Rounded) and b.is_constant:
             return at_most(key.operand, int(key.largest_operand(b.value - 1)))
         if isinstance(key := b.value, Rounded) and a.is_constant:

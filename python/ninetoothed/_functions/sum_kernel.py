@@ -10,7 +10,7 @@ def sum_kernel(  # type: ignore[no-untyped-def]
     output,
     length,
     kept,
-    part_length,
+    part_tiles,
     parts,
     outer_stride,
     length_stride,
@@ -23,13 +23,17 @@ def sum_kernel(  # type: ignore[no-untyped-def]
     blocks = tl.cdiv(kept, KEPT_BLOCK)
     row = tl.program_id(0) // blocks
     columns = tl.program_id(0) % blocks * KEPT_BLOCK + tl.arange(0, KEPT_BLOCK)
-    first = row % parts * part_length
-    count = tl.minimum(part_length, length - first)
     steps = tl.arange(0, LENGTH_BLOCK)[:, None]
-    start = input + row // parts * outer_stride + first * length_stride
+    start = input + row // parts * outer_stride + columns[None, :] * kept_stride
+    is_kept = columns[None, :] < kept
+    first, whole_tiles = row % parts * part_tiles, length // LENGTH_BLOCK
     total = tl.zeros((LENGTH_BLOCK, KEPT_BLOCK), TOTAL)
-    for done in range(0, count, LENGTH_BLOCK):
-        offsets = (done + steps) * length_stride + columns[None, :] * kept_stride
-        inside = (done + steps < count) & (columns[None, :] < kept)
-        total += tl.load(start + offsets, inside, other=0).to(TOTAL)
+    # Whole tiles need no mask along the sum, and so can be read with wide loads.
+    for tile in range(first, tl.minimum(first + part_tiles, whole_tiles)):
+        places = tile * LENGTH_BLOCK + steps
+        total += tl.load(start + places * length_stride, is_kept, other=0).to(TOTAL)
+    if row % parts == parts - 1:
+        rest = whole_tiles * LENGTH_BLOCK + steps
+        inside = is_kept & (rest < length)
+        total += tl.load(start + rest * length_stride, inside, other=0).to(TOTAL)
     tl.store(output + row * kept + columns, tl.sum(total, 0), columns < kept)

@@ -25,7 +25,7 @@ from ninetoothed._symbolic.expression import (
 _COLUMN_TILES = {"cuda": (64, 32), "cpu": (1, 128)}
 _ROW_TILES = {"cuda": (2048, 1), "cpu": (128, 1)}
 _SHORT_ROW_TILE = (64, 32)
-_LONGEST_SHORT_ROW = 256
+_LONGEST_SHORT_ROW = {"cuda": 256, "cpu": -1}
 # Not the device's own counts, so that every machine adds in the same order.
 _ENOUGH_PROGRAMS = {"cuda": 1024, "cpu": 64}
 _LEAST_ELEMENTS_IN_A_PART = 2**14
@@ -50,7 +50,7 @@ def total(place: Place, axes: Sequence[int], keeps_rank: bool, result: DataType 
     if merged[2] != 1:
         _in_parts(source, output, _COLUMN_TILES[device], constant(1))
         return output
-    is_short = less(merged[1], _LONGEST_SHORT_ROW + 1 if device == "cuda" and before else 0)
+    is_short = less(merged[1], _LONGEST_SHORT_ROW[device] + 1 if before else 0)
     _launch(views.permute(source, (2, 1, 0)), output, constant(1), _SHORT_ROW_TILE, is_short)
     _in_parts(source, output, _ROW_TILES[device], negation(is_short))
     return output
@@ -89,8 +89,8 @@ def _launch(
     if trace.facts.bounds(condition)[1] == 0:
         return
     outer, length, kept = source.shape
-    part_length = length if parts == 1 else _count(_count(length, parts), tile[0]) * tile[0]
-    numbers = map(integer, (length, kept, part_length, parts, *source.strides))
+    part_tiles = _count(_count(length, tile[0]), parts)
+    numbers = map(integer, (length, kept, part_tiles, parts, *source.strides))
     arguments = (arrays.wrap(source), arrays.wrap(output), *numbers, *tile)
     grid = (integer(outer * parts * _count(kept, tile[1])),)
     keywords = {"TOTAL": triton_dtype(_total_type(output))}

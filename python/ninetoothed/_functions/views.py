@@ -41,7 +41,7 @@ class Place(View):
     name: str = ""
     """For messages."""
     is_whole: bool = False
-    """Whether it has each element of a scratch array just once."""
+    """Whether it has each element of an array that the function made, just once."""
 
     @property
     def count(self) -> Expression:

@@ -48,6 +48,7 @@ class Substitute:
 
     condition: Expression
     parameter: int
+    """Past the parameters, it is an earlier scratch array, as for `View.base`."""
     offset: Expression
     """In bytes, from the parameter's address."""
 
