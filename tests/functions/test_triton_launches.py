@@ -196,7 +196,9 @@ def average(x, out, ROWS: tl.constexpr, N: tl.constexpr, UNUSED: tl.constexpr, B
 def averaging(**bounds):
     def function(x, out):
         m, n = x.shape
-        average[(1,)](x, out, m, n, triton.next_power_of_2(m), triton.next_power_of_2(n))
+        average[(1,)](
+            x, out, tl.constexpr(m), n, triton.next_power_of_2(m), triton.next_power_of_2(n)
+        )
 
     n = Symbol("n", **bounds)
     return function, arrays((Symbol("m"), n), (n,))

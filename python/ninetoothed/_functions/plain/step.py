@@ -18,7 +18,7 @@ from ninetoothed._functions.sizes import Float, Integer, bounds_of, expression_o
 from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Footprint, Parameter
 from ninetoothed._launch.steps import Step, View
-from ninetoothed._targets.triton.jit import JitKernel
+from ninetoothed._targets.triton.jit import JitKernel, plain_value
 
 Result = TypeVar("Result")
 
@@ -46,6 +46,9 @@ class CompiledLaunch:
         self._uses = parameter_uses(kernel.python)
         # What the kernel never reads must not make paths, guards or kernels differ.
         self._values = {x: y if x in self._uses.mentioned else None for x, y in values.items()}
+        for name in kernel.constexprs:
+            if _unknowns(unwrapped := plain_value(self._values[name])):
+                self._values[name] = unwrapped
         self._settled: list[str] = []
         for name in self._open_constexprs():
             if name in self._uses.constant or _count(self._values[name]) <= _FEW_VALUES:

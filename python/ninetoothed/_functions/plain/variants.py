@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ninetoothed._errors import KernelError
-from ninetoothed._functions.plain.entry import Assumptions, Entry, KernelCall
-from ninetoothed._launch.launch import Device, Specialization, Variant
-from ninetoothed._symbolic.expression import maximum, multiply
+from ninetoothed._functions.plain.entry import ALIGNMENT, Assumptions, Entry, KernelCall
+from ninetoothed._launch.launch import Address, Device, Guard, Specialization, Variant, stride_of
+from ninetoothed._symbolic.expression import add, equal, maximum, multiply, variable
 from ninetoothed._targets import triton
 
 
@@ -77,8 +77,9 @@ def _variant(call: KernelCall, device: Device, assumptions: Assumptions) -> Vari
         # It has no other option, so launches that differ only in those share their code.
         exact = options.get("exact_arithmetic", False)
         options = {"num_warps": 1, "num_stages": 1, "exact_arithmetic": exact}
-    elif "make_tensor_descriptor" in entry.source.text and not assumptions.aligned:
-        options["descriptors_as_pointers"] = True
+    elif "make_tensor_descriptor" in entry.source.text:
+        options["descriptors_as_pointers"] = not assumptions.aligned
+        entry.guards += _copy_engine_guards(call, assumptions)
     guards = {each.condition: each for each in entry.guards if each.condition != 1}
     return Variant(
         assumptions.name,
@@ -89,3 +90,14 @@ def _variant(call: KernelCall, device: Device, assumptions: Assumptions) -> Vari
         optional=assumptions.wide or assumptions.is_rare,
         grid=call.grid,
     )
+
+
+def _copy_engine_guards(call: KernelCall, assumptions: Assumptions) -> Iterator[Guard]:
+    """It faults on rows that are not aligned, even if the kernel has their stride as a constant."""
+    for position in sorted(assumptions.aligned):
+        array = call.parameters[position]
+        if array.kind == "array" and array.dtype:
+            strides = [stride_of(position, axis) for axis in range(len(array.shape))]
+            steps = [equal(equal(each, 1), 0) * each * array.dtype.size for each in strides]
+            remainders = (each % ALIGNMENT for each in (variable(Address(position)), *steps))
+            yield Guard(equal(add(*remainders), 0), f"the rows of {array.name} to be aligned")
