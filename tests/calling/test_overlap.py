@@ -190,6 +190,16 @@ def test_a_cache_that_is_written_flat_and_read_by_pages(any_record, device):
         assert_close(total, cache[:, :2].sum(1) + entry)
 
 
+def test_one_value_for_each_row_may_go_to_a_stretched_output(device):
+    def application(x, out):
+        out = ntl.sum(x)
+
+    x, sums = random(3, 40, device=device), random(3, 1, device=device)
+    kernel = ninetoothed.make(lambda *x: [row(t, 64) for t in x], application, [Tensor(2)] * 2)
+    kernel(x, sums.expand(3, 40))
+    assert_close(sums, x.sum(1, keepdim=True))
+
+
 def test_one_half_from_the_other_with_the_whole_matrix_passed_twice(any_record, device):
     def arrangement(x, out):
         return x[:, :64].tile((4, 16)), out[:, 64:].tile((4, 16))

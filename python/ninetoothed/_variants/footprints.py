@@ -57,11 +57,13 @@ def _is_looped_with(program: Program, parameter: int, output: int) -> bool:
 
 
 def _is_filled(program: Program, parameter: int) -> bool:
-    """Whether each call stores to all of the array, but perhaps for a ragged edge."""
+    """Whether each call stores to all of the array, but perhaps for a ragged edge, lane by lane."""
     for definition in program.layouts[parameter].definitions:
         if isinstance(definition, Affine) and _leaves_elements_out(program, parameter, definition):
             return False
     stores = list(_certain_stores(program.body, parameter))
+    if all(x.access.shape and x.operands[0].is_single for x in stores):
+        return False  # Every lane stores one value, so the array may be stretched along them.
     subscripts = {store.access.subscripts for store in stores}
     # A subscript such as the position in a cache picks one block of many.
     swept = {x for x in subscripts if not any(isinstance(y, Index) and y.below is None for y in x)}
