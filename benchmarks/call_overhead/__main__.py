@@ -23,6 +23,7 @@ from harness import Report, Target, build_project, compare  # noqa: E402
 SHAPE = (4, 16)
 # Few enough that the GPU's queue never fills, or we would time the GPU and not the host.
 BATCH = 200
+STEPS = 5
 
 
 class Operands(ctypes.Structure):
@@ -92,7 +93,15 @@ def measure(folder, device):
         for _ in range(BATCH):
             torch.add(a, b, out=out)
 
+    def in_steps(steps, through_scratch=False):
+        """As many launches as the other contenders make."""
+        arguments = BATCH // steps, ctypes.byref(operands), steps, through_scratch
+        return lambda: succeed(loops.loop_steps(*arguments))
+
     contenders = {
+        "one step": in_steps(1),
+        "steps": in_steps(STEPS),
+        "steps and scratch": in_steps(STEPS, through_scratch=True),
         "add_run": lambda: succeed(loops.loop_run(BATCH, ctypes.byref(operands))),
         "launch_add": lambda: succeed(loops.loop_launch(BATCH, ctypes.byref(operands))),
         "load": batch_of(ninetoothed.load(folder / "libadd.so").add, a, b, out),
@@ -120,7 +129,10 @@ def measure(folder, device):
         return seconds
 
     seconds = compare(contenders, rounds=41, clock=clock)
-    return {name: each / BATCH * 1e6 for name, each in seconds.items()}
+    times = {name: each / BATCH * 1e6 for name, each in seconds.items()}
+    times["each further step"] = (STEPS * times["steps"] - times["one step"]) / (STEPS - 1)
+    times["getting scratch"] = STEPS * (times["steps and scratch"] - times["steps"])
+    return times
 
 
 def main():
@@ -135,6 +147,8 @@ def main():
         times = measure(folder, "cpu")
         for entry in ("add_run", "launch_add"):
             add(f"CPU, from C: {entry}", times[entry], None)
+        for entry in ("one step", "each further step", "getting scratch"):
+            add(f"CPU, an operator function from C: {entry}", times[entry], None)
         for entry in ("load", "make"):
             add(f"CPU, from Python: {entry}, beside torch.add", times[entry], times["torch.add"])
         if torch.cuda.is_available():
@@ -144,6 +158,10 @@ def main():
             for entry in ("add_run", "launch_add"):
                 case = f"{gpu}, from C: {entry}, beside cuLaunchKernel"
                 add(case, times[entry], times["cuLaunchKernel"], Target(at_most=1.15))
+            for entry in ("one step", "each further step", "getting scratch"):
+                case = f"{gpu}, an operator function from C: {entry}, beside cuLaunchKernel"
+                target = None if entry == "getting scratch" else Target(at_most=1.15)
+                add(case, times[entry], times["cuLaunchKernel"], target)
             add(
                 f"{gpu}, from C: add_run, each shape new",
                 times["new shapes"],

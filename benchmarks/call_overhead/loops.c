@@ -1,5 +1,6 @@
 /* The calls from C. Each function makes `calls` of them, and returns nonzero if any fails. */
 #include "add.h"
+#include "steps.h"
 
 #include <stddef.h>
 
@@ -21,8 +22,7 @@ typedef struct {
 typedef int LaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                          unsigned, void *, void **, void **);
 
-int loop_run(int calls, Operands *operands) {
-    NineToothedArray arrays[3];
+static void describe(const Operands *operands, NineToothedArray *arrays) {
     for (int index = 0; index < 3; ++index) {
         arrays[index] = (NineToothedArray){operands->data[index],
                                            operands->device,
@@ -32,6 +32,22 @@ int loop_run(int calls, Operands *operands) {
                                            operands->strides,
                                            0};
     }
+}
+
+int loop_steps(int calls, const Operands *operands, int steps, int through_scratch) {
+    NineToothedArray arrays[3];
+    describe(operands, arrays);
+    int failed = 0;
+    while (calls-- > 0) {
+        failed |=
+            steps_run(operands->stream, &arrays[0], &arrays[1], &arrays[2], steps, through_scratch);
+    }
+    return failed;
+}
+
+int loop_run(int calls, Operands *operands) {
+    NineToothedArray arrays[3];
+    describe(operands, arrays);
     int failed = 0;
     while (calls-- > 0) {
         failed |= add_run(operands->stream, &arrays[0], &arrays[1], &arrays[2]);

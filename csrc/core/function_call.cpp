@@ -229,26 +229,28 @@ NineToothedResult FunctionCall::place_scratch() {
 NineToothedResult FunctionCall::separate_results() {
     const char *name = record_.name.c_str();
     const auto view_of = [&](size_t slot) {
-        const bool is_used = lives_[slot].is_used();
-        return is_used ? call_.view_of(static_cast<int>(slot)) : View{nullptr, 0, -1, {}, {}};
+        // A result that no step writes is an input that the caller has passed again.
+        const bool counts = lives_[slot].is_used() || parameters_[slot].returned;
+        return counts ? call_.view_of(static_cast<int>(slot)) : View{nullptr, 0, -1, {}, {}};
     };
     for (size_t slot = 0; slot < parameters_.size(); ++slot) {
         const View result = view_of(slot);
         if (!parameters_[slot].returned || result.ndim < 0) {
             continue;
         }
-        if (repeats_an_element(result)) {
+        if (lives_[slot].written && repeats_an_element(result)) {
             return call_.refuse_repeats(slot, result);
         }
         for (size_t other = 0; other < parameters_.size(); ++other) {
             const View view = view_of(other);
-            const bool is_written = lives_[other].written;
+            const bool is_result = parameters_[other].returned;
+            const bool is_written = lives_[other].written || is_result;
             if (other == slot || view.ndim < 0 || places_[other].base != static_cast<int>(other) ||
                 !share_memory(result, view, is_written)) {
                 continue;
             }
             // A function that works in place, and returns that array, may be given it twice.
-            const bool is_in_place = !parameters_[other].returned && are_identical(result, view);
+            const bool is_in_place = !is_result && are_identical(result, view);
             if ((!is_written || is_in_place) && may_overwrite(slot, other)) {
                 continue;
             }

@@ -10,6 +10,9 @@
 namespace ninetoothed::core {
 namespace {
 
+// Arrays that fit in any real memory take far fewer. Others would fill the host's with a schedule.
+constexpr size_t most_actions = 1 << 16;
+
 uint64_t aligned(const void *memory) noexcept {
     constexpr uint64_t mask = Schedule::alignment - 1;
     return (reinterpret_cast<uintptr_t>(memory) + mask) & ~mask;
@@ -84,6 +87,11 @@ void Schedule::add_copy(const void *to, int from_base, const void *from, int64_t
 NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choice &choice,
                                        const Specialization &specialization,
                                        const uint64_t *arguments, const int64_t *grid) {
+    if (actions_.size() >= most_actions) {
+        return fail(NINETOOTHED_BAD_TENSOR_SHAPE,
+                    "the arrays are so large that the call would take more than %zu launches",
+                    most_actions);
+    }
     int64_t bytes;
     NINETOOTHED_TRY(kernel.scratch_for(grid, bytes));
     kernel_bytes_ = std::max(kernel_bytes_, align(bytes));

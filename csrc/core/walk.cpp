@@ -83,16 +83,13 @@ int Call::list_operands(Walk &walk) const noexcept {
 NineToothedResult Call::run_planned(int device_type, int device_index, Walk &walk) {
     queue_.index = device_index;
     walk.pair_fastest_axes();
-    if (walk.axis_to_cut() < 0 || program_.choices[device_type].empty()) {
+    if (schedule_ || walk.axis_to_cut() < 0 || program_.choices[device_type].empty()) {
         return run_in_parts(device_type, walk);
     }
     // Parts may take different kernels. All are loaded first, so that a failure writes nothing.
     queue_ = {queue_.stream, queue_.index};
     const EnteredQueue entered(device_of_type(device_type), queue_);
     NINETOOTHED_TRY(entered.result);
-    if (schedule_) {
-        schedule_->settle(device_of_type(device_type), device_index, queue_);
-    }
     pass_ = Pass::loading;
     NINETOOTHED_TRY(run_in_parts(device_type, walk));
     pass_ = Pass::launching;

@@ -124,6 +124,19 @@ def test_an_input_is_kept_for_the_steps_after_its_memory_is_written(device):
     assert torch.equal(second, before)
 
 
+def test_a_result_may_not_overwrite_another_that_is_in_place_already():
+    x = whole(0)
+    moved = equal(variable(SameAddress(0, 2), 0, 1), 0)
+    copy = dataclasses.replace(step("cpu", x, number(0), x, whole(2)), condition=moved)
+    path = Path("cpu", (), (), (copy, step("cpu", x, number(1), x, whole(1))))
+    call = just_in_time("f", function([op.array("x"), result("twice"), result("same")], [path]))
+    x, twice = integers(100, "cpu"), poison(100, "cpu")
+    call(x, twice, x)
+    with pytest.raises(ValueError, match="the outputs `twice` and `same` overlap"):
+        call(x, x, x)
+    assert torch.equal(twice, 2 * x)
+
+
 def test_a_parameter_stands_in_for_scratch_and_spares_a_step():
     """Each step adds to what it is given, so the result tells which ran."""
     size, apart = op.size(0), variable(Apart(1), 0, 1)

@@ -18,6 +18,7 @@ from support.projects import run
 from support.shipping import BACKENDS, QUICK, example, tools, write_project
 
 SHIFT = """
+import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Tensor, float32, int32
 
@@ -32,6 +33,17 @@ def premake(ndim, mode, inner):
     array = lambda: Tensor(ndim, dtype=float32)
     scalars = Tensor(0, dtype=float32), Tensor(0, dtype=int32)
     return arrangement, application, (array(), *scalars, array())
+
+def twice():
+    kernel = ninetoothed.make(*premake(1, "up", float32))
+
+    def function(x, gain):
+        once, again = ninetoothed.empty_like(x), ninetoothed.empty_like(x)
+        kernel(x, gain, 1, once)
+        kernel(once, gain / 2, x.shape[0], again)
+        return again
+
+    return function, (Tensor(1, dtype=float32), Tensor(0, dtype=float32))
 """
 
 # The second operator comes after the module, and is named like a builtin.
@@ -41,6 +53,7 @@ ninetoothed_add_operator(operators NAME shift SOURCE shift.py {BACKENDS}
 ninetoothed_add_python_module(shifts OPERATORS operators)
 ninetoothed_add_operator(operators NAME int SOURCE shift.py BACKENDS cpu BROADCAST
     GRID ndim=1 mode=up inner=int32)
+ninetoothed_add_operator(operators NAME twice SOURCE shift.py PREMAKE twice BACKENDS cpu)
 """
 
 
@@ -88,11 +101,20 @@ def test_an_operator_takes_the_arguments_of_run(shift, device):
 
 
 def test_a_module_holds_operators_that_were_added_later(shifts):
-    assert shifts.__all__ == ["shift", "int"]
+    assert shifts.__all__ == ["shift", "int", "twice"]
     x = np.array([0.25, 1.5], np.float32)
     out = np.empty((2, 2), np.float32)
     shifts.int(x, 3, 1, out)
     assert out.tolist() == [[3, 7], [3, 7]]
+
+
+def test_an_operator_function_takes_its_result_as_an_argument(shifts):
+    assert str(inspect.signature(shifts.twice)) == "(x, gain, out)"
+    for call in (shifts.twice, shifts.twice.register_torch("module::twice")):
+        x = torch.randn(700)
+        out = torch.full_like(x, torch.nan)
+        call(x, 4.0, out)
+        assert torch.equal(out, 2 * (4 * (x + 1) + 700))
 
 
 def test_a_module_exports_one_symbol_and_needs_no_library_of_ours(built):

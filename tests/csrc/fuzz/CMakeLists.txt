@@ -51,6 +51,14 @@ ninetoothed_add_operator(
 if(NINETOOTHED_LIBFUZZER)
     ninetoothed_add_operator(
         fuzzed_operators
+        NAME scale_in_steps
+        SOURCE operators.py
+        PREMAKE scale_in_steps
+        GRID ndim=3 dtype=float32
+        BACKENDS cpu
+    )
+    ninetoothed_add_operator(
+        fuzzed_operators
         NAME blend
         SOURCE operators.py
         PREMAKE blend

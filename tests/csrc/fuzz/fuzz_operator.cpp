@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <thread>
 
 namespace {
 
@@ -19,6 +20,9 @@ struct Call {
     double scalar;
     // Through `<op>_run`, or else through `launch_<op>`.
     bool checked;
+    // Whether a checked call goes through `<op>_run_in`, and how it asks for the workspace's size.
+    enum class Workspace { none, by_addresses, without_addresses } workspace = Workspace::none;
+    int workspace_misalignment = 0;
 
     const Operand &output() const { return operands.back(); }
 };
@@ -81,7 +85,7 @@ Call choose_call(Choices &choices) {
 
 void vary(Choices &choices, Call &call) {
     Operand &operand = call.operands[choices.below(static_cast<int>(call.operands.size()))];
-    switch (choices.below(9)) {
+    switch (choices.below(11)) {
     case 0:
         call.scalar = (choices.below(17) - 8) / 2.0;
         break;
@@ -106,6 +110,11 @@ void vary(Choices &choices, Call &call) {
         // Only an address changes, and perhaps not even its alignment.
         operand.block = choices.below(static_cast<int>(call.operands.size()));
         operand.at_end = call.output().at_end;
+        break;
+    case 7:
+    case 8:
+        call.workspace = static_cast<Call::Workspace>(choices.below(3));
+        call.workspace_misalignment = choices.below(256);
         break;
     default:
         operand.damage(choices);
@@ -173,9 +182,14 @@ bool shapes_agree(const Call &call) {
 // What an output whose axes do not nest deserves, if the kernel has an arrangement of its own.
 enum class Repeats { none, some, unknown };
 
-Repeats repeats_of(const Operand &output) {
+Repeats repeats_of(const Call &call) {
+    const Operand &output = call.output();
     if (output.axes_nest()) {
         return Repeats::none;
+    }
+    // A function copies its result out with a BROADCAST kernel, which refuses all such outputs.
+    if (call.subject.has_steps) {
+        return Repeats::some;
     }
     if (!Memory::fits(output)) {
         return Repeats::unknown;
@@ -190,7 +204,8 @@ Results faults_of(const Call &call) {
         return faults;
     }
     const bool stretches = call.subject.kind == Kind::broadcast;
-    const bool differ = (call.checked || stretches) && !shapes_agree(call);
+    const bool differ =
+        (call.checked || stretches || call.subject.has_steps) && !shapes_agree(call);
     const bool collides = stretches && !call.output().axes_nest();
     return (differ ? only(NINETOOTHED_BAD_TENSOR_SHAPE) : 0) |
            (collides ? only(NINETOOTHED_BAD_TENSOR_STRIDES) : 0);
@@ -208,6 +223,46 @@ bool is_vast(const Call &call) {
 constexpr Results refusals_of_the_vast = only(NINETOOTHED_BAD_TENSOR_SHAPE) |
                                          only(NINETOOTHED_NOT_IMPLEMENTED) |
                                          only(NINETOOTHED_INSUFFICIENT_WORKSPACE);
+
+// The size that `<op>_workspace_size` gives must suffice.
+NineToothedResult run_in_workspace(const NineToothedOperator *op, const Call &call,
+                                   NineToothedStream stream, NineToothedArray *arrays,
+                                   const void *const *arguments) {
+    const std::vector<NineToothedArray> given(arrays, arrays + call.operands.size());
+    const bool hides = call.workspace == Call::Workspace::without_addresses;
+    for (size_t slot = 0; hides && slot < given.size(); ++slot) {
+        arrays[slot].data = nullptr;
+    }
+    size_t bytes = 0;
+    const NineToothedResult measured =
+        ninetoothed_operator_workspace_size(op, &bytes, arguments, nullptr);
+    std::copy(given.begin(), given.end(), arrays);
+    if (measured != NINETOOTHED_SUCCESS) {
+        // It overlooks NULL data, and so may have come to another fault first.
+        const auto is_null = [](const Operand &operand) { return operand.null_data; };
+        return std::any_of(call.operands.begin(), call.operands.end(), is_null)
+                   ? ninetoothed_operator_run_in(op, stream, nullptr, 0, arguments, nullptr)
+                   : measured;
+    }
+    if (call.output().device != NINETOOTHED_CPU) {
+        const uintptr_t nowhere = (uintptr_t{1} << 63) + call.workspace_misalignment;
+        return ninetoothed_operator_run_in(op, stream, reinterpret_cast<void *>(nowhere), bytes,
+                                           arguments, nullptr);
+    }
+    // Only a call with a fault gets here with arrays this large.
+    if (bytes > 1 << 28) {
+        return ninetoothed_operator_run(op, stream, arguments, nullptr);
+    }
+    constexpr char untouched = 0x5a;
+    std::vector<char> memory(256 + bytes + 256, untouched);
+    char *const begin = memory.data() + call.workspace_misalignment, *const end = begin + bytes;
+    const NineToothedResult result =
+        ninetoothed_operator_run_in(op, stream, begin, bytes, arguments, nullptr);
+    REQUIRE(std::count(memory.data(), begin, untouched) +
+                std::count(end, memory.data() + memory.size(), untouched) ==
+            512);
+    return result;
+}
 
 // As the generated entry points do it.
 NineToothedResult invoke(const NineToothedOperator *op, const Call &call,
@@ -229,6 +284,9 @@ NineToothedResult invoke(const NineToothedOperator *op, const Call &call,
             unchecked.push_back(&scalar);
         }
     }
+    if (call.checked && call.workspace != Call::Workspace::none) {
+        return run_in_workspace(op, call, stream, arrays, arguments.data());
+    }
     if (call.checked) {
         return ninetoothed_operator_run(op, stream, arguments.data(), nullptr);
     }
@@ -249,7 +307,14 @@ void try_on_gpu(Choices &choices, const Call &call, Results faults) {
         const NineToothedOperator *op = kept_operator(call.subject, repeats);
         return setting.run([&](NineToothedStream stream) { return invoke(op, call, stream); });
     };
-    const GpuOutcome outcome = run(true), afresh = run(false);
+    const GpuOutcome outcome = run(true);
+    // A new thread remembers no schedule.
+    GpuOutcome afresh;
+    if (call.subject.has_steps || call.workspace != Call::Workspace::none) {
+        std::thread([&] { afresh = run(true); }).join();
+    } else {
+        afresh = run(false);
+    }
     if (outcome.interrupted || afresh.interrupted) {
         return;
     }
@@ -265,7 +330,7 @@ void try_on_gpu(Choices &choices, const Call &call, Results faults) {
     if (descriptor_faults(call) == 0) {
         const bool all_fit = std::all_of(call.operands.begin(), call.operands.end(), Memory::fits);
         excuses |= all_fit ? 0 : only(NINETOOTHED_INSUFFICIENT_WORKSPACE);
-        const bool may_repeat = repeats_of(call.output()) != Repeats::none;
+        const bool may_repeat = repeats_of(call) != Repeats::none;
         excuses |= may_repeat ? only(NINETOOTHED_BAD_TENSOR_STRIDES) : 0;
     }
     if (outcome.result != NINETOOTHED_SUCCESS) {
@@ -324,7 +389,7 @@ void try_on_cpu(const Call &call, Results faults, Memory &memory) {
     const NineToothedResult result = invoke(call.subject.built, call, nullptr);
     if (result != NINETOOTHED_SUCCESS) {
         REQUIRE(result == NINETOOTHED_BAD_TENSOR_STRIDES
-                    ? repeats_of(output) == Repeats::some
+                    ? repeats_of(call) == Repeats::some
                     : is_vast(call) && (refusals_of_the_vast & only(result)));
         REQUIRE(memory.unchanged());
         return;

@@ -7,6 +7,7 @@
 // Only scripts/fuzz takes the time to build them all.
 extern "C" {
 const NineToothedOperator *scale_operator();
+[[gnu::weak]] const NineToothedOperator *scale_in_steps_operator();
 [[gnu::weak]] const NineToothedOperator *blend_operator();
 [[gnu::weak]] const NineToothedOperator *matmul_operator();
 }
@@ -64,6 +65,17 @@ const std::vector<Subject> &subjects() {
     static const std::vector<Subject> all = {
         {"scale", Kind::alike, {"", ""}, true, {3}, {float32}, 0, scale, scale_operator()},
         {"scale_planned", Kind::alike, {"", ""}, true, {3}, {float32}, 0, nullptr, nullptr},
+        {"scale_in_steps",
+         Kind::alike,
+         {"", ""},
+         true,
+         {3},
+         {float32},
+         0,
+         scale,
+         if_built(scale_in_steps_operator),
+         0,
+         true},
         {"blend",
          Kind::broadcast,
          {"", "", ""},

@@ -27,6 +27,8 @@ struct Subject {
     const NineToothedOperator *built;
     // What it may refuse besides.
     Results limits = 0;
+    // Whether it is an operator function, which checks shapes at every entry point.
+    bool has_steps = false;
 };
 
 const std::vector<Subject> &subjects();

@@ -108,6 +108,16 @@ void test_a_refused_call_launches_nothing() {
     CHECK(launches.empty());
 }
 
+void test_a_schedule_for_arrays_beyond_any_memory_is_refused() {
+    const KeptOperator blend(read_kept_record("blend"));
+    const std::vector<int64_t> shape = {int64_t{1} << 56};
+    const NineToothedArray array = on_gpu(x_address, NINETOOTHED_FLOAT16, shape);
+    const void *arguments[] = {&array, &array, &array};
+    size_t bytes;
+    CHECK_FAILS(ninetoothed_operator_workspace_size(&blend.tables, &bytes, arguments, nullptr),
+                NINETOOTHED_BAD_TENSOR_SHAPE, "more than 65536 launches");
+}
+
 void test_a_step_takes_another_variant_if_its_best_does_not_load() {
     Chain chain;
     chain.op.spoil_images(0, 4);
@@ -224,6 +234,7 @@ int main() {
     RUN(test_steps_take_turns_in_a_workspace_and_nothing_is_allocated);
     RUN(test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory);
     RUN(test_a_refused_call_launches_nothing);
+    RUN(test_a_schedule_for_arrays_beyond_any_memory_is_refused);
     RUN(test_a_step_takes_another_variant_if_its_best_does_not_load);
     RUN(test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits);
     RUN(test_a_warm_call_asks_the_driver_only_to_launch);

@@ -1,7 +1,8 @@
 // A library that was built once goes on working, and one from the future is refused.
 //
-// The files in ../records are launch records as a release wrote them: `chain`, which
-// ../launcher/test_steps.cpp runs, has format 2, and the rest format 1. Never edit them or make
+// The files in ../records are launch records as a release wrote them: `scale_in_steps`, and
+// `chain`, which
+// ../launcher/test_steps.cpp runs, have format 2, and the rest format 1. Never edit them or make
 // them again: when the generator writes something new, add a file.
 #include "calls.hpp"
 
@@ -117,6 +118,21 @@ void test_a_plain_triton_kernel() {
     CHECK(launched(0, {5, 4, 1}, {first, second, 0, third}));
 }
 
+void test_a_function_writes_its_result_in_place_or_through_scratch() {
+    const KeptOperator function(read_kept_record("scale_in_steps"));
+    const Shape shape = {2, 3, 1024}, reversed = {1, 2, 6};
+    const NineToothedArray x = on_gpu(first, float32, shape);
+    NineToothedArray out = on_gpu(second, float32, shape);
+    const StandIn before = stand_in;
+    CHECK_SUCCESS(run(function, x, 0.5, out));
+    CHECK(launched(0, {24, 1, 1}, {0xbf800000}) && stand_in.parameters[2] == second);
+    CHECK_EQUAL(stand_in.launches, before.launches + 4);
+    out.strides = reversed.data();
+    CHECK_SUCCESS(run(function, x, 0.5, out));
+    CHECK_EQUAL(stand_in.launches, before.launches + 4 + 5);
+    CHECK(stand_in.allocations == before.allocations + 2 && stand_in.live_allocations == 0);
+}
+
 void test_each_entry_point_refuses_a_library_for_a_newer_runtime() {
     for (const bool in_record : {false, true}) {
         Fill fill;
@@ -143,6 +159,7 @@ int main() {
     RUN(test_tuning_descriptors_and_a_persistent_grid);
     RUN(test_a_winner_that_the_driver_refuses_gives_way);
     RUN(test_a_plain_triton_kernel);
+    RUN(test_a_function_writes_its_result_in_place_or_through_scratch);
     RUN(test_each_entry_point_refuses_a_library_for_a_newer_runtime);
     return check_status();
 }
