@@ -68,8 +68,9 @@ public:
     }
 
 private:
-    // The registers live on the caller's stack, and the compiler recurses.
-    static constexpr int max_registers = 4096, max_depth = 1024;
+    // A kernel's registers live on the caller's stack, and the compiler recurses.
+    static constexpr size_t max_kernel_registers = 4096, max_function_registers = INT16_MAX;
+    static constexpr int max_depth = 1024;
 
     // What a section has computed so far.
     struct Scope {
@@ -332,10 +333,12 @@ private:
         return first;
     }
 
-    static int limit(size_t count) {
-        if (count > max_registers) {
-            throw Malformed("a variant needs more than " + std::to_string(max_registers) +
-                            " values");
+    int limit(size_t count) const {
+        const bool is_kernel = specialization_.paths.empty();
+        const size_t most = is_kernel ? max_kernel_registers : max_function_registers;
+        if (count > most) {
+            throw Malformed(std::string(is_kernel ? "a variant" : "a function") +
+                            " needs more than " + std::to_string(most) + " values");
         }
         return static_cast<int>(count);
     }

@@ -74,6 +74,8 @@ public:
     // The step that is being added; null for a lone kernel.
     const Step *step = nullptr;
     std::vector<int64_t> path_values;
+    // For the call that makes the schedule. A function may have too many for the stack.
+    std::vector<int64_t> registers;
     // The bytes of the scratch arrays, and of the copies that are still needed.
     int64_t array_bytes = 0, copies_in_use = 0;
     // What the paths were chosen for; 0 if the call has none.

@@ -72,8 +72,8 @@ NineToothedResult make_schedule(const Operator &op, const Point &point, NineToot
                                 Arguments arguments, const int64_t *values, Schedule &schedule) {
     const Specialization &specialization = op.record.specializations[point.specialization];
     schedule.start(specialization, op.programs[point.specialization], values);
-    void *memory = __builtin_alloca(Call::memory_needed(op, point));
-    Call call(op, point, point.specialization, schedule, stream, memory);
+    schedule.registers.resize(Call::memory_needed(op, point) / sizeof(int64_t));
+    Call call(op, point, point.specialization, schedule, stream, schedule.registers.data());
     if constexpr (std::is_same_v<Arguments, RunArguments>) {
         NINETOOTHED_TRY(call.run(arguments));
     } else {

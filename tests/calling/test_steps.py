@@ -234,6 +234,18 @@ def test_random_steps_match_torch(device, seed):
         assert torch.equal(total, model[1])
 
 
+def test_a_path_may_have_a_thousand_steps_with_sizes_of_their_own():
+    def piece(base, number):
+        start, end = (op.size(0) * each // 1000 for each in (number, number + 1))
+        return vector(base, end - start, offset=start)
+
+    each = [step("cpu", piece(0, n), number(n), piece(0, n), piece(1, n)) for n in range(1000)]
+    call = just_in_time("f", function([op.array("x"), result("out")], [Path("cpu", (), (), each)]))
+    x, out = integers(3000, "cpu"), poison(3000, "cpu")
+    call(x, out)
+    assert torch.equal(out, x * (1 + torch.arange(3000) // 3))
+
+
 def test_threads_have_their_own_scratch(device):
     call = just_in_time("chain", chain(device))
     inputs = [integers(100_000 + thread, device) for thread in range(4)]

@@ -46,7 +46,7 @@ def axpy(device, broadcasts=False):
 def vector(base, size, stride=1, offset=0):
     """`offset` is in elements."""
     return View(
-        base, FLOAT32, as_expression(4 * offset), (as_expression(size),), (as_expression(stride),)
+        base, FLOAT32, multiply(4, offset), (as_expression(size),), (as_expression(stride),)
     )
 
 
