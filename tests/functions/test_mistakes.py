@@ -37,6 +37,7 @@ LIMIT = "which is the limit"
         ("{0.5: 1}[scale]", ["the value of the scalar `scale`"]),
         ("x.sum().item()", ["`item` needs an array's data"]),
         ("return x if x.sum() > 0 else y", ["needs an array's data"]),
+        ("x.data_ptr() % 16", ["an address is not known"]),
         ("torch.exp(x)", ["`exp` cannot be compiled"]),
         ("x @ y", ["matmul", "cannot be compiled"]),
         ("torch.nn.functional.softmax(x, -1)", ["`softmax` cannot be compiled"]),

@@ -37,6 +37,9 @@ def test_a_dtype_is_that_of_every_library():
         assert is_bfloat16(x)
         assert torch.finfo(x.dtype).eps == 2**-7
         assert x.dtype.is_floating_point
+        assert isinstance(x.dtype, torch.dtype)
+        assert str(x.dtype) == "torch.bfloat16"
+        assert isinstance(x.shape, torch.Size)
         return empty(x.shape[1:], dtype=torch.promote_types(x.dtype, torch.float16))
 
     assert trace(function, array("m", 3, dtype="bf16")).parameters[1].dtype.name == "float32"
@@ -116,6 +119,17 @@ def test_a_library_kernel_keeps_its_tuning():
 
     assert {x.architecture for x in tuned_entries(ninetoothed.make(*matmul.premake()))} == {90}
     assert not tuned_entries(ninetoothed.make(*matmul.premake(None, 32)))
+
+
+def test_a_function_can_tell_that_it_has_one_array_twice():
+    def function(x, y, out):
+        assert x.data_ptr() != x.clone().data_ptr()
+        out.fill_(x.data_ptr() == y.data_ptr())
+
+    compiled, (x, y, out) = ninetoothed.make(function, [Tensor(1)] * 3), torch.zeros(3, 1)
+    for other in (x, y, x):
+        compiled(x, other, out)
+        assert out.item() == (other is x)
 
 
 def test_a_constexpr_is_no_argument():

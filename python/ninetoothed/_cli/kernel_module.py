@@ -51,6 +51,7 @@ def find_premake(module: ModuleType, name: str, kernel: str | None = None) -> Pr
     ]
     raise UserError(
         f"{getattr(module, '__file__', None) or module.__name__} has no function named {name}. "
-        "Define one that returns (arrangement, application, tensors), or name one with PREMAKE. "
+        "Define one that returns (arrangement, application, tensors) or (function, tensors), "
+        "or name one with PREMAKE. "
         f"The module defines: {', '.join(functions) or 'nothing'}."
     )

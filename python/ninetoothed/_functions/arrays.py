@@ -12,14 +12,14 @@ from ninetoothed._dtypes import DataType, find_data_type
 from ninetoothed._functions import arithmetic, devices, elementwise, shadows, sums, views
 from ninetoothed._functions import strides as rules
 from ninetoothed._functions.data_types import BY_NAME, data_type_of, dtype_for
+from ninetoothed._functions.measures import Pointer, Shape, sizes_of
+from ninetoothed._functions.refusals import cannot_compile
 from ninetoothed._functions.sizes import expression_of, integer, is_integer, is_number, value_of
 from ninetoothed._functions.strides import Sizes
 from ninetoothed._functions.trace import current, refuse
 from ninetoothed._functions.views import Place
 from ninetoothed._launch.steps import View
-from ninetoothed._symbolic.expression import at_most, constant, multiply
-
-_NEEDS_DATA = ("item", "tolist", "numpy", "cpu", "data_ptr", "nonzero")
+from ninetoothed._symbolic.expression import at_most, constant
 
 
 def view_of(array: Array) -> View:
@@ -63,38 +63,6 @@ def place_of(value: Any) -> Any:
     return value
 
 
-def sizes_of(sizes: Sequence[Any]) -> Sizes:
-    """From `f(2, 3)` or `f((2, 3))`."""
-    if len(sizes) == 1 and isinstance(sizes[0], Sequence):
-        sizes = sizes[0]
-    if not all(map(is_integer, sizes)):
-        refuse(f"a shape is made of integers and sizes, and {tuple(sizes)!r} is not")
-    return tuple(map(expression_of, sizes))
-
-
-def cannot_compile(name: str) -> NoReturn:
-    if name in _NEEDS_DATA:
-        refuse(
-            f"`{name}` needs an array's data, and the function is traced while building, with "
-            "none. Keep the value in an array, and read it in a kernel."
-        )
-    refuse(
-        f"`{name}` cannot be compiled. An operator function may launch kernels, make arrays, take "
-        "views, and copy, fill, convert, sum and do arithmetic on them. Do the rest in a kernel."
-    )
-
-
-class Shape(tuple[Any, ...]):
-    """As `torch.Size`."""
-
-    def numel(self) -> Any:
-        return integer(multiply(*map(expression_of, self)))
-
-    def __getitem__(self, key: Any) -> Any:
-        item = super().__getitem__(key)
-        return Shape(item) if isinstance(key, slice) else item
-
-
 def _operators(name: str) -> tuple[Any, Any, Any]:
     """`a + b`, `b + a` and `a += b`."""
 
@@ -124,20 +92,6 @@ def new(shape: Sequence[Any], dtype: Any, value: Any = None, strides: Sizes | No
     if value is not None:
         elementwise.fill(place, place_of(value))
     return wrap(place)
-
-
-def strides_for(place: Place, memory_format: object) -> Sizes:
-    """Those of a new array like this one."""
-    kind = str(memory_format).rpartition(".")[2]
-    if kind in ("None", "preserve_format"):
-        return views.strides_like(place)
-    if kind == "contiguous_format":
-        return rules.row_major(place.shape)
-    if len(place.shape) != {"channels_last": 4, "channels_last_3d": 5}.get(kind):
-        refuse(f"{memory_format} does not suit an array of {len(place.shape)} dimensions")
-    batch, channels, *rest = place.shape
-    first, *middle, last = rules.row_major((batch, *rest, channels))
-    return first, last, *middle
 
 
 class Array:
@@ -186,8 +140,15 @@ class Array:
     def is_contiguous(self, memory_format: object = "contiguous_format") -> Any:
         place = self.place
         return integer(
-            rules.are_same(place.shape, place.strides, strides_for(place, memory_format)), True
+            rules.are_same(place.shape, place.strides, views.strides_for(place, memory_format)),
+            True,
         )
+
+    def storage_offset(self) -> Any:
+        return integer(self.place.offset // self.place.dtype.size)
+
+    def data_ptr(self) -> Pointer:
+        return Pointer(self.place)
 
     def get_device(self) -> int:
         return 0 if current().setting.device == "cuda" else -1
@@ -337,7 +298,7 @@ class Array:
         if data_type == self.place.dtype and not copy:
             keeps = memory_format is None or "preserve" in str(memory_format)
             return self if keeps else self.contiguous(memory_format)
-        strides = strides_for(self.place, memory_format)
+        strides = views.strides_for(self.place, memory_format)
         return wrap(elementwise.cloned(self.place, data_type, strides))
 
     def type(self, dtype: Any, non_blocking: bool = False) -> Array:

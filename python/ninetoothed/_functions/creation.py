@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ninetoothed._functions import arrays
+from ninetoothed._functions import arrays, views
 from ninetoothed._functions.arrays import Array
+from ninetoothed._functions.refusals import cannot_compile
 from ninetoothed._functions.sizes import is_integer, is_number, python_type_of
 from ninetoothed._functions.trace import refuse
 
@@ -19,7 +20,7 @@ def like(model: Any, dtype: Any = None, value: Any = None, memory_format: Any = 
     place = arrays.place_of(model)
     if not isinstance(model, Array):
         refuse(f"a new array can only be like one of the function's arrays, not {model!r}")
-    strides = arrays.strides_for(place, memory_format)
+    strides = views.strides_for(place, memory_format)
     return arrays.new(model.shape, dtype or place.dtype, value, strides)
 
 
@@ -52,7 +53,7 @@ def torch_functions(torch: Any) -> dict[str, Callable[..., Any]]:
         if is_number(data):
             return full((), data, **keywords)
         if not (isinstance(data, list | tuple) and all(map(is_number, data))):
-            arrays.cannot_compile("torch.tensor")
+            cannot_compile("torch.tensor")
         example = next((each for each in data if not is_integer(each)), data[0] if data else 0.0)
         own = python_type_of(example) if is_integer(example) else torch.get_default_dtype()
         array = arrays.new([len(data)], keywords.get("dtype") or own)
@@ -61,7 +62,7 @@ def torch_functions(torch: Any) -> dict[str, Callable[..., Any]]:
         return array
 
     def refusing(name: str) -> Callable[..., Any]:
-        return lambda *_, **__: arrays.cannot_compile(f"torch.{name}")
+        return lambda *_, **__: cannot_compile(f"torch.{name}")
 
     values = {"empty": None, "zeros": 0, "ones": 1}
     others = ("arange", "eye", "linspace", "rand", "randint", "randn", "randperm", "empty_strided")

@@ -49,6 +49,11 @@ def _like(other: object, data_type: DataType) -> Any:
     return triton_dtype(data_type)
 
 
+def _torch_of(frame: FrameType) -> Any:
+    """torch, if the frame's module has imported it."""
+    return frame.f_globals.get("torch")
+
+
 @functools.cache
 def _stand_ins() -> dict[DataType, Any]:
     preload()
@@ -65,6 +70,15 @@ def _stand_ins() -> dict[DataType, Any]:
             other = other.value if isinstance(other, tl.constexpr) else other
             return find_data_type(other) == self.data_type
 
+        @property  # type: ignore[misc]
+        def __class__(self) -> Any:
+            """Makes `isinstance(dtype, torch.dtype)` true, where torch is in use."""
+            torch = _torch_of(sys._getframe(1))
+            return torch.dtype if torch else type(self)
+
+        def __str__(self) -> str:
+            return f"torch.{self.data_type.name}" if _torch_of(sys._getframe(1)) else str(self.name)
+
         def __ne__(self, other: object) -> bool:
             return not self == other
 
@@ -75,7 +89,7 @@ def _stand_ins() -> dict[DataType, Any]:
                     is_dtype = isinstance(key, str) or type(key).__name__ == "dtype"
                     if is_dtype and key == self:
                         return hash(key)
-            if torch := sys._getframe(1).f_globals.get("torch"):
+            if torch := _torch_of(sys._getframe(1)):
                 return hash(getattr(torch, self.data_type.name))
             return hash(self.data_type.short_name)
 

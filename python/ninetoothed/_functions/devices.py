@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed._functions.sizes import integer
-from ninetoothed._functions.trace import current, refuse
+from ninetoothed._functions.trace import current
 from ninetoothed._launch.steps import Processors
 from ninetoothed._symbolic.expression import variable
 from ninetoothed._targets.cuda.architectures import SHARED_MEMORY
@@ -94,15 +94,13 @@ class Properties:
 
     def __getitem__(self, key: str) -> Any:
         if key not in _PROPERTIES:
-            refuse(
+            raise AttributeError(
                 f"the device's `{key}` is not known while building. Its architecture and its "
                 "number of multiprocessors are."
             )
         return _PROPERTIES[key]()
 
     def __getattr__(self, key: str) -> Any:
-        if key.startswith("_"):
-            raise AttributeError(key)
         return self[key]
 
     def get(self, key: str, default: object = None) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ninetoothed._functions import arithmetic, arrays, creation, devices, launches, sizes
 from ninetoothed._functions.data_types import data_type_of, promoted
+from ninetoothed._functions.measures import Shape
 from ninetoothed._functions.shadows import Shadows
 from ninetoothed._functions.trace import is_users, running
 from ninetoothed._targets.triton import jit
@@ -179,7 +180,7 @@ def _replace_torch(shadows: Shadows, torch: Any) -> None:
     shadows.replace(torch, "finfo", lambda dtype=torch.float32: finfo(own(dtype)))
     shadows.replace(torch, "iinfo", lambda dtype: iinfo(own(dtype)))
     shadows.replace(torch, "promote_types", lambda a, b: own(promoted(*map(data_type_of, (a, b)))))
-    shadows.replace(torch, "Size", arrays.Shape)
+    shadows.replace(torch, "Size", Shape)
     # A custom op is the Python function that it was made of.
     if custom_op := getattr(torch.library, "CustomOpDef", None):
         shadows.replace(

@@ -8,12 +8,27 @@ import functools
 import linecache
 import traceback
 from types import FrameType
+from typing import NoReturn
 
 from ninetoothed._errors import KernelError, Origin, UserError
-from ninetoothed._functions.trace import RefusalError, is_users
+from ninetoothed._functions.trace import RefusalError, is_users, refuse
+
+_NEEDS_DATA = ("item", "tolist", "numpy", "cpu", "nonzero")
 
 _MISTAKES = (AttributeError, ImportError, NameError, OverflowError, RecursionError, TypeError)
 """Unless the function raises one itself, no size is to blame for it."""
+
+
+def cannot_compile(name: str) -> NoReturn:
+    if name in _NEEDS_DATA:
+        refuse(
+            f"`{name}` needs an array's data, and the function is traced while building, with "
+            "none. Keep the value in an array, and read it in a kernel."
+        )
+    refuse(
+        f"`{name}` cannot be compiled. An operator function may launch kernels, make arrays, take "
+        "views, and copy, fill, convert, sum and do arithmetic on them. Do the rest in a kernel."
+    )
 
 
 def origin_of(error: BaseException) -> Origin | None:

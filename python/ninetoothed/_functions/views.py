@@ -89,6 +89,20 @@ def strides_like(place: Place) -> Sizes:
     return place.strides if place.is_whole else rules.dense_like(place.shape, place.strides)
 
 
+def strides_for(place: Place, memory_format: object) -> Sizes:
+    """Those of a new array like this one."""
+    kind = str(memory_format).rpartition(".")[2]
+    if kind in ("None", "preserve_format"):
+        return strides_like(place)
+    if kind == "contiguous_format":
+        return rules.row_major(place.shape)
+    if len(place.shape) != {"channels_last": 4, "channels_last_3d": 5}.get(kind):
+        refuse(f"{memory_format} does not suit an array of {len(place.shape)} dimensions")
+    batch, channels, *rest = place.shape
+    first, *middle, last = rules.row_major((batch, *rest, channels))
+    return first, last, *middle
+
+
 def settled_shape(place: Place, wanted: Sizes) -> Sizes:
     """With the size that -1 stands for, and as many elements as the array."""
     trace = current()
