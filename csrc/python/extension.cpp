@@ -1,4 +1,5 @@
-// The start-up of a user's extension module. python/ninetoothed/_package/extension.py writes the rest.
+// The start-up of a user's extension module. python/ninetoothed/_package/extension.py writes the
+// rest.
 #include "python/operator.hpp"
 
 namespace ninetoothed::python {
