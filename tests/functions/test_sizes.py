@@ -1,9 +1,12 @@
 """Python on sizes and scalars gives, in the launcher, what it gives on numbers."""
 
 import functools
+import itertools
 import math
 import operator
+import os
 import random
+import re
 from math import sqrt
 
 import numpy as np
@@ -110,6 +113,39 @@ def test_a_branch_that_cannot_happen_is_not_followed():
         assert n < 5000
 
     assert len(trace(function, array("m", Symbol("n", upper_bound=4096))).paths) == 4
+
+
+def random_formula(rng, depth):
+    if depth == 0:
+        return rng.choice(("m", "n", "m", "n", str(rng.randint(0, 9))))
+    a, b = (random_formula(rng, rng.randrange(depth)) for _ in range(2))
+    forms = ("{} + {}", "{} - {}", "{} * {}", "{} // (abs({}) + 1)", "{} % 4", "{} // 3", "{} * -2")
+    forms += (
+        "min({}, {})",
+        "max({}, {})",
+        "smeared(abs({}) + 1)",
+        "({} < {}) * 3",
+        "int({} * 0.7)",
+    )
+    return f"({rng.choice(forms).format(a, b)})"
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NINETOOTHED_TEST_SIZE_PROGRAMS", 12))))
+def test_every_call_takes_the_path_that_python_would(seed):
+    rng, signs = random.Random(seed), ("<", "<=", "==", "!=", ">")
+    tests = (
+        f"{random_formula(rng, 2)} {rng.choice(signs)} {random_formula(rng, 1)}" for _ in range(4)
+    )
+    formula = eval(f"lambda m, n: [bool(x) for x in ({', '.join(tests)})]")
+
+    def function(x, out):
+        if out.shape[0]:
+            raise ValueError(formula(*x.shape))
+
+    compiled = ninetoothed.make(function, [array("m", Symbol("n", upper_bound=12)), array("k")])
+    for m, n in itertools.product(range(14), range(13)):
+        with pytest.raises(ValueError, match=re.escape(str(formula(m, n)))):
+            compiled(np.empty((m, n), np.float32), np.empty(1, np.float32))
 
 
 def test_a_size_gets_a_path_for_each_value_that_the_facts_allow():
