@@ -112,9 +112,9 @@ NineToothedResult Call::dispatch(int device_type, bool checked) {
         return fail(NINETOOTHED_DEVICE_TYPE_NOT_SUPPORTED, "%s was built without the %s back end",
                     name(), device_names[device_type]);
     }
-    // A function's paths rest on its checks, so not even `launch_<op>` skips them.
+    // Where a function's paths rest on its checks, not even `launch_<op>` skips them.
     if (!specialization_.paths.empty()) {
-        return FunctionCall(*this, device_type).run();
+        return FunctionCall(*this, device_type).run(checked || !specialization_.optional_checks);
     }
     NINETOOTHED_TRY(check_arguments(checked));
     if (registers_[program_.programs.registers[0]] <= 0) {

@@ -22,7 +22,7 @@ bool reads_before_it_writes(const Specialization &kernel) noexcept {
 
 } // namespace
 
-NineToothedResult FunctionCall::run() {
+NineToothedResult FunctionCall::run(bool checked) {
     const Device &device = device_of_type(device_type_);
     Queue &queue = call_.queue_;
     const int given_index = queue.index;
@@ -33,7 +33,7 @@ NineToothedResult FunctionCall::run() {
     call_.registers_[call_.program_.processors] = schedule_.processors;
 
     find_what_is_apart();
-    NINETOOTHED_TRY(call_.check_arguments(true));
+    NINETOOTHED_TRY(call_.check_arguments(checked));
 
     const TunedEntry *entry = nearest_entry(call_.specialization_, call_.program_, call_.registers_,
                                             device_type_, queue.architecture);

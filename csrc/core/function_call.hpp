@@ -12,7 +12,7 @@ public:
         : call_(call), schedule_(*call.schedule_), record_(call.op_.record),
           parameters_(call.specialization_.parameters), device_type_(device_type) {}
 
-    NineToothedResult run();
+    NineToothedResult run(bool checked);
 
 private:
     // Where a parameter or a scratch array lies, and in which of the schedule's bases.

@@ -193,6 +193,9 @@ Specialization read_specialization(const Json &json, const Record &record) {
         json["programs"].position(record.nodes.size()),
         read_each(json["variants"], [&](const Json &item) { return read_variant(item, record); }),
         broadcasts && broadcasts->boolean()};
+    if (const Json *optional_checks = json.find("optional_checks")) {
+        specialization.optional_checks = optional_checks->boolean();
+    }
     if (const Json *tuned = json.find("tuned")) {
         specialization.tuned = read_each(*tuned, [&](const Json &entry) {
             return read_tuned_entry(entry, specialization.parameters);

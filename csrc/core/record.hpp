@@ -151,6 +151,8 @@ struct Specialization {
     std::vector<TunedEntry> tuned = {};
     // An operator function has these, and no variants.
     std::vector<Path> paths = {};
+    // Whether those are right even for calls that fail its checks.
+    bool optional_checks = false;
     // Of a callee, which is what a step runs: the names for messages.
     bool is_callee = false;
     std::string name = {};

@@ -5,8 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
+import triton
 
 import ninetoothed
+import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, binary
 from ninetoothed._functions import sums
 from ninetoothed.kernels import matmul, rms_norm
@@ -57,6 +59,24 @@ def test_kernels_run_in_order_on_any_layout(device):
     expected = reference(x.repeat(5, 1)[:70], gain, square)
     check.compiled(x.repeat(5, 1)[:70], gain, weight=square, out=square)
     torch.testing.assert_close(square, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_kernel_from_jit_takes_constexprs_and_scalars_from_sizes():
+    width = Symbol("width", constexpr=True)
+
+    @ninetoothed.jit
+    def scale(x: Tensor(2).tile((1, width)), factor: Tensor(0), count: Tensor(0)):
+        x = ntl.maximum(x * factor + count, float("-inf"))
+
+    def function(x, factor):
+        scale(x, float(factor) * 2, len(x), width=triton.next_power_of_2(x.shape[1]))
+
+    def reference(x, factor):
+        x.mul_(factor * 2).add_(len(x))
+
+    check = agrees(function, array("m", Symbol("n", lower_bound=5, upper_bound=16)), array())
+    for columns in (5, 9):
+        check(torch.randn(3, columns), 1.5, reference=reference)
 
 
 def test_copies_and_results_add_no_paths():

@@ -1,5 +1,6 @@
 """`KERNEL`: plain Triton kernels as operators."""
 
+import ctypes
 import mmap
 
 import numpy as np
@@ -7,13 +8,14 @@ import pytest
 import torch
 import triton.language as tl
 
+from ninetoothed._calling.ahead_of_time import build_and_load
 from ninetoothed._calling.operators import just_in_time
 from ninetoothed._errors import UserError
 from ninetoothed._functions.lone_kernel import traced_premake
 from ninetoothed._package import user_code
 from ninetoothed._package.grid import make_grid
 from ninetoothed._package.sweep import sweep
-from support import plain_kernels
+from support import c_interface, plain_kernels
 from support.projects import run
 from support.shipping import QUICK, example, tools
 
@@ -171,6 +173,28 @@ def test_a_mistake_is_shown_at_its_line(old, new, message, line, tmp_path, monke
         specialize("fill", user_code.import_source(tmp_path / "fill.py"), "premake")
     assert message in caught.value.message
     assert line is None or line in caught.value.origin.show()
+
+
+def test_the_rules_of_the_first_release_hold(tmp_path, monkeypatch):
+    """`launch_<op>` compares no shapes, bounds refuse no call, and dividing by zero gives 0."""
+    text = MODULE.replace("import Tensor", "import Symbol, Tensor")
+    text = text.replace("x, value):", "x, y):").replace(
+        "](x, value, n,", "](x, 7 + 5 // y.shape[0], n,"
+    )
+    text = text.replace('(Tensor(1, dtype="fp32"), Tensor(0, dtype="fp32"))', "[SHARED] * 2")
+    shared = 'SHARED = Tensor((Symbol("n", upper_bound=2),), dtype="fp32")'
+    (tmp_path / "fill.py").write_text(text + shared)
+    monkeypatch.setattr(user_code, "_prepare_imports", lambda folders: None)
+    premake = traced_premake(user_code.import_source(tmp_path / "fill.py"), "fill", "premake")
+    build_and_load(sweep("fill", premake, (), ["cpu"]), "cpu", tmp_path)
+    library, x = ctypes.CDLL(str(tmp_path / "fill.so")), torch.zeros(3)
+
+    assert library.launch_fill_cpu(None, c_interface.tensor(x), c_interface.tensor(x[:0])) == 0
+    assert x.tolist() == [7] * 3
+    for y, result in ((x[:0], c_interface.BAD_SHAPE), (x, 0)):
+        arrays = [c_interface.array(each) for each in (x, y)]
+        assert library.fill_run(None, *arrays) == result, c_interface.last_error()
+    assert x.tolist() == [8] * 3
 
 
 @pytest.fixture(scope="module")

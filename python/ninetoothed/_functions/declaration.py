@@ -150,7 +150,8 @@ class Declaration:
                 )
 
     def _size(self, key: Size, size: Any) -> Expression:
-        if self._shares_sizes or not isinstance(size, Symbol) or self._first[str(size)] == key:
+        is_first = Symbol.is_name(size) and self._first[str(size)] == key
+        if self._shares_sizes or is_first or not isinstance(size, Symbol):
             value = self._convert(size)
             # `n - 2` is no less than 0, since it has been checked against a size.
             return value if value.lower >= 0 else variable(key, 0)

@@ -67,7 +67,7 @@ def specialize_function(
             declaration.names,
             len(operator.tensors),
             options=options,
-            row_major_only=operator.is_lone_kernel,
+            is_lone_kernel=operator.is_lone_kernel,
             checks_shapes=not unchecked_shapes,
         )
         while True:

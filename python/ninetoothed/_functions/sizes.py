@@ -129,17 +129,24 @@ def _nonzero(divisor: Expression) -> Expression:
     return divisor
 
 
+def _exact(dividend: Expression, divisor: Expression) -> Expression | None:
+    """In the launch function of a `KERNEL`, dividing by zero gives 0, and is not refused."""
+    if current().setting.is_lone_kernel:
+        return None
+    return exact_quotient(dividend, _nonzero(divisor))
+
+
 def _floor_divide(dividend: Expression, divisor: Expression) -> Expression:
     if divisor.is_constant and divisor.value > 0 and dividend.operation == "floor_divide":
         inner, first = dividend.operands
         if first.is_constant and first.value > 0:
             return inner // (first * divisor)
-    exact = exact_quotient(dividend, _nonzero(divisor))
+    exact = _exact(dividend, divisor)
     return dividend // divisor if exact is None else exact
 
 
 def _modulo(dividend: Expression, divisor: Expression) -> Expression:
-    exact = exact_quotient(dividend, _nonzero(divisor))
+    exact = _exact(dividend, divisor)
     return dividend % divisor if exact is None else constant(0)
 
 

@@ -82,8 +82,8 @@ class Setting:
     """If so, launches are skipped: the runs only count the paths."""
     poses_as_gpu: bool = False
     """Whether `is_cuda` holds on the CPU too."""
-    row_major_only: bool = False
-    """Whether a stride that a Triton kernel is not given must be that of a row-major array."""
+    is_lone_kernel: bool = False
+    """Whether it is a `KERNEL`, which keeps the rules of the first release."""
     facts: Facts = field(default_factory=Facts, compare=False)
     """Those at the start of every run."""
     memory: dict[object, Any] = field(default_factory=dict, compare=False)

@@ -99,6 +99,12 @@ def find_records(binary: bytes) -> list[Record]:
     return sorted(records, key=lambda record: record["name"])
 
 
+def _has_optional_checks(function: launch.Specialization) -> bool:
+    """Whether `launch_<op>` may skip them, as the paths of a `KERNEL` do not rest on them."""
+    checks = function.checks if function.paths else ()
+    return bool(checks) and all(check.compares_shapes for check in checks)
+
+
 def _footprint(footprint: launch.Footprint | None) -> Record:
     """Format 1 began without this member, and a reader that does not know it passes it over."""
     if footprint is None:
@@ -164,6 +170,7 @@ class _Tables:
                 for check in specialization.checks
                 if compares_shapes or not check.compares_shapes
             ],
+            **({"optional_checks": True} if _has_optional_checks(specialization) else {}),
             "programs": programs,
             **({"broadcasts": True} if specialization.broadcasts else {}),
             "variants": [

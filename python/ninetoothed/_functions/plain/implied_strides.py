@@ -37,7 +37,7 @@ def require_implied_strides(operands: Sequence[Operand], usage: Usage) -> None:
         if any(map(_reads_strides, place.strides)) and told[at].isdisjoint(place.strides)
     ]
     is_flat = constant(0)
-    if not trace.setting.row_major_only:
+    if not trace.setting.is_lone_kernel:
         is_flat = _are_flat_alike(untold, list(places.values()), list(numbers.values()))
 
     for at, place in places.items():

@@ -69,7 +69,7 @@ class _Launch:
         keywords = dict(keywords)
         for name, heuristic in layers[0].values.items():
             # With `KERNEL`, a constexpr from the grid comes as a keyword, and takes precedence.
-            if not (name in {**self.positional, **keywords} and current().setting.row_major_only):
+            if not (name in {**self.positional, **keywords} and current().setting.is_lone_kernel):
                 keywords[name] = _call(heuristic, self._named(keywords))
         return self.through(layers[1:], keywords)
 
