@@ -6,6 +6,7 @@ target_sources(
         broadcast.cpp
         call.cpp
         call_messages.cpp
+        dependencies.cpp
         dlpack.cpp
         entry_points.cpp
         error.cpp

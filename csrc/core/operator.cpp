@@ -1,5 +1,6 @@
 #include "core/operator.hpp"
 
+#include "core/dependencies.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "core/tuning.hpp"
@@ -34,61 +35,10 @@ Operator::Operator(const NineToothedOperator &source, Record read)
       overlap_rules(for_each_specialization<OverlapRules>(record)), logs(logging_is_on()),
       serial(++operator_count), repeats_calls(!logs), source_(source),
       loaded_(record.kernel_devices.size()) {
-    const Dependencies dependencies = find_dependencies(false);
+    const Dependencies dependencies = find_dependencies(record, false);
     address_bits |= dependencies.address_bits;
     repeats_calls &= !dependencies.on_scalars;
-    scheduled_address_bits |= find_dependencies(true).address_bits;
-}
-
-// Addresses and scalars change from call to call. Usually they are only passed on, or tested for
-// alignment; any other use makes the whole of an address matter, and rules a scalar out. Planned
-// variants count only for schedules: no other call that takes one is remembered, and one that
-// passes them over is right whatever they would have said.
-Operator::Dependencies Operator::find_dependencies(bool of_planned_variants) const {
-    Dependencies found;
-    using Operation = Node::Operation;
-    std::vector<bool> is_used(record.nodes.size());
-    const auto depend_on = [&](int64_t position, uint64_t bits = UINT64_MAX) {
-        const Operation operation = record.nodes[position].operation;
-        found.address_bits |= operation == Operation::address ? bits : 0;
-        found.on_scalars |= operation == Operation::scalar;
-        is_used[position] = true;
-    };
-    for (const Check &check : record.checks) {
-        depend_on(check.condition);
-    }
-    for (const Specialization &specialization : record.specializations) {
-        depend_on(specialization.programs);
-        for (const Path &path : specialization.paths) {
-            for (const int guard : path.guards) {
-                depend_on(record.guards[guard].condition);
-            }
-            std::for_each(path.values.begin(), path.values.end(), depend_on);
-        }
-        for (const Variant &variant : specialization.variants) {
-            if (variant.planned && !of_planned_variants) {
-                continue;
-            }
-            for (const int guard : variant.guards) {
-                depend_on(record.guards[guard].condition);
-            }
-            for (const int argument : variant.arguments) {
-                is_used[argument] = true;
-            }
-            std::for_each(variant.grid.begin(), variant.grid.end(), depend_on);
-        }
-    }
-    // A node's operands come before it.
-    for (size_t position = record.nodes.size(); position-- > 0;) {
-        const Node &node = record.nodes[position];
-        if (is_used[position] && node.operation >= Operation::add) {
-            const int64_t divisor = record.nodes[node.second].power_of_two();
-            const bool is_mask = node.operation == Operation::modulo && divisor != 0;
-            depend_on(node.first, is_mask ? divisor - 1 : UINT64_MAX);
-            depend_on(node.second);
-        }
-    }
-    return found;
+    scheduled_address_bits |= find_dependencies(record, true).address_bits;
 }
 
 void Operator::retire_kernels() const noexcept {

@@ -76,13 +76,6 @@ public:
 private:
     Operator(const NineToothedOperator &source, Record read);
 
-    struct Dependencies {
-        uint64_t address_bits = 0;
-        bool on_scalars = false;
-    };
-
-    Dependencies find_dependencies(bool of_planned_variants) const;
-
     static NineToothedResult create(const NineToothedOperator *source, const Operator *&opened);
 
     const Loaded *find_loaded(int kernel, const Queue &queue) const noexcept {

@@ -70,6 +70,8 @@ public:
         bool takes_first_program;
         // The position of each argument that is an address or a scalar, and of its parameter.
         std::vector<std::pair<int, int>> passed_whole;
+        // The same for each other argument that moves with an address.
+        std::vector<std::pair<int, int>> moved;
     };
 
     // Throws Malformed. The record must outlive the program.

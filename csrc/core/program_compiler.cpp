@@ -102,7 +102,7 @@ private:
     }
 
     Choice choice(const Variant &variant) {
-        Choice result{&variant, open_section(), {}, {}, false, {}};
+        Choice result{&variant, open_section(), {}, {}, false, {}, {}};
         for (const int guard : variant.guards) {
             require(record_.guards[guard].condition);
         }
@@ -112,6 +112,9 @@ private:
                 result.passed_whole.emplace_back(result.arguments.size(), node.first);
                 result.arguments.push_back(program_.inputs[checked(node.first)]);
                 continue;
+            }
+            if (node.moves_with >= 0) {
+                result.moved.emplace_back(result.arguments.size(), node.moves_with);
             }
             result.arguments.push_back(evaluate(argument));
             result.takes_first_program |= result.arguments.back() == program_.first_program;

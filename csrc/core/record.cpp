@@ -6,6 +6,7 @@
 #include "core/needed.hpp"
 #include "core/record_reading.hpp"
 
+#include <algorithm>
 #include <climits>
 #include <cstdio>
 
@@ -76,6 +77,24 @@ Node read_node(const Json &json, const Record &record) {
     default:
         return {operation, position(1, record.nodes.size()), position(2, record.nodes.size())};
     }
+}
+
+int find_what_moves(const Node &node, const std::vector<Node> &nodes) {
+    using Operation = Node::Operation;
+    if (node.operation == Operation::address) {
+        return static_cast<int>(node.first);
+    }
+    if (node.operation != Operation::add && node.operation != Operation::multiply) {
+        return -1;
+    }
+    const Node &left = nodes[node.first], &right = nodes[node.second];
+    if (node.operation == Operation::add) {
+        const auto [lower, higher] = std::minmax(left.moves_with, right.moves_with);
+        return lower < 0 ? higher : -1;
+    }
+    const bool rounds = left.operation == Operation::floor_divide && right.power_of_two() != 0 &&
+                        right.power_of_two() == nodes[left.second].power_of_two();
+    return rounds ? nodes[left.first].moves_with : -1;
 }
 
 std::optional<Footprint> read_footprint(const Json *json) {
@@ -295,7 +314,9 @@ NineToothedResult read_record(const char *text, Record &record) {
     record.grid = read_each(json["grid"], read_grid_parameter);
     record.groups = read_each(json["groups"], read_group);
     for (const Json &node : json["nodes"].items()) {
-        record.nodes.push_back(read_node(node, record));
+        Node read = read_node(node, record);
+        read.moves_with = find_what_moves(read, record.nodes);
+        record.nodes.push_back(read);
     }
     record.guards = read_each(json["guards"], [&](const Json &guard) {
         return Guard{guard["condition"].position(record.nodes.size()),

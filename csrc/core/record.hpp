@@ -68,6 +68,9 @@ struct Node {
     Operation operation;
     int64_t first, second;
     RealOperation real = RealOperation::constant;
+    // The parameter, if the node is its address, with anything added, or rounded down to a vector.
+    // When the array moves by whole vectors, the node's value moves as far.
+    int moves_with = -1;
 
     // The node's value if it is a constant power of two, or else 0.
     int64_t power_of_two() const noexcept {

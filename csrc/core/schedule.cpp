@@ -99,6 +99,11 @@ NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choi
     const int count = static_cast<int>(choice.arguments.size());
     actions_.push_back({&kernel, first, count, {grid[0], grid[1], grid[2]}});
     arguments_.insert(arguments_.end(), arguments, arguments + count);
+    for (const auto &[argument, slot] : choice.moved) {
+        if (specialization.parameters[slot].kind == Parameter::Kind::array) {
+            add_address(first + argument, bases[slot]);
+        }
+    }
     for (const auto &[argument, slot] : choice.passed_whole) {
         const Parameter &parameter = specialization.parameters[slot];
         if (parameter.kind == Parameter::Kind::array) {

@@ -90,6 +90,34 @@ void test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory() {
     CHECK(stand_in.live_pools == 1 && stand_in.release_threshold == UINT64_MAX);
 }
 
+// The copy to a strided result takes each address whole, and also rounded down to a vector.
+void test_arguments_that_are_worked_out_from_addresses_move_with_them() {
+    const KeptOperator function(read_kept_record("scale_in_steps"));
+    const std::vector<int64_t> shape = {2, 3, length}, spread = {6 * length, 2 * length, 2};
+    static std::array<uint64_t, 4> noted;
+    stand_in_run = [](const char *entry, int64_t, int64_t **parameters) {
+        if (entry == std::string("12")) {
+            noted = {uint64_t(*parameters[25]), uint64_t(*parameters[26]),
+                     uint64_t(*parameters[28]), uint64_t(*parameters[29])};
+        }
+    };
+    const NineToothedArray x = on_gpu(x_address, NINETOOTHED_FLOAT32, shape);
+    const double alpha = 0.5;
+    for (const uint64_t shift : {0, 1 << 20, 4, 4 + (1 << 20)}) {
+        NineToothedArray out = on_gpu(out_address + shift, NINETOOTHED_FLOAT32, shape);
+        out.strides = spread.data();
+        const void *arguments[] = {&x, &alpha, &out};
+        const uint64_t workspace = lent + (shift & -256), bytes = 1 << 20;
+        noted = {};
+        CHECK_SUCCESS(ninetoothed_operator_run_in(&function.tables, nullptr,
+                                                  reinterpret_cast<void *>(workspace), bytes,
+                                                  arguments, nullptr));
+        CHECK(noted[0] == noted[1] && noted[0] - workspace < bytes);
+        CHECK(noted[2] == out_address + (shift & -16) && noted[3] == out_address + shift);
+    }
+    stand_in_run = note_launch;
+}
+
 void test_a_refused_call_launches_nothing() {
     Chain chain;
     chain.shape[0] = 13;
@@ -233,6 +261,7 @@ int main() {
     stand_in_run = note_launch;
     RUN(test_steps_take_turns_in_a_workspace_and_nothing_is_allocated);
     RUN(test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory);
+    RUN(test_arguments_that_are_worked_out_from_addresses_move_with_them);
     RUN(test_a_refused_call_launches_nothing);
     RUN(test_a_schedule_for_arrays_beyond_any_memory_is_refused);
     RUN(test_a_step_takes_another_variant_if_its_best_does_not_load);
