@@ -316,3 +316,14 @@ def test_added_lanes_have_offsets_past_the_end(device):
     y = poisoned(7, device=device)
     elementwise(application, 1, 1, block=3)(random(7, device=device), y)
     assert y.tolist() == [3, 3, 3, 3, 3, 3, 1]
+
+
+def test_a_loop_reads_the_parameters_in_its_header_before_its_first_turn(device):
+    def application(x, y):
+        y = x
+        for term, weight in zip((y, y), (1, 10), strict=True):
+            y += term * weight
+
+    x, y = random(50, device=device), poisoned(50, device=device)
+    elementwise(application, 1, 1)(x, y)
+    assert_close(y, x * 12)
