@@ -183,6 +183,47 @@ def test_sums(dtype, dimensions, shapes, device, monkeypatch):
             check(each, reference=reference, **tolerance)
 
 
+def step_names(function, *tensors):
+    (path, *_) = running_paths(trace(function, *tensors))
+    return [step.name for step in path.steps if step.name != "copy"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_sum_divides_for_itself_unless_it_is_used_again(dtype, device):
+    def means(x, scale):
+        return x.sum() / len(x), x.sum(0) / 3, x.sum(1) / scale
+
+    def both(x, scale):
+        total = x.sum(1)
+        return total / scale, total
+
+    def later(x, scale):
+        total = x.sum(1)
+        x.zero_()
+        return total / scale
+
+    tensors = array("m", "n", dtype=dtype), array()
+    assert set(step_names(means, *tensors)) == {"sum"}
+    assert "div_arrays" in step_names(both, *tensors)
+    for function in (means, both, later):
+        check = agrees(function, *tensors)
+        for layout, shape in enumerate(((1, 7), (5, 300), (3, 40_000))):
+            # These sums are exact, so only their rounding and the division can differ.
+            x = torch.randint(0, 3, shape, device=device).to(dtype)
+            check(x, 0.75, layout=layout)
+
+
+def test_only_a_fill_that_nothing_reads_is_left_out():
+    def function(x):
+        unread, summed, returned, viewed = (x.new_ones(x.shape) for _ in range(4))
+        unread.zero_()
+        x[0] = 5
+        return summed.sum(0), returned, viewed.reshape(-1) + 1
+
+    assert step_names(function, array(3, "n")).count("fill") == 4
+    agrees(function, array(3, "n"))(torch.randn(3, 9))
+
+
 def test_new_arrays_need_a_trace():
     with pytest.raises(RuntimeError, match=r"call what `ninetoothed.make\(function, tensors\)`"):
         ninetoothed.empty((2,), ninetoothed.float32)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ninetoothed._dtypes import DataType
-from ninetoothed._functions import elementwise, views
+from ninetoothed._functions import elementwise, sums, views
 from ninetoothed._functions.conditions import select
 from ninetoothed._functions.data_types import BY_NAME, promoted
 from ninetoothed._functions.sizes import is_integer, is_number, python_type_of
@@ -38,6 +38,7 @@ def combine(name: str, a: Any, b: Any, out: Place | None, as_torch: bool = False
         common == _BOOL and name not in (*_ON_BOOLS, *_COMPARISONS, *_ON_BITS[:3])
     ):
         refuse(f"`{name}` is not defined for {common.name}")
+    is_new = out is None
     if out is None:
         shape = _broadcast([each.shape for each in arrays])
         model = next((each for each in arrays if each.shape == shape), None)
@@ -62,6 +63,8 @@ def combine(name: str, a: Any, b: Any, out: Place | None, as_torch: bool = False
 
     application = applications.binary(name, NAMES.index(name), left, right, work, out.dtype)
     elementwise.run(name.rstrip("_") + "_arrays", application, out, operands)
+    if name == "div" and is_new and is_number(b):
+        sums.offer_to_divide(a, b, out)
     return out
 
 

@@ -97,7 +97,10 @@ def fill(target: Place, value: Any) -> None:
     kind = BY_NAME["int64" if is_integer(value) else "float64"]
     if target.dtype.name == "float32":
         kind = target.dtype
+    trace = current()
+    start = len(trace.steps)
     run("fill", applications.conversion(kind, target.dtype), target, [(value, kind)])
+    trace.fills += trace.steps[start:]
 
 
 def cloned(place: Place, data_type: DataType, strides: Sizes | None) -> Place:

@@ -11,6 +11,7 @@ from ninetoothed._functions import elementwise
 from ninetoothed._functions import strides as rules
 from ninetoothed._functions.arrays import Array, place_of
 from ninetoothed._functions.conditions import all_of, negation
+from ninetoothed._functions.savings import needed_steps
 from ninetoothed._functions.spelling import spell
 from ninetoothed._functions.trace import Trace
 from ninetoothed._functions.views import FIRST_SCRATCH, Place
@@ -77,7 +78,8 @@ def _is_there(trace: Trace, result: Place, position: int, is_alike: Expression) 
 
 def path_of(trace: Trace, results: int) -> Path:
     """Scratch arrays that no step uses are left out."""
-    arguments = [each for step in trace.steps for each in step.arguments]
+    needed = needed_steps(trace)
+    arguments = [each for step in needed for each in step.arguments]
     used = sorted({x.base for x in arguments if isinstance(x, View) and x.base >= FIRST_SCRATCH})
     bases = {base: trace.setting.parameters + results + x for x, base in enumerate(used)}
 
@@ -102,7 +104,7 @@ def path_of(trace: Trace, results: int) -> Path:
     scratch = tuple(final(trace.scratch[base - FIRST_SCRATCH]) for base in used)
     steps = tuple(
         replace(step, arguments=final(step.arguments), condition=final(step.condition))
-        for step in trace.steps
+        for step in needed
     )
     return replace(bare_path(trace), scratch=scratch, steps=steps)
 

@@ -15,6 +15,7 @@ def sum_kernel(  # type: ignore[no-untyped-def]
     outer_stride,
     length_stride,
     kept_stride,
+    divisor,
     LENGTH_BLOCK: tl.constexpr,
     KEPT_BLOCK: tl.constexpr,
     TOTAL: tl.constexpr,
@@ -36,4 +37,9 @@ def sum_kernel(  # type: ignore[no-untyped-def]
         rest = whole_tiles * LENGTH_BLOCK + steps
         inside = is_kept & (rest < length)
         total += tl.load(start + rest * length_stride, inside, other=0).to(TOTAL)
-    tl.store(output + row * kept + columns, tl.sum(total, 0), columns < kept)
+    result = tl.sum(total, 0)
+    if divisor is not None:
+        # Rounded first, as if the sum had been stored and then divided.
+        rounded = result.to(output.dtype.element_ty).to(tl.float32)
+        result = tl.div_rn(rounded, tl.full((KEPT_BLOCK,), divisor, tl.float32))
+    tl.store(output + row * kept + columns, result, columns < kept)

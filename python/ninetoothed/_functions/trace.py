@@ -92,6 +92,15 @@ class Setting:
     """Whether the kernels of the language compare their arrays' shapes."""
 
 
+@dataclass(frozen=True)
+class Shortcut:
+    """Fewer steps that do the work of these, if no other step uses the array that they spare."""
+
+    steps: slice
+    instead: Sequence[Step]
+    spared: int
+
+
 class Trace:
     def __init__(self, setting: Setting, choices: Sequence[Choice] = ()) -> None:
         self.setting = setting
@@ -103,6 +112,9 @@ class Trace:
         self.checks: list[Check] = []
         self.scratch: list[Scratch] = []
         self.steps: list[Step] = []
+        self.shortcuts: list[Shortcut] = []
+        self.fills: list[Step] = []
+        self.latest_sum: Any = None
         self.launches = 0
         self.architecture: int | None = None
         self.asked_for_gpu = False
