@@ -67,7 +67,7 @@ def _make_function(
 ) -> Callable[..., None]:
     from ninetoothed._calling.ahead_of_time import build_function
     from ninetoothed._calling.functions import JustInTimeFunction
-    from ninetoothed._functions.declaration import OperatorFunction
+    from ninetoothed._functions.operator_function import OperatorFunction
     from ninetoothed._launch.options import check_options
 
     if (function := OperatorFunction.of(premade)) is None:

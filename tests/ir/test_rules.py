@@ -10,7 +10,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._ir import table
 from ninetoothed._ir.builder import Builder
 from ninetoothed._ir.probe import ask_triton
-from ninetoothed._ir.types import FLOAT16, FLOAT32, INT32, Pointer, Type
+from ninetoothed._ir.types import BFLOAT16, FLOAT16, FLOAT32, INT32, Pointer, Type
 
 NUMBERS = (True, 3, -3, 300, 2**31, 2**40, 0.5, 1e-50)
 SHAPES = ((), (4,), (2, 1), (2, 4))
@@ -49,6 +49,13 @@ def test_two_operands(name):
         operands = [draw(generator, numbers=False), draw(generator)]
         generator.shuffle(operands)
         typed += compare(name, *operands)
+
+
+def test_every_maximum_since_releases_differ_on_them():
+    for dtype in DATA_TYPES:
+        for other in (*NUMBERS, *(value(each, 4) for each in DATA_TYPES)):
+            compare("maximum", value(dtype, 4), other)
+    assert compare("minimum", 0.0, value(BFLOAT16, 4))
 
 
 @pytest.mark.parametrize("name", ["negate", "invert", "abs", "exp", "sigmoid", "sum", "max"])

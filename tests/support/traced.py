@@ -4,7 +4,7 @@ import torch
 
 import ninetoothed
 from ninetoothed import Symbol, Tensor
-from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._functions.paths import specialize_function
 from ninetoothed._launch.launch import Size, Stride
 from ninetoothed._launch.steps import Apart, Processors

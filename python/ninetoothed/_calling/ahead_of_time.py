@@ -13,8 +13,7 @@ from ninetoothed._calling.library import load
 from ninetoothed._calling.operators import Launcher
 from ninetoothed._files import write_if_changed
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._functions.declaration import OperatorFunction
-from ninetoothed._functions.paths import specialize_function
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._launch.launch import Device
 from ninetoothed._package.names import check_name
 from ninetoothed._package.operator import Operator, Point
@@ -48,6 +47,8 @@ def build_function(
     options: Mapping[str, Any],
 ) -> Launcher:
     device = device_of(caller)
+    from ninetoothed._functions.paths import specialize_function
+
     name = check_name(name or getattr(function.function, "__name__", "function"))
     architectures = [target.architecture for target in targets_for(device)]
     specialization = specialize_function(function, [device], architectures, options)

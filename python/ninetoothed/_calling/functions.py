@@ -11,7 +11,7 @@ from ninetoothed import _native
 from ninetoothed._calling import arguments, operators
 from ninetoothed._calling.devices import describe_array, gpu_properties
 from ninetoothed._functions import arrays, results
-from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._functions.paths import specialize_function
 from ninetoothed._functions.trace import refuse, running
 from ninetoothed._launch.launch import Device

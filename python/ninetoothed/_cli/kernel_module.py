@@ -7,7 +7,6 @@ from pathlib import Path
 from types import ModuleType
 
 from ninetoothed._errors import UserError
-from ninetoothed._functions.lone_kernel import traced_premake
 from ninetoothed._package import user_code
 from ninetoothed._package.grid import make_grid
 from ninetoothed._package.grid_text import find_readings
@@ -40,6 +39,8 @@ def find_grid(
 def find_premake(module: ModuleType, name: str, kernel: str | None = None) -> Premake:
     """With `kernel`, one that gives the traced launch of that plain Triton kernel."""
     if kernel is not None:
+        from ninetoothed._functions.lone_kernel import traced_premake
+
         return traced_premake(module, kernel, name)
     premake: Premake | None = getattr(module, name, None)
     if callable(premake):

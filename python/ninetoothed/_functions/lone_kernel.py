@@ -11,7 +11,7 @@ from typing import Any
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import KernelError, UserError
 from ninetoothed._functions import launches
-from ninetoothed._functions.declaration import OperatorFunction, name_tensors
+from ninetoothed._functions.operator_function import OperatorFunction, name_tensors
 from ninetoothed._targets.triton import jit
 
 _EXAMPLE = """

@@ -13,7 +13,8 @@ from typing import Any
 from ninetoothed._errors import KernelError, Origin, UserError
 from ninetoothed._functions import intercepts, refusals, results
 from ninetoothed._functions.conditions import negation
-from ninetoothed._functions.declaration import Declaration, OperatorFunction
+from ninetoothed._functions.declaration import Declaration
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._functions.spelling import advice
 from ninetoothed._functions.trace import (
     MOST_PATHS,

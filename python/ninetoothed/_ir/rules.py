@@ -29,6 +29,7 @@ from ninetoothed._ir.types import (
     is_integer,
     promote,
 )
+from ninetoothed._targets.triton.fingerprint import triton_release
 
 LEAST_DOT_DEPTH = 16
 
@@ -135,8 +136,15 @@ def extreme(x: Any, y: Any, propagate_nan: Any = None) -> Type | None:
         return None
     dtype = promote(left, right)
     values = [each.dtype for each in (x, y) if isinstance(each, Value)]
-    is_agreed = dtype != BFLOAT16 and (len(values) != 1 or values == [dtype])
-    return _typed(dtype, x, y) if is_agreed else None
+    is_agreed = BFLOAT16 not in (left, right) and (len(values) != 1 or values == [dtype])
+    if is_agreed:
+        return _typed(dtype, x, y)
+    match triton_release():
+        case "3.6":
+            return _typed(promote(*(FLOAT32 if z == BFLOAT16 else z for z in (left, right))), x, y)
+        case "3.9":
+            return _typed(_promoted(x, y), x, y)
+    return None
 
 
 def where(condition: Any, x: Any, y: Any) -> Type | None:

@@ -10,8 +10,7 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
-from ninetoothed._functions.declaration import OperatorFunction
-from ninetoothed._functions.paths import specialize_function
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.grid import (
@@ -57,12 +56,10 @@ def sweep(
             if broadcast:
                 return Point(values, _specialize_with_broadcasting(name, premade, devices))
             if function := OperatorFunction.of(premade):
-                return Point(
-                    values,
-                    specialize_function(
-                        function, devices, architectures, options, unchecked_shapes
-                    ),
-                )
+                from ninetoothed._functions.paths import specialize_function
+
+                settings = devices, architectures, options, unchecked_shapes
+                return Point(values, specialize_function(function, *settings))
             return Point(values, specialize(kernel_of(name, premade), devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)

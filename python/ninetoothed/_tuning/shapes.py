@@ -11,7 +11,7 @@ from typing import Any
 
 from ninetoothed import naming
 from ninetoothed._errors import UserError
-from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._launch.launch import Device
 from ninetoothed._package.sweep import kernel_of
 from ninetoothed._symbolic.conversion import Converter

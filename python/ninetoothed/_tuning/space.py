@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ninetoothed._errors import UserError
-from ninetoothed._functions.declaration import OperatorFunction
+from ninetoothed._functions.operator_function import OperatorFunction
 from ninetoothed._functions.plain.configs import Configs, choosing_configs
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import COMPILER_OPTIONS

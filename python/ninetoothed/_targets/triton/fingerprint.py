@@ -6,10 +6,20 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 from ninetoothed._errors import UserError
 from ninetoothed._targets.triton.environment import TOOL_VARIABLES
+
+
+@functools.cache
+def triton_release() -> str | None:
+    """Such as "3.6". Importing Triton to ask would add a fifth to a build with a warm cache."""
+    spec = importlib.util.find_spec("triton")
+    text = Path(spec.origin).read_text("utf-8") if spec and spec.origin else ""
+    found = re.search(r"^__version__ = ['\"](\d+\.\d+)", text, re.MULTILINE)
+    return found[1] if found else None
 
 
 @functools.cache
