@@ -11,7 +11,11 @@ target_compile_definitions(
 )
 set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
-foreach(name IN ITEMS binary cpu cuda record steps)
+foreach(
+    name
+    IN
+    ITEMS binary cpu cuda record steps
+)
     add_executable(test_launcher_${name} test_${name}.cpp)
     target_link_libraries(test_launcher_${name} PRIVATE NineToothed::runtime cuda_stand_in)
 endforeach()
