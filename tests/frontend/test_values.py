@@ -318,7 +318,7 @@ def test_added_lanes_have_offsets_past_the_end(device):
     assert y.tolist() == [3, 3, 3, 3, 3, 3, 1]
 
 
-def test_a_loop_reads_the_parameters_in_its_header_before_its_first_turn(device):
+def test_a_loop_over_parameters_sees_stores_as_numpy_does(device):
     def application(x, y):
         y = x
         for term, weight in zip((y, y), (1, 10), strict=True):
@@ -326,4 +326,7 @@ def test_a_loop_reads_the_parameters_in_its_header_before_its_first_turn(device)
 
     x, y = random(50, device=device), poisoned(50, device=device)
     elementwise(application, 1, 1)(x, y)
-    assert_close(y, x * 12)
+    expected = x.cpu().numpy().copy()
+    for term, weight in zip((expected, expected), (1, 10), strict=True):
+        expected += term * weight
+    assert_close(y, torch.from_numpy(expected))

@@ -71,6 +71,8 @@ class _Variable:
     """A helper that is given a variable shares this object with its caller."""
 
     value: object = None
+    is_loop_variable: bool = False
+    """If so it may name a parameter, but assigning to it stores nothing."""
 
 
 class _Frame:
@@ -108,15 +110,16 @@ class _Frame:
             case ast.AugAssign(target, operation, value):
                 place = self._place(target)
                 result = _binary(operation, _loaded(place), self.value(value))
-                place.store(result) if isinstance(place, Reference) else self._assign(
-                    target, result
-                )
+                if isinstance(target, ast.Name):
+                    self._assign(target, result)
+                else:
+                    place.store(result)
             case ast.Expr(value):
                 self.value(value)
             case ast.If(test, body, orelse):
                 return self.run(body if self.value(test) else orelse)
             case ast.For(target, items, body):
-                return self._loop((self._bind(target, x) for x in self.value(items)), body)
+                return self._loop((self._bind(target, x) for x in self._items(items)), body)
             case ast.While(test, body):
                 return self._loop(iter(lambda: bool(self.value(test)), False), body)
             case ast.FunctionDef(name):
@@ -130,6 +133,15 @@ class _Frame:
                 raise NotImplementedError(ast.unparse(node))
         return None
 
+    def _items(self, node):
+        """Parameters in a loop's header are named, and not loaded."""
+        match node:
+            case ast.Tuple(items):
+                return tuple(map(self._place, items))
+            case ast.Call(ast.Name("zip"), columns):
+                return zip(*map(self._items, columns), strict=False)
+        return self.value(node)
+
     def _loop(self, turns, body):
         for _ in turns:
             if isinstance(self.run(body), ast.Break):
@@ -138,7 +150,7 @@ class _Frame:
     def _bind(self, target, value):
         for node in ast.walk(target):
             if isinstance(node, ast.Name):
-                self.variables[node.id] = _Variable()
+                self.variables[node.id] = _Variable(is_loop_variable=True)
         self._assign(target, value)
 
     def _assign(self, target, value):
@@ -148,7 +160,7 @@ class _Frame:
                     self._assign(part, item)
             case ast.Name(name):
                 variable = self.variables.setdefault(name, _Variable())
-                if isinstance(variable.value, Reference):
+                if isinstance(variable.value, Reference) and not variable.is_loop_variable:
                     variable.value.store(value)
                 else:
                     variable.value = value
@@ -216,9 +228,11 @@ class _Frame:
         return function(*arguments, **keywords)
 
     def _shared(self, node):
-        if isinstance(node, ast.Name) and node.id in self.variables:
+        place = self._place(node)
+        is_variable = isinstance(node, ast.Name) and node.id in self.variables
+        if is_variable and not isinstance(place, Reference):
             return self.variables[node.id]
-        return _Variable(self._place(node))
+        return _Variable(place)
 
 
 def _loaded(value):

@@ -39,7 +39,7 @@ class LoopTranslator(StatementTranslator):
         if isinstance(node, ast.While):
             return self._while(node, lambda: self.condition(node.test), lambda: self.run(node.body))
         self.looped_over = node.iter
-        iterable = self.read(node.iter)
+        iterable = self.evaluate(node.iter)
         if not isinstance(iterable, Range):
             if not isinstance(iterable, Items | Static):
                 raise self.error("a `for` loop needs a `range`, a tuple or a list")
