@@ -100,10 +100,9 @@ def test_a_mistake_that_configuring_finds(project, file, old, new, expected):
     assert_says(project.configure(fails=True), "The operator scale", *expected)
 
 
-def test_a_type_error_stops_the_build_once_at_the_users_line(project):
+def test_a_type_error_stops_configuring_once_at_the_users_line(project):
     project.edit("factors.py", "* 3", "<< 3")
-    project.configure()
-    output = project.build(fails=True)
+    output = project.configure(fails=True)
     assert_says(output, "The operator scale", "dtype=float32", 'factors.py", line 2')
     assert output.count("return value << 3") == 1
 

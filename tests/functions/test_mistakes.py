@@ -7,7 +7,7 @@ import pytest
 import torch
 import triton
 
-from ninetoothed import Tensor
+from ninetoothed import Tensor, make
 from ninetoothed._errors import UserError
 from support.traced import array, trace
 
@@ -82,3 +82,11 @@ def test_a_mistake_is_shown_at_its_line(body, messages, tmp_path):
 def test_a_wrong_signature_is_explained(function, tensors, message):
     with pytest.raises(UserError, match=message):
         trace(function, *tensors)
+
+
+def test_an_application_with_no_arrangement_is_not_taken_for_a_function():
+    def application(x, out):
+        out = x * 2
+
+    with pytest.raises(UserError, match="returns no array and writes to none"):
+        make(application, [array("n"), array("n")])(torch.ones(3), torch.ones(3))

@@ -51,7 +51,7 @@ def layout_of(shape, strides, offset):
 
 def views_taken(function):
     """For each array, its Call, its path, and where the function's result is."""
-    traced = trace(lambda x: function(x).zero_() is None or None, array("a", "b", "c"))
+    traced = trace(lambda x: function(x).__iadd__(1) is None or None, array("a", "b", "c"))
     for x in random_arrays():
         path = (call := Call(x)).path(traced)
         view = path and path.steps[-1].arguments[0]

@@ -52,6 +52,7 @@ def build_function(
     name = check_name(name or getattr(function.function, "__name__", "function"))
     architectures = [target.architecture for target in targets_for(device)]
     specialization = specialize_function(function, [device], architectures, options)
+    function.require_effect(specialization)
     with output_folder(output_dir) as folder:
         return build_and_load(Operator(name, (), (Point((), specialization),)), device, folder)
 

@@ -97,6 +97,7 @@ class _Dispatcher(_native.Dispatcher):
         specialization = specialize_function(
             replace(owner._operator, tensors=tensors), [device], architectures, owner._options
         )
+        owner._operator.require_effect(specialization)
         count = sum(parameter.returned for parameter in specialization.parameters)
         if len(owner._passed) + count != len(given):
             raise TypeError(self._wrong_count(count))

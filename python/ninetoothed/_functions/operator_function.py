@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ninetoothed._errors import KernelError
+from ninetoothed._launch.launch import Specialization
 from ninetoothed._layout.tensor import Tensor
 
 
@@ -30,6 +31,16 @@ class OperatorFunction:
             case (function, tensors) if callable(function) and hasattr(tensors, "__iter__"):
                 return OperatorFunction(function, name_tensors(function, list(tensors)))
         return None
+
+    def require_effect(self, traced: Specialization) -> Specialization:
+        """An application with no arrangement looks like a function, and would do nothing."""
+        if not self.is_lone_kernel and not any(each.written for each in traced.parameters):
+            raise KernelError(
+                "The function returns no array and writes to none. If it is a kernel's "
+                "application, `premake` must return (arrangement, application, tensors), and "
+                "`make` takes those three."
+            )
+        return traced
 
 
 def name_tensors(function: Callable[..., Any], tensors: list[Any]) -> dict[str, Tensor]:

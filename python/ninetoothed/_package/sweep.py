@@ -59,7 +59,8 @@ def sweep(
                 from ninetoothed._functions.paths import specialize_function
 
                 settings = devices, architectures, options, unchecked_shapes
-                return Point(values, specialize_function(function, *settings))
+                traced = specialize_function(function, *settings)
+                return Point(values, function.require_effect(traced))
             return Point(values, specialize(kernel_of(name, premade), devices, options))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
