@@ -141,6 +141,7 @@ def test_every_call_takes_the_path_that_python_would(seed):
     def function(x, out):
         if out.shape[0]:
             raise ValueError(formula(*x.shape))
+        out.zero_()
 
     compiled = ninetoothed.make(function, [array("m", Symbol("n", upper_bound=12)), array("k")])
     for m, n in itertools.product(range(14), range(13)):
