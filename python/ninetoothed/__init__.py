@@ -1,9 +1,11 @@
 """NineToothed: write a kernel once, and run it on the CPU and the GPU."""
 
 from ninetoothed import _installation, aot, kernels
+from ninetoothed._device_properties import device_properties
 from ninetoothed._errors import KernelWarning
 from ninetoothed._load import load
 from ninetoothed._new_arrays import empty, empty_like, full, zeros, zeros_like
+from ninetoothed._shortcuts import with_shortcut
 from ninetoothed._version import __version__
 from ninetoothed.build import build, build_grid
 from ninetoothed.dtype import (
@@ -38,6 +40,7 @@ __all__ = [
     "block_size",
     "build",
     "build_grid",
+    "device_properties",
     "empty",
     "empty_like",
     "eval",
@@ -58,6 +61,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "with_shortcut",
     "zeros",
     "zeros_like",
 ]

@@ -14,6 +14,7 @@ from ninetoothed._frontend.function import Function, is_inlined
 from ninetoothed._frontend.snapshot import Snapshot
 from ninetoothed._layout.layout import Layout
 from ninetoothed._layout.tensor import Tensor
+from ninetoothed._shortcuts import take_apart
 from ninetoothed._symbolic.symbol import Amount, Symbol, names_in_order, spelling
 
 
@@ -24,6 +25,10 @@ class Kernel:
     parameters: tuple[str, ...]
     layouts: tuple[Layout, ...]
     snapshot: Snapshot
+    shortcuts: tuple[Callable[..., Any], ...] = ()
+    """Operator functions that a call tries first."""
+    sources: tuple[Tensor, ...] = ()
+    """For each parameter, the tensor before it was arranged."""
 
     @cached_property
     def symbols(self) -> tuple[Symbol, ...]:
@@ -81,6 +86,7 @@ def make_kernel(
             raise KernelError(
                 f"an application cannot take `{parameter}`: name each parameter", function.origin
             )
+    shortcuts: tuple[Callable[..., Any], ...] = ()
     if arrangement is None:
         annotations = inspect.get_annotations(function.python, eval_str=True)
         arranged = tuple(annotations.get(parameter) for parameter in parameters)
@@ -92,7 +98,8 @@ def make_kernel(
                 "and pass the arrays when you call the kernel",
                 function.origin,
             )
-        result = arrangement(*tensors)
+        arrangement, shortcuts = take_apart(arrangement, application, tensors)
+        result = arrangement(*tensors)  # type: ignore[misc]
         if result is None:
             raise KernelError(
                 "the arrangement returns nothing: end it with `return` and the arranged tensors. "
@@ -118,7 +125,11 @@ def make_kernel(
             layouts.append(Layout.of(tensor))
         except KernelError as error:
             raise KernelError(f"`{parameter_name}`: {error.message}", function.origin) from None
-    return Kernel(name or function.name, function, parameters, tuple(layouts), Snapshot(function))
+    sources = tuple(tensor.source for tensor in arranged)  # type: ignore[union-attr]
+    name = name or function.name
+    return Kernel(
+        name, function, parameters, tuple(layouts), Snapshot(function), shortcuts, sources
+    )
 
 
 def _symbols_in(function: Function, snapshot: Snapshot, seen: set[Any]) -> Iterator[Symbol]:

@@ -251,6 +251,10 @@ class Specialization:
     """Whether the kernels are element-wise, and run on the planner's walk at any rank."""
     paths: tuple[Path, ...] = ()
     """Of an operator function, which has no variants. A call takes the first whose guards hold."""
+    shortcuts: tuple[Path, ...] = ()
+    """Of a kernel: paths that a call tries before the variants. One is passed over if a guard or a
+    check fails, if a step refuses its arguments or has no code, or if arrays overlap in a way that
+    its steps cannot take. The kernel's shape checks may be off, so its guards must say all."""
 
     def all_variants(self) -> Iterator[Variant]:
         """Its own and those of its steps, each for the GPUs that can reach it."""
