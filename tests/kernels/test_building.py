@@ -29,6 +29,7 @@ KEYS = {
 
 # Shapes that suit the first point of each default grid. A scalar has none.
 SHAPES = {
+    "add_rms_norm": [(2, 9), (2, 9), (9,), (), (2, 9), (2, 9)],
     "addmm": [(5, 7), (5, 3), (3, 7), (), (), (5, 7)],
     "attention": [(2, 6, 5, 64), (2, 3, 9, 64), (2, 3, 9, 64), (), (2, 6, 5, 64)],
     "bmm": [(2, 5, 3), (2, 3, 7), (2, 5, 7)],

@@ -96,6 +96,34 @@ def test_rows_of_other_ranks(device, shape):
     check_rows("rms_norm", shape, "fp32", device)
 
 
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
+def test_norms_take_weights_of_another_dtype(device, name):
+    vectors = [random(300, dtype=torch.bfloat16) for _ in range(1 if name == "rms_norm" else 2)]
+    point = {"ndim": 2, "dtype": "fp32", "weight_dtype": "bf16"}
+
+    def expect(input, *rest):
+        return getattr(functional, name)(input, (300,), *rest)
+
+    check(name, point, [(3, 300), *vectors, 1e-5], expect, device)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("bf16", 576), ("fp32", 20001)])
+def test_add_rms_norm_with_the_total_in_place_or_not(device, dtype, length):
+    kernel = make("add_rms_norm", ndim=2, dtype=dtype, weight_dtype="bf16")
+    input, residual = (random(5, length, device=device, dtype=DTYPES[dtype]) for _ in range(2))
+    weight = random(length, device=device, dtype=torch.bfloat16)
+    expected_total = input + residual
+    expected = functional.rms_norm(expected_total.double(), (length,), weight.double(), 1e-5)
+    arrays = (each.double().cpu().numpy() for each in (input, residual, weight))
+    reference = kernels.add_rms_norm.reference(*arrays, 1e-5)[1]
+    assert_close(torch.from_numpy(reference), expected.cpu(), TOLERANCES[dtype])
+    for total in poisoned(5, length, device=device, dtype=input.dtype), residual:
+        output = poisoned(5, length, device=device, dtype=input.dtype)
+        kernel(input, residual, weight, 1e-5, total, output)
+        assert torch.equal(total, expected_total)
+        assert_close(output, expected, TOLERANCES[dtype])
+
+
 def test_long_softmax_sums_to_one(device):
     input = random(3, 40001, device=device) * 30
     output = poisoned(3, 40001, device=device)

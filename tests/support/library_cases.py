@@ -35,6 +35,8 @@ class Case:
     point: dict = field(default_factory=dict)
     depth: int = 0
     """How many products are added up for each output."""
+    outputs: int = 1
+    """How many it has, all of one shape. The last is compared."""
 
     def draw(self, dtype):
         return [random(*x, dtype=DTYPES[dtype]) if isinstance(x, tuple) else x for x in self.inputs]
@@ -46,10 +48,12 @@ class Case:
         return self.in_torch(*_each(lambda x: x.to(device), inputs)).cpu()
 
     def ours(self, inputs, device, dtype, shape, **parameters):
-        output = poisoned(*shape, device=device, dtype=DTYPES[dtype])
+        outputs = [
+            poisoned(*shape, device=device, dtype=DTYPES[dtype]) for _ in range(self.outputs)
+        ]
         kernel = make(self.kernel, dtype=dtype, **self.point, **parameters)
-        kernel(*_each(lambda x: x.to(device), inputs), output)
-        return output.cpu()
+        kernel(*_each(lambda x: x.to(device), inputs), *outputs)
+        return outputs[-1].cpu()
 
     def check(self, inputs, device, dtype, label="", **parameters):
         """Our largest error is at most twice torch's in the same dtype, plus a little rounding."""
@@ -145,6 +149,13 @@ CASES = {
     "rms_norm": _norm("rms_norm", 1, 1536),
     "long rms_norm": _norm("rms_norm", 1, 40001),
     "rms_norm with no epsilon": _norm("rms_norm", 1, 1536, 0.0),
+    "add_rms_norm": Case(
+        "add_rms_norm",
+        lambda input, residual, *rest: functional.rms_norm(input + residual, (1536,), *rest),
+        [(4, 1536), (4, 1536), (1536,), 1e-5],
+        {"ndim": 2},
+        outputs=2,
+    ),
     "layer_norm": _norm("layer_norm", 2, 1536),
     "short layer_norm": _norm("layer_norm", 2, 3),
     "long layer_norm": _norm("layer_norm", 2, 40001),

@@ -10,6 +10,7 @@ import importlib
 from types import ModuleType
 
 __all__ = [
+    "add_rms_norm",
     "addmm",
     "attention",
     "bmm",

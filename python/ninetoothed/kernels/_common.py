@@ -46,12 +46,14 @@ def arrange_rows(*tensors, block_size):
     return tuple(arrange(tensor) if tensor.ndim else tensor for tensor in tensors)
 
 
-def rows_to_test(*vectors: str) -> Callable[..., dict[str, tuple[int, ...]]]:
-    """For `cases`: an input whose rows may span several blocks, and vectors as long as a row."""
+def rows_to_test(
+    *vectors: str, alike: tuple[str, ...] = ()
+) -> Callable[..., dict[str, tuple[int, ...]]]:
+    """For `cases`: inputs whose rows may span several blocks, and vectors as long as a row."""
 
     def inputs(rows, length, ndim):
         shape = (*(2,) * (ndim - 2), rows, length)[-ndim:]
-        return {"input": shape, **dict.fromkeys(vectors, (length,))}
+        return {**dict.fromkeys(("input", *alike), shape), **dict.fromkeys(vectors, (length,))}
 
     return inputs
 

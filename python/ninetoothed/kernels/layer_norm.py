@@ -63,10 +63,12 @@ def narrow_mean(input):
     return ntl.where(abs(mean - nearest) <= abs(mean) * 2.0**-21, nearest, mean)
 
 
-def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Premade:
+def premake(
+    ndim: int, dtype: str | None = None, block_size: int = 2048, weight_dtype: str | None = None
+) -> Premade:
     shape = named_shape(ndim, Symbol("length"))
     input, output = (Tensor(shape, dtype=dtype) for _ in range(2))
-    weight, bias = (Tensor(shape[-1:], dtype=dtype) for _ in range(2))
+    weight, bias = (Tensor(shape[-1:], dtype=weight_dtype or dtype) for _ in range(2))
     tensors = input, weight, bias, Tensor(0, dtype=float32), output
     return partial(arrange_rows, block_size=block_size), application, tensors
 

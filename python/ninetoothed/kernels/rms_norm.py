@@ -31,9 +31,12 @@ def application(input, weight, epsilon, output):
         output[i] = input[i].to(ntl.float32) * scale * weight[i]
 
 
-def premake(ndim: int, dtype: str | None = None, block_size: int = 2048) -> Premade:
+def premake(
+    ndim: int, dtype: str | None = None, block_size: int = 2048, weight_dtype: str | None = None
+) -> Premade:
     shape = named_shape(ndim, Symbol("length"))
-    input, weight, output = (Tensor(each, dtype=dtype) for each in (shape, shape[-1:], shape))
+    input, output = (Tensor(shape, dtype=dtype) for _ in range(2))
+    weight = Tensor(shape[-1:], dtype=weight_dtype or dtype)
     tensors = input, weight, Tensor(0, dtype=float32), output
     return partial(arrange_rows, block_size=block_size), application, tensors
 
