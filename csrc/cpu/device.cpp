@@ -85,7 +85,7 @@ public:
     NineToothedResult load(const NineToothedKernelCode &code, const core::Queue &,
                            std::unique_ptr<core::Kernel> &kernel,
                            core::Rejection &) const override {
-        int best = std::min(static_cast<int>(level()), code.level_count - 1);
+        int best = std::min(kernel_level(), code.level_count - 1);
         while (best >= 0 && !code.levels[best]) {
             --best;
         }
@@ -99,7 +99,7 @@ public:
                              const core::Queue &) const override {
         return fail(NINETOOTHED_DEVICE_ARCHITECTURE_NOT_SUPPORTED,
                     "%s has no CPU code for the level %s or below", operator_name,
-                    level_name(level()));
+                    kernel_level_name());
     }
 
     NineToothedResult allocate(core::Queue &, int64_t bytes,

@@ -3,8 +3,9 @@
 #include <ninetoothed.h>
 #include <strings.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <initializer_list>
+#include <iterator>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -22,26 +23,38 @@ bool has_f16c_movbe_and_lzcnt() noexcept {
 }
 #endif
 
-Level host_level() noexcept {
+// In the order of _targets/cpu/instruction_sets.py. Each level has all that those before it have.
 #ifdef __x86_64__
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-        has_f16c_movbe_and_lzcnt()) {
-        const bool avx512 =
-            __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-            __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512vl");
-        return avx512 ? Level::avx512 : Level::avx2;
-    }
-#endif
-    return Level::baseline;
-}
+constexpr const char *names[] = {"baseline", "avx2", "avx512", "avx512_vnni", "avx512_bf16"};
+constexpr Level widest = Level::avx512;
 
-Level capped(Level best) noexcept {
+int host_level() noexcept {
+    __builtin_cpu_init();
+    const bool has_next[] = {
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+            __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+            has_f16c_movbe_and_lzcnt(),
+        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512dq") &&
+            __builtin_cpu_supports("avx512vl"),
+        __builtin_cpu_supports("avx512vnni") != 0,
+        __builtin_cpu_supports("avx512bf16") != 0,
+    };
+    return static_cast<int>(std::find(std::begin(has_next), std::end(has_next), false) - has_next);
+}
+#else
+constexpr const char *names[] = {"baseline"};
+constexpr Level widest = Level::baseline;
+
+int host_level() noexcept {
+    return 0;
+}
+#endif
+
+int capped(int best) noexcept {
     const char *cap = std::getenv("NINETOOTHED_CPU_LEVEL");
-    for (const Level lower : {Level::baseline, Level::avx2}) {
-        if (cap != nullptr && lower < best && strcasecmp(cap, level_name(lower)) == 0) {
+    for (int lower = 0; cap != nullptr && lower < best; ++lower) {
+        if (strcasecmp(cap, names[lower]) == 0) {
             return lower;
         }
     }
@@ -50,9 +63,17 @@ Level capped(Level best) noexcept {
 
 } // namespace
 
-Level level() noexcept {
-    static const Level chosen = capped(host_level());
+int kernel_level() noexcept {
+    static const int chosen = capped(host_level());
     return chosen;
+}
+
+const char *kernel_level_name() noexcept {
+    return names[kernel_level()];
+}
+
+Level level() noexcept {
+    return std::min(static_cast<Level>(kernel_level()), widest);
 }
 
 const char *level_name(Level level) noexcept {

@@ -10,6 +10,12 @@ enum class Level : int { baseline = 0, avx2 = 1, avx512 = 2 };
 // The variable holds a level's name, in any case. Any other value sets no cap.
 Level level() noexcept;
 
+// The same for generated kernels, as a position in `NineToothedKernelCode.levels`. They have
+// further levels, which each add one kind of dot product: on x86-64, "avx512_vnni" and then
+// "avx512_bf16".
+int kernel_level() noexcept;
+const char *kernel_level_name() noexcept;
+
 // "baseline", "avx2" or "avx512".
 const char *level_name(Level level) noexcept;
 

@@ -94,7 +94,8 @@ NINETOOTHED_API NineToothedResult ninetoothed_array_from_dlpack(const void *dl_t
                                                                 NineToothedArray *array);
 
 /* The instruction set that CPU code uses: "baseline", "avx2" or "avx512". It is the host's best,
- * unless the environment variable NINETOOTHED_CPU_LEVEL names a lower one. */
+ * unless the environment variable NINETOOTHED_CPU_LEVEL names a lower one. With "avx512", kernels
+ * also use the host's VNNI and BF16 instructions, unless the variable names that level. */
 NINETOOTHED_API const char *ninetoothed_cpu_level(void);
 
 /* The binary operators, each beside the NumPy function that it follows. */

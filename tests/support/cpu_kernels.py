@@ -9,10 +9,15 @@ import tempfile
 import numpy as np
 
 from ninetoothed._targets import cpu
+from ninetoothed._targets.cpu.instruction_sets import useful_levels
 from support.triton_sources import triton_source
 
 ALL_LEVELS = cpu.levels(platform.machine())
-HOST_LEVELS = ALL_LEVELS[: ALL_LEVELS.index(cpu.host_level()) + 1]
+HOST_DOT_LEVELS = ALL_LEVELS[: ALL_LEVELS.index(cpu.host_level()) + 1]
+"""All that the host runs, with those that only add an instruction for dot products."""
+HOST_LEVELS = tuple(
+    level for level in useful_levels(platform.machine(), frozenset()) if level in HOST_DOT_LEVELS
+)
 
 _SCALARS = {"i1": "?", "i32": "i4", "i64": "i8", "fp16": "f2", "fp32": "f4", "fp64": "f8"}
 _POINTER = ctypes.c_void_p

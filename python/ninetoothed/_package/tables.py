@@ -10,13 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ninetoothed._package import names
 from ninetoothed._package.header import RUN_TYPES, STREAM
 from ninetoothed._package.record import Record, in_latest_format, record_text
+from ninetoothed._targets.cpu import level_position
 from ninetoothed._targets.image import Image
 
 KernelCode = Sequence[Image] | Mapping[str, str]
 """A GPU kernel's images, or the symbol of a CPU kernel at each level."""
-
-CPU_LEVELS = ("baseline", "avx2", "avx512")
-"""In the order of `NineToothedKernelCode.levels`."""
 
 _ABI_VERSION = 1
 _BYTES_PER_LINE = 2048
@@ -74,7 +72,7 @@ def _kernel_table(prefix: str, codes: Sequence[KernelCode]) -> Iterator[str]:
         if not code:
             rows.append("{0, 0, 0, 0}")
         elif isinstance(code, Mapping):
-            levels = {CPU_LEVELS.index(level): symbol for level, symbol in code.items()}
+            levels = {level_position(level): symbol for level, symbol in code.items()}
             entries = [f"&{levels[i]}" if i in levels else "0" for i in range(max(levels) + 1)]
             for _, symbol in sorted(levels.items()):
                 yield f"extern const NineToothedCpuKernel {symbol};"

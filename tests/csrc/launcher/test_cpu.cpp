@@ -1,6 +1,7 @@
 // Running CPU kernels: threads, scratch and levels.
 #include "fill.hpp"
 
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <set>
@@ -86,8 +87,11 @@ void write_level(const uint64_t *arguments, const int64_t *, int64_t, int64_t, v
 void test_the_best_level_that_was_built_and_can_run_is_chosen() {
     const std::string name = ninetoothed_cpu_level();
     const int allowed = name == "avx512" ? 2 : name == "avx2";
-    const NineToothedCpuKernel kernels[] = {
-        {write_level<0>, 0, 1}, {write_level<1>, 0, 1}, {write_level<2>, 0, 1}};
+    const NineToothedCpuKernel kernels[] = {{write_level<0>, 0, 1},
+                                            {write_level<1>, 0, 1},
+                                            {write_level<2>, 0, 1},
+                                            {write_level<3>, 0, 1},
+                                            {write_level<4>, 0, 1}};
     const auto chosen = [](std::vector<const NineToothedCpuKernel *> levels) {
         Fill fill;
         fill.levels = levels;
@@ -97,6 +101,15 @@ void test_the_best_level_that_was_built_and_can_run_is_chosen() {
     };
     CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2}), allowed);
     CHECK_EQUAL(chosen({kernels, nullptr, kernels + 2}), allowed == 2 ? 2 : 0);
+#ifdef __x86_64__
+    const char *variable = std::getenv("NINETOOTHED_CPU_LEVEL");
+    const std::string cap = variable ? variable : "";
+    const bool vnni = allowed == 2 && cap != "avx512" && __builtin_cpu_supports("avx512vnni");
+    const bool bf16 = vnni && cap != "avx512_vnni" && __builtin_cpu_supports("avx512bf16");
+    CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2, kernels + 3}), vnni ? 3 : allowed);
+    CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2, nullptr, kernels + 4}),
+                bf16 ? 4 : allowed);
+#endif
     CHECK_EQUAL(chosen({kernels}), 0);
     CHECK_EQUAL(chosen({}), -1);
     CHECK(strstr(ninetoothed_last_error(), "fill has no CPU code"));

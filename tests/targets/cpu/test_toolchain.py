@@ -56,8 +56,8 @@ def test_the_code_has_no_warnings(compiler):
     assert toolchain.run(*flags, text=cpu.translate(BROAD).text) == ""
 
 
-@pytest.mark.parametrize("level", cpu.levels("x86_64"))
-def test_clang_compiles_every_header_at_every_level(level):
+@pytest.mark.parametrize("level", ["baseline", "avx2", "avx512_bf16"])
+def test_clang_compiles_every_header_at_every_width(level):
     toolchain = cpu.Toolchain((available("clang++"),))
     if level not in cpu.levels(toolchain.machine):
         pytest.skip("needs x86-64")

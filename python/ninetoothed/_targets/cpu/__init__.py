@@ -1,7 +1,7 @@
 """From Triton IR to C++, and from there to machine code. See docs/cpu.md."""
 
 from ninetoothed._targets.cpu.explanation import explain_if_asked
-from ninetoothed._targets.cpu.instruction_sets import host_level, levels
+from ninetoothed._targets.cpu.instruction_sets import host_level, level_position, levels
 from ninetoothed._targets.cpu.toolchain import (
     Toolchain,
     ToolchainError,
@@ -21,6 +21,7 @@ __all__ = [
     "compile_object",
     "explain_if_asked",
     "host_level",
+    "level_position",
     "levels",
     "translate",
 ]

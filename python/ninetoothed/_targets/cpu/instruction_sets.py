@@ -1,35 +1,67 @@
-"""The instruction sets that we compile for."""
+"""The instruction sets that we compile for, which are called levels."""
 
 from __future__ import annotations
 
 import functools
 import os
 import platform
+from dataclasses import dataclass
 from pathlib import Path
 
+INT8_DOT = "int8 dot"
+BFLOAT16_DOT = "bfloat16 dot"
+
+
+@dataclass(frozen=True)
+class _Level:
+    """Each level has all that the levels before it have."""
+
+    flags: str = ""
+    """For the compiler."""
+    features: str = ""
+    """What it adds, as /proc/cpuinfo names it."""
+    instruction: str | None = None
+    """Set if that is all it adds. It is then built only for kernels with a `call` whose attribute
+    `instruction` is the same."""
+
+
+_AVX512 = "-march=x86-64-v4 -mprefer-vector-width=512"
+
+# The order is that of `NineToothedKernelCode.levels` and of csrc/cpu/level.cpp. Only append.
 _X86_LEVELS = {
-    "baseline": ("x86-64", ""),
-    "avx2": ("x86-64-v3", "avx avx2 abm bmi1 bmi2 f16c fma movbe"),
-    "avx512": ("x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl"),
+    "baseline": _Level("-march=x86-64"),
+    "avx2": _Level("-march=x86-64-v3", "avx avx2 abm bmi1 bmi2 f16c fma movbe"),
+    "avx512": _Level(_AVX512, "avx512f avx512bw avx512cd avx512dq avx512vl"),
+    "avx512_vnni": _Level(f"{_AVX512} -mavx512vnni", "avx512_vnni", INT8_DOT),
+    "avx512_bf16": _Level(f"{_AVX512} -mavx512vnni -mavx512bf16", "avx512_bf16", BFLOAT16_DOT),
 }
+_FAMILIES = {"x86_64": _X86_LEVELS, "amd64": _X86_LEVELS}
 
 
-def _is_x86(machine: str) -> bool:
-    return machine.lower() in ("x86_64", "amd64")
+def _family(machine: str) -> dict[str, _Level]:
+    return _FAMILIES.get(machine.lower(), {"baseline": _Level()})
 
 
 def levels(machine: str) -> tuple[str, ...]:
     """The levels of a processor family such as `x86_64` or `aarch64`, lowest first."""
-    return tuple(_X86_LEVELS) if _is_x86(machine) else ("baseline",)
+    return tuple(_family(machine))
+
+
+def useful_levels(machine: str, instructions: frozenset[str]) -> tuple[str, ...]:
+    """Those that change a kernel which works on vectors, and can use these instructions."""
+    wanted = {None, *instructions}
+    return tuple(name for name, level in _family(machine).items() if level.instruction in wanted)
+
+
+def level_position(level: str) -> int:
+    """Its place among the levels of its family."""
+    return next(list(family).index(level) for family in _FAMILIES.values() if level in family)
 
 
 def level_flags(machine: str, level: str) -> tuple[str, ...]:
     if level not in levels(machine):
         raise ValueError(f"{machine} has no level {level}; it has {', '.join(levels(machine))}.")
-    if not _is_x86(machine):
-        return ()
-    width = ("-mprefer-vector-width=512",) if level == "avx512" else ()
-    return (f"-march={_X86_LEVELS[level][0]}", *width)
+    return tuple(_family(machine)[level].flags.split())
 
 
 @functools.cache
@@ -37,16 +69,15 @@ def host_level() -> str:
     """The highest level that this machine runs, and that `NINETOOTHED_CPU_LEVEL` allows."""
     try:
         with Path("/proc/cpuinfo").open() as lines:
-            features = next(
-                (set(line.split()) for line in lines if line.startswith("flags")), set()
-            )
+            listed = (line for line in lines if line.startswith(("flags", "Features")))
+            features = set(next(listed, "").split())
     except OSError:
         features = set()
     best = "baseline"
-    for level in levels(platform.machine()):
-        if not features.issuperset(_X86_LEVELS[level][1].split()):
+    for name, level in _family(platform.machine()).items():
+        if not features.issuperset(level.features.split()):
             break
-        best = level
-        if level == os.environ.get("NINETOOTHED_CPU_LEVEL", "").lower():
+        best = name
+        if name == os.environ.get("NINETOOTHED_CPU_LEVEL", "").lower():
             break
     return best

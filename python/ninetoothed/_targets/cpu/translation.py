@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ninetoothed._errors import KernelError, Origin
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cpu.importer import import_kernel
-from ninetoothed._targets.cpu.instruction_sets import levels
+from ninetoothed._targets.cpu.instruction_sets import useful_levels
 from ninetoothed._targets.cpu.ir import Block, Operation, verify
 from ninetoothed._targets.cpu.ir.elementwise import ELEMENTWISE
 from ninetoothed._targets.cpu.lowering import lower
@@ -49,10 +49,12 @@ class Translation:
     """Whether wider vectors make it faster."""
     exact_arithmetic: bool
     scratch_size: int
+    instructions: frozenset[str]
+    """Those that it uses where a level has them. See `instruction_sets`."""
 
     def levels(self, machine: str) -> tuple[str, ...]:
         """The instruction sets that it is worth compiling for."""
-        return levels(machine) if self.vectorized else ("baseline",)
+        return useful_levels(machine, self.instructions) if self.vectorized else ("baseline",)
 
     def report(self) -> str:
         return "\n".join(map(str, self.notes)) or "Nothing takes a slow path."
@@ -75,8 +77,14 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     text = render(_verified(kernel), source, streams=streams, scratch=scratch_size, cost=cost)
     notes = (Note(each.what, each.why, first_origin(source, each.lines)) for each in remarks)
     vectorized = optimize and any(map(_gains_from_width, kernel.walk()))
+    instructions = frozenset(filter(None, (e.attributes.get("instruction") for e in kernel.walk())))
     return Translation(
-        text, tuple(dict.fromkeys(notes)), vectorized, source.exact_arithmetic, scratch_size
+        text,
+        tuple(dict.fromkeys(notes)),
+        vectorized or bool(instructions),
+        source.exact_arithmetic,
+        scratch_size,
+        instructions,
     )
 
 
