@@ -1,5 +1,7 @@
 """Reading, writing and querying the parameters of an application."""
 
+import functools
+
 import pytest
 import torch
 
@@ -286,3 +288,16 @@ def test_a_program_sees_its_own_writes_in_any_layout(device):
     tensors = (Tensor(2), Tensor(2))
     ninetoothed.make(lambda x, y: (row(x, 1024), row(y, 1024)), application, tensors)(x, y)
     assert_close(y, new.flip(1) + new[:, 1000:1001])
+
+
+def test_partial_makes_a_parameter_a_constant(device):
+    def application(x, addend, y, factor):
+        y = x * factor if addend is None else x * factor + addend
+
+    x, y = random(100, device=device), poisoned(100, device=device)
+    elementwise(functools.partial(application, addend=None, factor=3), 1, 1)(x, y)
+    assert_close(y, 3 * x)
+    elementwise(functools.partial(application, factor=-2), 1, 1, 1)(x, x, y)
+    assert_close(y, -x)
+    with pytest.raises(ValueError, match="`scale`, which is not a parameter of `application`"):
+        elementwise(functools.partial(application, scale=3), 1, 1, 1, 0)

@@ -164,6 +164,7 @@ CASES = {
     "interleaved rotary_embedding": _rotary_embedding(True),
     "matmul": Case("matmul", torch.matmul, [(130, 75), (75, 67)], depth=75),
     "deep matmul": Case("matmul", torch.matmul, [(33, 4099), (4099, 67)], depth=4099),
+    "linear": Case("linear", functional.linear, [(130, 75), (67, 75)], depth=75),
     "bmm": Case("bmm", torch.bmm, [(2, 130, 75), (2, 75, 67)], depth=75),
     "addmm": Case(
         "addmm",

@@ -21,6 +21,10 @@ class Function:
     """Holds the source and the outer variables as they are now, since we compile later."""
 
     def __init__(self, function: Any) -> None:
+        self.bound: dict[str, Any] = {}
+        """The parameters to which `functools.partial` gave values."""
+        if isinstance(function, functools.partial) and not function.args:
+            function, self.bound = function.func, dict(function.keywords)
         function = inspect.unwrap(getattr(function, "__func__", function))
         if not isinstance(function, types.FunctionType) or function.__name__ == "<lambda>":
             raise KernelError(f"{function!r} is not a function written with `def`")

@@ -80,7 +80,13 @@ def make_kernel(
 ) -> Kernel:
     """Arrange the tensors. With no arrangement, the application's annotations hold them."""
     function = Function(application)
-    parameters = tuple(function.signature.parameters)
+    for bound in function.bound:
+        if bound not in function.signature.parameters:
+            raise KernelError(
+                f"`partial` sets `{bound}`, which is not a parameter of `{function.name}`",
+                function.origin,
+            )
+    parameters = tuple(x for x in function.signature.parameters if x not in function.bound)
     for parameter in function.signature.parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise KernelError(
@@ -135,7 +141,7 @@ def make_kernel(
 def _symbols_in(function: Function, snapshot: Snapshot, seen: set[Any]) -> Iterator[Symbol]:
     seen.add(function.python)
     defaults = (parameter.default for parameter in function.signature.parameters.values())
-    for reference in (*function.references(), *defaults):
+    for reference in (*function.references(), *defaults, *function.bound.values()):
         for value in reference if isinstance(reference, tuple | list) else (reference,):
             if isinstance(value, Symbol):
                 yield from names_in_order(value)

@@ -40,7 +40,7 @@ class Snapshot:
                 defaults = (each.default for each in function.signature.parameters.values())
                 # pytest gives a function with an `assert` more globals, such as `@pytest_ar`.
                 named = (x for name, x in function.outer.items() if name.isidentifier())
-                self._visit((*named, *defaults), 0)
+                self._visit((*named, *defaults, *function.bound.values()), 0)
 
     def function(self, python: Any) -> Function:
         return self._functions.get(python) or Function(python)

@@ -59,6 +59,8 @@ def translate(kernel: Kernel, binding: Binding) -> Translation:
                 variable = translator.declare(name, meaning)
                 variable.is_parameter = isinstance(meaning, View)
                 variable.is_unread_scalar = not variable.is_parameter and name not in read
+            for name, value in application.bound.items():
+                translator.declare(name, translator.wrap(value))
             result = translator.run_function()
         except KernelError as error:
             # Errors about sizes and types come from below the frontend, and know no line.

@@ -17,6 +17,7 @@ __all__ = [
     "conv2d",
     "gelu",
     "layer_norm",
+    "linear",
     "matmul",
     "max_pool2d",
     "relu",

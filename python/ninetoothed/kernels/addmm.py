@@ -4,7 +4,7 @@ from functools import partial
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
-from ninetoothed.kernels import _tuning, matmul
+from ninetoothed.kernels import _products, _tuning, matmul
 from ninetoothed.kernels._common import FLOATS, Array, Premade, wide
 
 constexpr_param_grid = {"dtype": FLOATS}
@@ -26,6 +26,10 @@ def application(input, a, b, beta, alpha, output):
     output = total
 
 
+def describe(input, a, b, beta, alpha, output):
+    return _products.Product(a, b, output, residual=input, alpha=alpha, beta=beta)
+
+
 def premake(
     dtype: str | None = None,
     block_size_m: int | None = None,
@@ -35,8 +39,10 @@ def premake(
     m, n, k = Symbol("m"), Symbol("n"), Symbol("k")
     input, a, b, output = (Tensor(x, dtype=dtype) for x in ((m, n), (m, k), (k, n), (m, n)))
     tensors = input, a, b, Tensor(0, dtype=float32), Tensor(0, dtype=float32), output
-    sizes = matmul.block_sizes(dtype, block_size_m, block_size_n, block_size_k)
-    return partial(arrangement, block_sizes=sizes), application, tensors
+    chosen = block_size_m, block_size_n, block_size_k
+    sizes = matmul.block_sizes(dtype, *chosen)
+    premade = partial(arrangement, block_sizes=sizes), application, tensors
+    return premade if any(chosen) else _products.with_shortcuts(premade, describe)
 
 
 def reference(input: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:

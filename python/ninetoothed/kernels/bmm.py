@@ -3,7 +3,7 @@
 from functools import partial
 
 from ninetoothed import Symbol, Tensor
-from ninetoothed.kernels import _tuning, matmul
+from ninetoothed.kernels import _products, _tuning, matmul
 from ninetoothed.kernels._common import FLOATS, Premade
 
 constexpr_param_grid = {"dtype": FLOATS}
@@ -23,5 +23,7 @@ def premake(
 ) -> Premade:
     batch, m, n, k = map(Symbol, ("batch", "m", "n", "k"))
     tensors = tuple(Tensor((batch, *shape), dtype=dtype) for shape in ((m, k), (k, n), (m, n)))
-    sizes = matmul.block_sizes(dtype, block_size_m, block_size_n, block_size_k)
-    return partial(matmul.arrangement, block_sizes=sizes), matmul.application, tensors
+    chosen = block_size_m, block_size_n, block_size_k
+    sizes = matmul.block_sizes(dtype, *chosen)
+    premade = partial(matmul.arrangement, block_sizes=sizes), matmul.application, tensors
+    return premade if any(chosen) else _products.with_shortcuts(premade, _products.Product)

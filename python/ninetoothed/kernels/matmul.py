@@ -4,7 +4,7 @@ from functools import partial
 
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32
-from ninetoothed.kernels import _tuning
+from ninetoothed.kernels import _products, _tuning
 from ninetoothed.kernels._common import FLOATS, Array, Premade, wide
 
 constexpr_param_grid = {"dtype": FLOATS}
@@ -37,10 +37,17 @@ def arrangement(a, b, output, block_sizes):
     return a, b, output
 
 
+def multiply(left, right):
+    """Tiles of two dtypes are widened, which loses nothing."""
+    if left.dtype != right.dtype:
+        return ntl.dot(left.to(ntl.float32), right.to(ntl.float32), input_precision="ieee")
+    return ntl.dot(left, right, input_precision="ieee")
+
+
 def product(a, b, shape):
     total = ntl.zeros(shape, ntl.float32)
     for k in range(a.shape[0]):
-        total += ntl.dot(a[k], b[k], input_precision="ieee")
+        total += multiply(a[k], b[k])
     return total
 
 
@@ -62,8 +69,10 @@ def premake(
 ) -> Premade:
     m, n, k = Symbol("m"), Symbol("n"), Symbol("k")
     tensors = tuple(Tensor(shape, dtype=dtype) for shape in ((m, k), (k, n), (m, n)))
-    sizes = block_sizes(dtype, block_size_m, block_size_n, block_size_k)
-    return partial(arrangement, block_sizes=sizes), application, tensors
+    chosen = block_size_m, block_size_n, block_size_k
+    sizes = block_sizes(dtype, *chosen)
+    premade = partial(arrangement, block_sizes=sizes), application, tensors
+    return premade if any(chosen) else _products.with_shortcuts(premade, _products.Product)
 
 
 def reference(a: Array, b: Array) -> Array:
