@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import ctypes
 import functools
 import os
 import tempfile
@@ -12,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-from harness import Report, Target, compare
+from harness import Report, Target, compare, keep_freed_memory
 from torch.nn import functional
 
 import ninetoothed
@@ -167,14 +166,6 @@ def first_call() -> Report:
     report = Report("The first call", ["Seconds"])
     report.add("SwiGLU", [seconds], Target(at_most=1.5))
     return report
-
-
-def keep_freed_memory() -> None:
-    """torch allocates its results. Without this, it would also pay for page faults in each call."""
-    trim_threshold, mmap_max = -1, -4
-    libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 1 << 30)
-    libc.mallopt(mmap_max, 0)
 
 
 def main() -> None:

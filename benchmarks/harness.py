@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import gc
 import math
@@ -34,6 +35,14 @@ def build_project(source: Path, folder: Path, architecture: str, target: str = "
         subprocess.run(["cmake", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
+def keep_freed_memory() -> None:
+    """torch allocates its results. Without this, it would also pay for page faults in each call."""
+    trim_threshold, mmap_max = -1, -4
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(mmap_max, 0)
+
+
 def wall_clock(contender: Contender, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls):
@@ -56,23 +65,28 @@ def cuda_clock(contender: Contender, calls: int) -> float:
     return float(start.elapsed_time(end)) / 1000
 
 
-def cuda_graph_clock() -> Clock:
-    """Time on the GPU alone. A graph holds the calls, so a slow host holds no contender back."""
+def capture_graph(contender: Contender) -> Contender:
+    """Put what a contender launches in a CUDA graph, and return the function that replays it."""
     import torch
 
-    @functools.cache
-    def capture(contender: Contender, calls: int) -> torch.cuda.CUDAGraph:
-        # Freeing an earlier graph in the middle of a capture would spoil it.
-        gc.disable()
-        try:
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-                for _ in range(calls):
-                    contender()
-        finally:
-            gc.enable()
-        return graph
+    # Freeing an earlier graph in the middle of a capture would spoil it.
+    gc.disable()
+    try:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            contender()
+    finally:
+        gc.enable()
+    return graph.replay
 
-    return lambda contender, calls: cuda_clock(capture(contender, calls).replay, 1)
+
+def cuda_graph_clock() -> Clock:
+    """Time on the GPU alone. A graph holds the calls, so a slow host holds no contender back."""
+
+    @functools.cache
+    def capture(contender: Contender, calls: int) -> Contender:
+        return capture_graph(lambda: wall_clock(contender, calls))
+
+    return lambda contender, calls: cuda_clock(capture(contender, calls), 1)
 
 
 def compare(
@@ -132,7 +146,9 @@ class Report:
         for column in (*columns, "Target", "Verdict"):
             self._table.add_column(column, justify="right")
 
-    def add(self, case: str, figures: Sequence[float | None], target: Target | None = None) -> None:
+    def add(
+        self, case: str, figures: Sequence[float | str | None], target: Target | None = None
+    ) -> None:
         verdict = ""
         if target is not None:
             met = figures[-1] is not None and target.is_met(figures[-1])
@@ -147,7 +163,7 @@ class Report:
         console.print(self._table)
 
 
-def _format(figure: float | None) -> str:
-    if figure is None:
-        return ""
+def _format(figure: float | str | None) -> str:
+    if figure is None or isinstance(figure, str):
+        return figure or ""
     return f"{figure:.{0 if abs(figure) >= 100 else 1 if abs(figure) >= 10 else 2}f}"
