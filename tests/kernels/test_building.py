@@ -24,6 +24,7 @@ KEYS = {
     "attention": ["causal"],
     "conv2d": ["stride", "padding"],
     "max_pool2d": ["kernel_size", "padding"],
+    "quantized_linear": ["format"],
     "rotary_embedding": ["interleaved"],
 }
 
@@ -39,6 +40,7 @@ SHAPES = {
     "linear": [(5, 3), (7, 3), (5, 7)],
     "matmul": [(5, 3), (3, 7), (5, 7)],
     "max_pool2d": [(2, 3, 9, 7), (2, 3, 4, 3)],
+    "quantized_linear": [(5, 64), (7, 68), (5, 7)],
     "relu": [(9,)] * 2,
     "rms_norm": [(2, 9), (9,), (), (2, 9)],
     "rotary_embedding": [(5, 3, 8), (5,), (9, 4), (9, 4), (5, 3, 8)],

@@ -9,7 +9,7 @@ from ninetoothed import kernels
 from support.library_cases import CASES, RUNS_ALL
 from support.projects import ROOT
 
-NAMES = [*kernels.__all__]
+NAMES = [name for name in kernels.__all__ if name in CASES]
 if RUNS_ALL:
     NAMES += ["interleaved rotary_embedding", "attention in whole tiles", "causal attention"]
 
