@@ -1,6 +1,7 @@
 """What a linear layer does after its product: `activation(product + bias) + residual`."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import ninetoothed.language as ntl
 from ninetoothed.kernels import _maths, gelu, silu
 from ninetoothed.kernels._common import Array, wide
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str | None, Callable[[Array], Array]] = {
     None: lambda value: value,
     "relu": lambda value: np.maximum(value, 0),
     "gelu": gelu.reference,
