@@ -17,7 +17,7 @@ from ninetoothed._functions.data_types import data_type_of, promoted
 from ninetoothed._functions.measures import Shape
 from ninetoothed._functions.shadows import Shadows
 from ninetoothed._functions.trace import is_users, running
-from ninetoothed._targets.triton import jit
+from ninetoothed._targets.triton import gluon, jit
 from ninetoothed._targets.triton.front_end import preload
 
 
@@ -57,7 +57,7 @@ def intercepting(function: Callable[..., Any]) -> Iterator[Callable[[], None]]:
 def need_intercepting(modules: Iterable[str]) -> bool:
     """Whether these, which the function has just imported, hold anything that we replace."""
     return any(
-        name in ("torch", "ninetoothed.binary")
+        name in ("torch", "ninetoothed.binary", gluon.DESCRIPTOR_MODULE)
         or is_users(getattr(sys.modules[name], "__dict__", {}))
         for name in modules
     )
@@ -162,7 +162,9 @@ def _replace_triton(shadows: Shadows) -> None:
     for kind in (Autotuner, Heuristics, JITFunction):
         shadows.replace(kind, "run", _run)
     # It would check the address. Where that is not aligned, the kernel uses plain loads instead.
-    shadows.replace(TensorDescriptor, "__post_init__", lambda descriptor: None)
+    # Gluon's needs it aligned, which is then a guard.
+    for descriptor in filter(None, (TensorDescriptor, gluon.descriptor_class())):
+        shadows.replace(descriptor, "__post_init__", lambda descriptor: None)
     shadows.replace(triton, "set_allocator", lambda allocator: None)
     real = vars(type(driver))["active"]
     active = property(lambda self: devices.TritonDriver() if running.get() else real.__get__(self))

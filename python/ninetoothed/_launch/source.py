@@ -11,7 +11,7 @@ from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import Origin
 
 TENSOR_MAP_ARCHITECTURE = 90
-"""The one architecture that kernels with tensor descriptors are compiled for."""
+"""The one architecture that our own variants with tensor descriptors are compiled for."""
 
 Lines = list[tuple[str, Origin | None]]
 """Lines of a module, each with the user's line that it came from."""
@@ -22,8 +22,10 @@ IMPORTS: Lines = [
     ("from triton.language.extra import libdevice", None),
 ]
 
-_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d,]+)\]>")
+# Gluon's also has a layout, which gives the swizzle.
+_DESCRIPTOR = re.compile(r"tensordesc<(\w+)\[([\d,]+)\](?:.*swizzle_byte_width=(\d+).*)?>")
 _WIDEST_SWIZZLE = 128
+_LONGEST_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,9 @@ class TensorMap:
     """Where the address is among the values that are passed. The sizes and strides follow it."""
     element_size: int
     box: tuple[int, ...]
-    """What one instruction copies: the block, with its rows cut to the widest swizzle."""
-
-    @property
-    def swizzle(self) -> int:
-        """As the driver numbers it: 1, 2 or 3, for rows of 32, 64 or 128 bytes."""
-        return (self.box[-1] * self.element_size // 32).bit_length()
+    """What one instruction copies: the block, with its rows cut to the swizzle's width."""
+    swizzle: int
+    """As the driver numbers it: 0 for none, and 1, 2 or 3 for rows of 32, 64 or 128 bytes."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,8 @@ class KernelSource:
     """Whether its tensor descriptors become plain loads and stores, which need no alignment."""
     waits: bool = False
     """Whether, from sm_90 on, it first waits for the launch before it. It may then start early."""
+    gluon_architecture: int | None = None
+    """If the function is `@gluon.jit`, the one architecture that it is written for."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)
     """For each line of the text, the user's line that it came from."""
 
@@ -89,9 +90,10 @@ class KernelSource:
         for argument in self.arguments:
             match = _DESCRIPTOR.fullmatch(argument.type)
             if match and (data_type := find_data_type(match[1])):
-                *outer, row = map(int, match[2].split(","))
-                box = (*outer, min(row, _WIDEST_SWIZZLE // data_type.size))
-                maps.append(TensorMap(position, data_type.size, box))
+                *outer, row = (min(int(side), _LONGEST_SIDE) for side in match[2].split(","))
+                width = int(match[3] or min(row * data_type.size, _WIDEST_SWIZZLE))
+                box = (*outer, width // data_type.size or row)
+                maps.append(TensorMap(position, data_type.size, box, (width // 32).bit_length()))
                 position += 2 * len(box)
             position += 1
         return tuple(maps)

@@ -202,8 +202,7 @@ class _Tables:
             row["persistent"] = True
         if kernel.tensor_maps:
             row["tensor_maps"] = [
-                {**vars(each), "box": list(each.box), "swizzle": each.swizzle}
-                for each in kernel.tensor_maps
+                {**vars(each), "box": list(each.box)} for each in kernel.tensor_maps
             ]
         return self._enter("kernels", row)
 

@@ -67,12 +67,12 @@ def _constant_expressions(
             continue
         here, callee = Origin(function.file, node.lineno), function.resolve(node.func)
         decorator = jit.decorator_of(callee)
-        if decorator == "triton.jit" and not is_from_triton(callee.fn):
+        if decorator in jit.KERNEL_DECORATORS and not is_from_triton(callee.fn):
             needed = {} if callee.fn is function.python else parameter_uses(callee.fn).constant
             passed = [*zip(callee.arg_names, node.args, strict=False)]
             passed += [(each.arg, each.value) for each in node.keywords]
             yield from ((value, needed[name]) for name, value in passed if name in needed)
-        elif decorator not in (None, "triton.jit"):
+        elif decorator not in (None, *jit.KERNEL_DECORATORS):
             yield node, here
         else:
             name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")

@@ -19,7 +19,7 @@ import numpy as np
 from ninetoothed._errors import KernelError, Origin
 from ninetoothed._frontend.function import MISSING, Function, is_from_triton
 from ninetoothed._functions.plain.carried import RENEWING_FUNCTION, renew_carried_variables
-from ninetoothed._targets.triton import jit
+from ninetoothed._targets.triton import gluon, jit
 
 Line = tuple[str, Origin | None]
 
@@ -75,14 +75,20 @@ class Module:
                 return repr(kind(value))
         if value is None:
             return "None"
+        if (fields := gluon.layout_fields(value)) is not None:
+            given = ", ".join(f"{name}={self._field(each)}" for name, each in fields.items())
+            return f"{self.name_for(type(value), type(value).__name__)}({given})"
         if name := jit.name_in_language(value):
             return f"tl.{name}"
         if callable(value) and (is_from_triton(value) or is_from_triton(type(value))):
             return self.name_for(value, value.__name__)
         raise KernelError(
             f"{value!r} cannot be compiled in: a constexpr is a number, a string, None, a dtype of "
-            "Triton's, a `@triton.jit` function, or a tuple of these"
+            "Triton's, a layout of Gluon's, a `@triton.jit` function, or a tuple of these"
         )
+
+    def gluon_decorator(self) -> str:
+        return f"{self.name_for(sys.modules[gluon.PACKAGE], 'gluon_module')}.jit"
 
     def tuple_of(self, kind: type, items: Sequence[str]) -> str:
         """An expression for a tuple of these items. The kind may be a named tuple."""
@@ -94,6 +100,12 @@ class Module:
         is_free = name not in self._taken
         self._taken.add(name)
         return is_free
+
+    def _field(self, value: Any) -> str:
+        """Layouts compare their fields, and a list never equals a tuple."""
+        if isinstance(value := jit.plain_value(value), list):
+            return f"[{', '.join(map(self._field, value))}]"
+        return self.literal(value)
 
     def _define(self, value: Any, name: str) -> Iterator[Line]:
         decorator = jit.decorator_of(value)
@@ -120,7 +132,7 @@ class Module:
     def _copy(self, function: Function, decorator: str | None, name: str) -> Iterator[Line]:
         definition = copy.deepcopy(function.definition)
         definition.name, definition.decorator_list, definition.returns = name, [], None
-        outer, self._in_python = self._in_python, decorator != "triton.jit"
+        outer, self._in_python = self._in_python, decorator not in jit.KERNEL_DECORATORS
         definition = _Renamer(self, function).visit(definition)
         if not self._in_python:
             renewer = functools.partial(self.name_for, RENEWING_FUNCTION, "renewed", function)
@@ -129,6 +141,8 @@ class Module:
         text = ast.unparse(definition)
         pairs = zip(_statements(ast.parse(text).body[0]), _statements(definition), strict=True)
         origins = {new.lineno: Origin(function.file, old.lineno) for new, old in pairs}
+        if decorator == "gluon.jit":
+            decorator = self.gluon_decorator()
         if decorator:
             yield f"@{decorator}", function.origin
         for number, line in enumerate(text.splitlines(), start=1):
@@ -181,8 +195,11 @@ def _is_importable(value: Any) -> bool:
 
 def _home_of(value: Any) -> Any:
     """The module that has a function or a class under its own name."""
-    home = sys.modules.get(getattr(getattr(value, "fn", value), "__module__", None) or "")
-    return home if getattr(home, getattr(value, "__name__", ""), MISSING) is value else None
+    defined_in = getattr(getattr(value, "fn", value), "__module__", None) or ""
+    name = getattr(value, "__name__", "")
+    # Gluon wraps many of Triton's functions, which still name their first home.
+    homes = map(sys.modules.get, (defined_in, f"{gluon.PACKAGE}.language"))
+    return next((home for home in homes if getattr(home, name, MISSING) is value), None)
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:

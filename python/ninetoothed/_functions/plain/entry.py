@@ -11,12 +11,22 @@ from ninetoothed._errors import Origin
 from ninetoothed._functions.plain.copying import Module
 from ninetoothed._launch.launch import Address, Guard, Parameter, ScalarValue, size_of, stride_of
 from ninetoothed._launch.source import KernelArgument, KernelSource
-from ninetoothed._symbolic.expression import Expression, add, equal, less, maximum, variable
+from ninetoothed._symbolic.expression import (
+    Expression,
+    add,
+    as_expression,
+    equal,
+    less,
+    maximum,
+    variable,
+)
 from ninetoothed._targets.triton.jit import JitKernel
 
 ALIGNMENT = 16
 # The last block of a kernel reaches past the end, and its offsets must not wrap either.
 _MAX_NARROW = 2**31 - 2**24
+_LONGEST_STEP = 2**40
+"""In bytes, between the rows of a descriptor."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +63,17 @@ class Several:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """A `TensorDescriptor` from the host. The entry function makes it again."""
+    """A `TensorDescriptor` from the host.
+
+    The entry function makes Triton's again. The launcher encodes Gluon's, which has a layout.
+    """
 
     base: Passed
     shape: Several
     strides: Several
     block_shape: tuple[int, ...]
     padding: str
+    layout: str | None = None
 
 
 Argument = Passed | Literal | Several | Descriptor
@@ -103,7 +117,9 @@ class Entry:
         self._module = Module(sorted(self._names), assumptions.wide)
         self._arguments: list[KernelArgument] = []
         self.positions: list[int] = []
-        """For each argument of the source, the step's parameter that it is."""
+        """For each value that is passed, the step's parameter that it is."""
+        self.described: dict[int, set[int]] = {}
+        """For each array behind one of Gluon's descriptors, the parameters that describe it."""
         self.values: list[Expression] = []
         self.guards: list[Guard] = []
         self.source = self._write()
@@ -112,15 +128,23 @@ class Entry:
         kernel, origin = self._call.kernel, self._call.origin
         words = [f"{name}={self._spell(name, value)}" for name, value in self._call.arguments]
         body = self._module.name_for(kernel.function, f"{kernel.name}_body")
+        architecture = dict(self._call.options).get("gluon_architecture")
+        decorator = self._module.gluon_decorator() if architecture else "triton.jit"
         lines = [
             *self._module.lines,
-            ("@triton.jit", origin),
+            (f"@{decorator}", origin),
             (f"def {kernel.name}({', '.join(each.name for each in self._arguments)}):", origin),
             (f"    {body}({', '.join(words)})", origin),
         ]
         text = "".join(f"{line}\n" for line, _ in lines)
         origins = tuple(origin for _, origin in lines)
-        return KernelSource(kernel.name, text, tuple(self._arguments), origins=origins)
+        return KernelSource(
+            kernel.name,
+            text,
+            tuple(self._arguments),
+            gluon_architecture=architecture,
+            origins=origins,
+        )
 
     def _spell(self, name: str, argument: Argument) -> str:
         match argument:
@@ -132,12 +156,43 @@ class Entry:
                 return self._literal(value, dtype.triton_name if dtype else None, widens)
             case Several(kind, items):
                 return self._module.tuple_of(kind, list(self._spell_items(name, items)))
+            case Descriptor(layout=str()):
+                return self._tensor_map(name, argument)
         *outer, _ = self._spell_items(f"{name}_stride", argument.strides.items)
         shape = self._spell_items(f"{name}_size", argument.shape.items)
         return (
             f"tl.make_tensor_descriptor({self._spell(name, argument.base)}, [{', '.join(shape)}], "
             f"[{', '.join([*outer, '1'])}], {list(argument.block_shape)}, {argument.padding!r})"
         )
+
+    def _tensor_map(self, name: str, descriptor: Descriptor) -> str:
+        """It is passed as its address, sizes and strides, which the copy engine must accept."""
+        array, dtype = descriptor.base.position, descriptor.base.dtype
+        assert dtype is not None
+        numbers = [*descriptor.shape.items, *descriptor.strides.items]
+        self.positions += [array, *(getattr(each, "position", array) for each in numbers)]
+        self.described.setdefault(array, set()).update(self.positions[-len(numbers) :])
+
+        address, sizes = variable(Address(array)), list(map(_value_of, descriptor.shape.items))
+        # The stride of a dimension of size 1 may be anything, and is never used.
+        strides = [
+            _value_of(stride) * less(1, size) + less(size, 2) * ALIGNMENT
+            for size, stride in zip(sizes[:-1], descriptor.strides.items, strict=False)
+        ]
+        # A store writes whole pieces of 16 bytes, even at the end of a row.
+        row = sizes[-1:] if self._call.parameters[array].written else []
+        for value in (address, *(each * dtype.size for each in (*strides, *row))):
+            text = f"the rows of {name} to be {ALIGNMENT}-byte aligned"
+            self.guards.append(Guard(equal(value % ALIGNMENT, 0), text))
+        for values, limit in (sizes, 2**31), (strides, _LONGEST_STEP // dtype.size):
+            text = f"the sizes and strides of {name} to be positive, and fit a descriptor"
+            self.guards += [Guard(less(0, each) * less(each, limit), text) for each in values]
+
+        block = ",".join(map(str, descriptor.block_shape))
+        kind = f"tensordesc<{dtype.short_name}[{block}],{descriptor.layout}>"
+        self._arguments.append(KernelArgument(name, kind))
+        self.values += [address, *sizes, *strides, as_expression(1)]
+        return name
 
     def _spell_items(self, name: str, items: tuple[Argument, ...]) -> Iterator[str]:
         for number, item in enumerate(items):
@@ -182,3 +237,10 @@ class Entry:
         self.positions.append(argument.position)
         self.values.append(value)
         return name
+
+
+def _value_of(number: Argument) -> Expression:
+    if isinstance(number, Passed):
+        return variable(ScalarValue(number.position))
+    assert isinstance(number, Literal)
+    return as_expression(number.value)

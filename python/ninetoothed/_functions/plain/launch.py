@@ -16,7 +16,7 @@ from ninetoothed._functions.sizes import is_integer, value_of
 from ninetoothed._functions.trace import RefusalError, current
 from ninetoothed._launch.steps import Step
 from ninetoothed._targets.cuda.architectures import SHARED_MEMORY
-from ninetoothed._targets.triton import jit
+from ninetoothed._targets.triton import gluon, jit
 
 Keywords = Mapping[str, Any]
 
@@ -131,6 +131,8 @@ class _Launch:
         options = source_options({x: value_of(y, x) for x, y in keywords.items() if x in OPTIONS})
         # Triton would pass over a config that needs too much shared memory. It gets fewer stages.
         options["flexible_stages"] = self.has_choice
+        if gluon.is_gluon(self.kernel.function):
+            options["gluon_architecture"] = _gluon_architecture(self.kernel.name)
         grid = _call(self.grid, named) if callable(self.grid) else self.grid
         if not (
             isinstance(grid, tuple | list) and 1 <= len(grid) <= 3 and all(map(is_integer, grid))
@@ -138,6 +140,16 @@ class _Launch:
             raise KernelError(f"a launch grid is a tuple of 1 to 3 integers or sizes, not {grid!r}")
         values = {name: named[name] for name in parameters}
         return CompiledLaunch(self.kernel, values, grid, options, self.origin)
+
+
+def _gluon_architecture(name: str) -> int:
+    """From here on, the path is that of one architecture."""
+    if current().setting.device != "cuda":
+        raise KernelError(
+            f"{name} is a Gluon kernel, which the CPU cannot run. Launch it only where "
+            "`ninetoothed.device_properties().architecture` is the one that it is written for."
+        )
+    return current().choose_architecture()
 
 
 def _check_shared_memory(need: int) -> None:

@@ -18,10 +18,12 @@ from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Parameter, ScalarValue
 from ninetoothed._launch.steps import Real, View
 from ninetoothed._symbolic.expression import Expression, as_expression, equal, variable
-from ninetoothed._targets.triton import jit
+from ninetoothed._targets.triton import gluon, jit
 
 Operand = View | Expression | Real
 
+_MOST_DIMENSIONS = 5
+_TO_TF32 = "round_f32_to_tf32"
 _BOOL, _INT32, _INT64, _UINT64, _FLOAT32, _FLOAT64 = (
     BY_NAME[name] for name in ("bool", "int32", "int64", "uint64", "float32", "float64")
 )
@@ -98,7 +100,16 @@ class Operands:
         )
         shape, strides = (self._several(name, each) for each in (value.shape, value.strides))
         block_shape = tuple(map(int, value.block_shape))
-        return Descriptor(base, shape, strides, block_shape, value.padding)
+        layout = getattr(value, "layout", None)
+        if gluon.is_gluon(self._kernel.function) != (layout is not None):
+            raise KernelError(
+                f"the descriptor {name} is of the wrong kind. A `@gluon.jit` kernel takes the "
+                f"`TensorDescriptor` of {gluon.DESCRIPTOR_MODULE}, and a `@triton.jit` kernel that "
+                "of triton.tools.tensor_descriptor."
+            )
+        if layout is not None:
+            _check_gluon_descriptor(name, value)
+        return Descriptor(base, shape, strides, block_shape, value.padding, layout and repr(layout))
 
     def _enter(self, name: str, value: Operand, dtype: DataType) -> int:
         position = self._positions.setdefault((value, dtype), len(self.values))
@@ -111,6 +122,22 @@ class Operands:
             else:
                 self.parameters.append(Parameter(name, "scalar", dtype))
         return position
+
+
+def _check_gluon_descriptor(name: str, value: Any) -> None:
+    ranks = {*map(len, (value.shape, value.strides, value.block_shape)), value.layout.rank}
+    if len(ranks) > 1 or not 1 <= min(ranks) <= _MOST_DIMENSIONS:
+        raise KernelError(
+            f"the shape, strides, block and layout of the descriptor {name} must have one rank, "
+            f"from 1 to {_MOST_DIMENSIONS}"
+        )
+    if value.layout.element_bitwidth != 8 * view_of(jit.reinterpreted(value.base)[0]).dtype.size:
+        raise KernelError(f"the layout of the descriptor {name} is for elements of another size")
+    if value.padding != "zero" or value.layout.fp4_padded or getattr(value, _TO_TF32, False):
+        raise KernelError(
+            f"the descriptor {name} can only copy elements as they are, and pad with zeros. Leave "
+            f"out `padding`, `fp4_padded` and `{_TO_TF32}`."
+        )
 
 
 def constexpr(value: Any) -> Literal:

@@ -48,6 +48,8 @@ def usage_of(call: KernelCall, ones: frozenset[int]) -> Usage:
     for pointer, sources in found.offsets.items():
         array = entry.positions[pointer]
         offsets[array] = offsets.get(array, frozenset()) | of_step(sources)
+    for array, numbers in entry.described.items():
+        offsets[array] |= numbers
     read, written, in_blocks = map(of_step, (found.read, found.written, found.in_blocks))
     return Usage(read, written, offsets, in_blocks, found.product_bytes, least)
 
@@ -57,9 +59,12 @@ def specialize(
 ) -> Specialization:
     """`hopes` are what is worth a variant, fastest first. Those that take any call follow."""
     least = usage.least
+    # Gluon takes only 32-bit indices in many places, and its kernels are slow to compile.
+    is_gluon = "gluon_architecture" in dict(call.options)
+    wide = () if is_gluon else (dataclasses.replace(least, name="64-bit", wide=True),)
     ladder = [
         dataclasses.replace(each, constant_ones=least.constant_ones)
-        for each in (*hopes, least, dataclasses.replace(least, name="64-bit", wide=True))
+        for each in (*hopes, least, *wide)
         if each.ones >= least.ones
     ]
     variants: dict[str, Variant] = {}
@@ -77,6 +82,8 @@ def _variant(call: KernelCall, device: Device, assumptions: Assumptions) -> Vari
         # It has no other option, so launches that differ only in those share their code.
         exact = options.get("exact_arithmetic", False)
         options = {"num_warps": 1, "num_stages": 1, "exact_arithmetic": exact}
+    elif entry.source.gluon_architecture:
+        options["num_stages"] = 1  # Such a kernel has stages of its own.
     elif "make_tensor_descriptor" in entry.source.text:
         options["descriptors_as_pointers"] = not assumptions.aligned
         entry.guards += _copy_engine_guards(call, assumptions)

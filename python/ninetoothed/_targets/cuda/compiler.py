@@ -49,7 +49,8 @@ def cuda_fingerprint() -> str:
 def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
     """The cubin, the PTX or both, from one compilation. Nothing if it is meant for other GPUs."""
     architecture = target.architecture
-    if source.tensor_maps and architecture != TENSOR_MAP_ARCHITECTURE:
+    only = source.gluon_architecture or (source.tensor_maps and TENSOR_MAP_ARCHITECTURE)
+    if only and architecture != only:
         return ()
     options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
     try:
@@ -131,7 +132,7 @@ def _check_tensor_maps(source: KernelSource, kernel: CudaKernel) -> None:
 
 def _sizes_of(argument_type: str) -> list[int]:
     if argument_type.startswith("tensordesc"):
-        rank = argument_type.count(",") + 1
+        rank = argument_type.partition("]")[0].count(",") + 1
         return [_TENSOR_MAP_SIZE, *[4] * rank, *[8] * rank]
     data_type = find_data_type(argument_type)
     return [data_type.size if data_type else _POINTER_SIZE]

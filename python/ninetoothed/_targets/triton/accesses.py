@@ -11,12 +11,15 @@ from dataclasses import dataclass
 
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.mlir import Node, NodeBlock, NodeType
-from ninetoothed._targets.triton.portable import portable_ir
+from ninetoothed._targets.triton.portable import gluon_ir, portable_ir
 
 _READS = ("tt.load", "tt.atomic_load", "tt.atomic_poll", "tt.atomic_rmw", "tt.atomic_cas")
 _WRITES = ("tt.store", "tt.atomic_store", "tt.atomic_rmw", "tt.atomic_cas")
 # Nothing is known of what these do with an address.
 _OPAQUE = ("tt.call", "tt.elementwise_inline_asm", "tt.extern_elementwise")
+# Gluon's copies, by pointers or descriptors, that only read memory, and those that only write it.
+_FETCH = re.compile(r"tt\w+\.async_\w*(global_to_local|gather)")
+_SEND = re.compile(r"tt\w+\.async_\w*(local_to_global|scatter)")
 
 _Value = tuple[int, str]
 """Its name is unique only within its region, which the number identifies."""
@@ -39,10 +42,11 @@ class Accesses:
 @functools.lru_cache(maxsize=1024)
 def accesses(source: KernelSource) -> Accesses:
     flow = _Flow()
-    (body,) = portable_ir(source)[source.name].regions
+    functions = gluon_ir(source) if source.gluon_architecture else portable_ir(source)
+    (body,) = functions[source.name].regions
     flow.visit(body, {}, None)
     positions = {(id(body), name): position for position, name in enumerate(body[0].arguments)}
-    pointers = {at for at, kind in enumerate(body[0].arguments.values()) if "ptr" in kind.element}
+    pointers = {at for at, kind in enumerate(body[0].arguments.values()) if _is_address(kind)}
 
     def arguments_behind(values: Sequence[_Value]) -> frozenset[int]:
         return frozenset(positions[each] for each in flow.sources_of(values) if each in positions)
@@ -95,9 +99,13 @@ class _Flow:
                 addresses = operands if node.name in _OPAQUE else operands[:1]
                 self.read += addresses * (node.name in _READS + _OPAQUE)
                 self.written += addresses * (node.name in _WRITES + _OPAQUE)
+            elif node.name == "ttg.warp_specialize":
+                self._visit_partitions(node, scope, operands, results)
+            elif node.name.startswith(("ttg.async_", "ttng.")):
+                self._visit_copy(node, operands)
             elif node.name in ("scf.for", "scf.if", "scf.while"):
                 self._visit_structured(node, scope, operands, results)
-            elif node.name in ("scf.yield", "scf.condition") and owner:
+            elif node.name in ("scf.yield", "scf.condition", "ttg.warp_yield") and owner:
                 self._assign(owner, operands[-len(owner) :])
             else:
                 # Any result, or any argument of a block that it leads to, may be any operand.
@@ -109,6 +117,27 @@ class _Flow:
                 for value in (*results, *inner, *targets):
                     self._made_from[value] += operands
         return scope
+
+    def _visit_copy(self, node: Node, operands: list[_Value]) -> None:
+        for operand, kind in zip(operands, node.operand_types, strict=True):
+            if _is_address(kind):
+                self.read += [operand] * (not _SEND.match(node.name))
+                self.written += [operand] * (not _FETCH.match(node.name))
+            if kind.shape and (_is_address(kind) or kind.element == "i1"):
+                self.in_blocks.append(operand)
+
+    def _visit_partitions(
+        self, node: Node, scope: Mapping[str, _Value], operands: list[_Value], results: list[_Value]
+    ) -> None:
+        """The first group of warps sees the outer values. The others get them as arguments."""
+        first, others = node.regions
+        self.visit(first, scope, results)
+        (holder,) = others[0].nodes
+        # Triton's versions differ in which of the two operations lists the values.
+        given = operands or [scope[name] for name in holder.operands]
+        for region in holder.regions:
+            self._assign([(id(region), name) for name in region[0].arguments], given)
+            self.visit(region, scope, None)
 
     def _visit_structured(
         self, node: Node, scope: Mapping[str, _Value], operands: list[_Value], results: list[_Value]
@@ -131,6 +160,10 @@ class _Flow:
     def _assign(self, targets: Sequence[_Value], values: Sequence[_Value]) -> None:
         for target, value in zip(targets, values, strict=True):
             self._made_from[target].append(value)
+
+
+def _is_address(kind: NodeType) -> bool:
+    return kind.element.startswith(("!tt.ptr", "!tt.tensordesc"))
 
 
 def _size_of(block: NodeType) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ninetoothed._errors import UserError
 from ninetoothed._launch.source import KernelSource
+from ninetoothed._targets.triton import gluon
 from ninetoothed._targets.triton.diagnostics import FILE_NAME, retold_errors
 from ninetoothed._targets.triton.environment import pinned_environment
 
@@ -43,7 +44,7 @@ def preload() -> None:
 
 def check(source: KernelSource) -> None:
     """Raise a `KernelError` if the kernel breaks the rules of Triton's language."""
-    with front_end(source, LENIENT_ARCHITECTURE, {}):
+    with front_end(source, source.gluon_architecture or LENIENT_ARCHITECTURE, {}):
         pass
 
 
@@ -129,4 +130,5 @@ def _ast_source(source: KernelSource, namespace: dict[str, Any]) -> Any:
         if argument.divisibility > 1
     }
     signature = {argument.name: argument.type for argument in source.arguments}
-    return ASTSource(function, signature, {}, hints)
+    kind = gluon.source_class() if gluon.is_gluon(function) else ASTSource
+    return kind(function, signature, {}, hints)

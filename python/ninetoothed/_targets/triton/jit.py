@@ -8,7 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ninetoothed._dtypes import DataType, find_data_type
+from ninetoothed._targets.triton import gluon
 from ninetoothed._targets.triton.front_end import preload
+
+KERNEL_DECORATORS = ("triton.jit", "gluon.jit")
+"""Those whose functions are compiled. Any other function runs as Python, while compiling."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def read_kernel(value: Any) -> JitKernel | None:
 def is_descriptor(value: Any) -> bool:
     from triton.tools.tensor_descriptor import TensorDescriptor
 
-    return isinstance(value, TensorDescriptor)
+    return isinstance(value, (TensorDescriptor, gluon.descriptor_class() or ()))
 
 
 def reinterpreted(value: Any) -> tuple[Any, DataType | None]:
@@ -84,7 +88,7 @@ def decorator_of(value: Any) -> str | None:
     from triton.runtime.jit import ConstexprFunction, JITFunction
 
     if isinstance(value, JITFunction):
-        return "triton.jit"
+        return "gluon.jit" if gluon.is_gluon(value) else "triton.jit"
     if isinstance(value, tl.constexpr) and inspect.isfunction(value.value):
         return "tl.constexpr"
     return "triton.constexpr_function" if isinstance(value, ConstexprFunction) else None

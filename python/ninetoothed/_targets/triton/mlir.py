@@ -56,7 +56,7 @@ class Node:
         return re.sub(rb"\\(\\|[0-9A-F]{2})", _unescape, escaped.encode()).decode()
 
 
-_HEAD = re.compile(r'(?:(.*?) = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?(?: <\{(.*)\}>)?(.*)')
+_HEAD = re.compile(r'(?:(.*?) = )?"([\w.]+)"\(([^)]*)\)(?:\[([^\]]*)\])?(.*)')
 _SIGNATURE = re.compile(r" : \(([^()]*)\) -> (?:\(([^()]*)\)|(.*?)) loc\((.*)\)$")
 _PUNCTUATION = re.compile(r'"(?:\\.|[^"\\])*"|->|[<>()\[\]{},]')
 
@@ -83,7 +83,8 @@ class _Parser:
 
     def node(self, row: str) -> Node:
         head = _match(_HEAD.fullmatch(row), row)
-        results, name, operands, successors, properties, rest = head.groups("")
+        results, name, operands, successors, rest = head.groups("")
+        properties, rest = _take_properties(rest)
         regions = []
         while rest.endswith("{"):
             blocks, rest = self.region()
@@ -124,6 +125,16 @@ def _match(match: re.Match[str] | None, row: str) -> re.Match[str]:
     return match
 
 
+def _take_properties(text: str) -> tuple[str, str]:
+    """What is inside a leading ` <{...}>`, and the rest. Gluon's types have such brackets too."""
+    depth = 0
+    for token in _PUNCTUATION.finditer(text) if text.startswith(" <{") else ():
+        depth += (token[0] in "<([{") - (token[0] in ">)]}")
+        if depth == 0:
+            return text[3 : token.start() - 1], text[token.end() :]
+    return "", text
+
+
 def _split(text: str) -> list[str]:
     """Split at the commas that are outside all brackets and strings."""
     parts, depth, start = [], 0, 0
@@ -143,7 +154,8 @@ def _expand_results(group: str) -> list[str]:
 @functools.cache
 def _parse_type(text: str) -> NodeType:
     if tensor := re.fullmatch(r"tensor<((?:\d+x)*)(.*)>", text):
-        return NodeType(tensor[2], tuple(map(int, tensor[1].split("x")[:-1])))
+        # In Gluon, a layout follows the element's type.
+        return NodeType(_split(tensor[2])[0], tuple(map(int, tensor[1].split("x")[:-1])))
     return NodeType(text, ())
 
 

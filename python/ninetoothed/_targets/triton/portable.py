@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton.front_end import LENIENT_ARCHITECTURE, front_end, preload
 from ninetoothed._targets.triton.mlir import Node, parse_functions
@@ -26,15 +28,33 @@ def portable_ir(source: KernelSource) -> dict[str, Node]:
         passes.common.add_cse(manager)
         passes.common.add_symbol_dce(manager)
         manager.run(module, "portable_ir")
+        return _functions_of(module)
 
-        # The bindings cannot read every attribute, so we parse text. MLIR prints its regular,
-        # generic form only for an invalid module: a function without a return makes it one.
-        builder = ir.builder(module.context)
-        signature = builder.get_function_ty([], [])
-        invalid = builder.get_or_insert_function(module, "in.valid", signature, "private", False)
-        module.push_back(invalid)
-        invalid.add_entry_block()
-        text = str(module)
-    functions = parse_functions(text)
+
+def gluon_ir(source: KernelSource) -> dict[str, Node]:
+    """The same for a Gluon kernel, whose IR is specific to its GPU from the start."""
+    preload()
+    from triton._C.libtriton import ir, passes
+
+    assert source.gluon_architecture is not None
+    with front_end(source, source.gluon_architecture, {}) as lowering:
+        manager = ir.pass_manager(lowering.module.context)
+        passes.gluon.add_inliner(manager)
+        passes.common.add_symbol_dce(manager)
+        manager.run(lowering.module, "gluon_ir")
+        return _functions_of(lowering.module)
+
+
+def _functions_of(module: Any) -> dict[str, Node]:
+    from triton._C.libtriton import ir
+
+    # The bindings cannot read every attribute, so we parse text. MLIR prints its regular,
+    # generic form only for an invalid module: a function without a return makes it one.
+    builder = ir.builder(module.context)
+    signature = builder.get_function_ty([], [])
+    invalid = builder.get_or_insert_function(module, "in.valid", signature, "private", False)
+    module.push_back(invalid)
+    invalid.add_entry_block()
+    functions = parse_functions(str(module))
     del functions["in.valid"]
     return functions
