@@ -40,6 +40,7 @@ SHAPES = {
     "linear": [(5, 3), (7, 3), (5, 7)],
     "matmul": [(5, 3), (3, 7), (5, 7)],
     "max_pool2d": [(2, 3, 9, 7), (2, 3, 4, 3)],
+    "paged_attention": [(5, 6, 64), *[(9, 4, 3, 64)] * 2, (2, 7), (3,), (2,), (), (5, 6, 64)],
     "quantized_linear": [(5, 64), (7, 68), (5, 7)],
     "relu": [(9,)] * 2,
     "rms_norm": [(2, 9), (9,), (), (2, 9)],
@@ -48,6 +49,9 @@ SHAPES = {
     "softmax": [(2, 9)] * 2,
     "swiglu": [(9,)] * 3,
 }
+
+# The sizes that need agree with no other: the kernel, the argument and the dimension.
+FREE = {("paged_attention", 3, 1)}
 
 
 def accepts(specialization, shapes):
@@ -74,7 +78,7 @@ def test_the_default_grid_has_the_documented_keys_and_refuses_any_wrong_size(nam
         for dimension in range(len(shape)):
             wrong = [list(each) for each in shapes]
             wrong[position][dimension] += 1
-            assert not accepts(specialization, wrong), wrong
+            assert accepts(specialization, wrong) == ((name, position, dimension) in FREE), wrong
 
 
 def test_attention_refuses_unequal_groups():

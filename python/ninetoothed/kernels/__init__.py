@@ -20,6 +20,7 @@ __all__ = [
     "linear",
     "matmul",
     "max_pool2d",
+    "paged_attention",
     "quantized_linear",
     "relu",
     "rms_norm",

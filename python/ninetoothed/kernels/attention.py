@@ -155,6 +155,11 @@ def reference(
     if causal:
         queries, keys = scores.shape[2:]
         scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+    return weighted_mean(scores, value)
+
+
+def weighted_mean(scores: Array, value: Array) -> Array:
+    """By the softmax of the scores. A row whose scores are all minus infinity gives zeros."""
     powers = np.exp(scores - scores.max(-1, keepdims=True, initial=-1e300))
     weight = powers.sum(-1, keepdims=True)
     return powers @ value / np.where(weight == 0, 1, weight)
