@@ -140,7 +140,7 @@ def memory_bound() -> Iterator[Result]:
 
 
 def built_matmul(architecture: str) -> Callable[..., None]:
-    """What one line of CMake gives: the same kernel, with the tuning that ships with it."""
+    """What one line of CMake gives: the same kernel, compiled ahead of time."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "CMakeLists.txt").write_text(MATMUL_PROJECT)

@@ -139,6 +139,12 @@ NineToothedResult Call::choose_and_launch(int device_type) {
     if (schedule_) {
         schedule_->settle(device, given_index, queue_);
     }
+    if (program_.counts_processors) {
+        registers_[program_.processors] = device.processors(queue_);
+        if (schedule_) {
+            schedule_->processors = static_cast<int>(registers_[program_.processors]);
+        }
+    }
     const Operator::Loaded *loaded = nullptr;
     int stopped = Program::passed;
     const TunedEntry *entry = nullptr;
@@ -150,6 +156,7 @@ NineToothedResult Call::choose_and_launch(int device_type) {
         }
     }
     std::optional<const char *> unmet_by_plan;
+    std::optional<int> candidate;
     // If the driver rejects what tuning chose, a second round tries the other candidates.
     const Operator::Loaded *rejected = nullptr;
     for (size_t turn = 0; turn < (rejected ? 2 : 1) * choices.size(); ++turn) {
@@ -157,6 +164,14 @@ NineToothedResult Call::choose_and_launch(int device_type) {
         const Program::Choice &choice = choices[is_first_round ? turn : turn - choices.size()];
         if (admits(entry, choice.variant->candidate) != is_first_round) {
             continue;
+        }
+        if (program_.has_shortcuts[device_type] && candidate != choice.variant->candidate) {
+            bool is_taken = false;
+            candidate = choice.variant->candidate;
+            NINETOOTHED_TRY(try_shortcuts(device_type, *candidate, is_taken));
+            if (is_taken) {
+                return NINETOOTHED_SUCCESS;
+            }
         }
         if (choice.variant->planned && !unmet_by_plan) {
             unmet_by_plan = try_to_plan();
@@ -217,6 +232,7 @@ void Call::remember(const Program::Choice &choice, const Device &device, const K
         recent->kernel = &kernel;
         recent->given_index = given_index;
         recent->index = queue_.index;
+        recent->processors = program_.counts_processors ? int(registers_[program_.processors]) : 0;
         std::copy_n(grid, grid_rank, recent->grid);
         std::transform(choice.arguments.begin(), choice.arguments.end(), recent->arguments,
                        value_of);

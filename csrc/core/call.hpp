@@ -11,6 +11,10 @@ namespace ninetoothed::core {
 
 class Call {
 public:
+    // Not a result of the C interface: a call with no schedule may take a shortcut, and so must be
+    // made again with one. Nothing was queued.
+    static constexpr NineToothedResult needs_schedule = -2;
+
     static size_t memory_needed(const Operator &op, const Point &point) noexcept {
         return op.programs[point.specialization].register_bytes();
     }
@@ -65,6 +69,9 @@ private:
     NineToothedResult launch_with_scratch(const Kernel &kernel, uint64_t *arguments, int count,
                                           const int64_t *grid) noexcept;
 
+    // In shortcut.cpp. With a schedule, it sets `is_taken` if a shortcut was added to it.
+    NineToothedResult try_shortcuts(int device_type, int candidate, bool &is_taken);
+
     // In broadcast.cpp and walk.cpp.
     NineToothedResult broadcast(int device_type);
     NineToothedResult run_apart(int device_type, Walk &walk, int output_count, int next);
@@ -81,6 +88,7 @@ private:
                                        size_t next);
     NineToothedResult check_repeats(const View *views, const OverlapRules::Array &output) const;
     View view_of(int slot) const noexcept;
+    void find_what_is_apart() noexcept;
 
     // In planned.cpp. Binds a walk for the planned variants, or else says what they need.
     const char *try_to_plan() noexcept;
@@ -112,6 +120,8 @@ private:
     // A walk in several parts is gone through twice, in a queue that has been entered already.
     enum class Pass { only, loading, launching } pass_ = Pass::only;
     bool has_copies_ = false;
+    // Whether the kernel may read from one array what it wrote to another.
+    bool relies_on_overlap_ = false;
     // Whether the call failed since none of the code that suits it runs on this device.
     bool lacks_code_ = false;
 };

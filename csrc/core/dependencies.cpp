@@ -37,12 +37,14 @@ std::vector<Need> needs_of_calls(const Record &record, bool of_schedules) {
     }
     for (const Specialization &specialization : record.specializations) {
         need_all(specialization.programs);
-        for (const Path &path : specialization.paths) {
-            need_guards(path.guards);
-            std::for_each(path.values.begin(), path.values.end(), need_all);
+        for (const auto *paths : {&specialization.paths, &specialization.shortcuts}) {
+            for (const Path &path : *paths) {
+                need_guards(path.guards);
+                std::for_each(path.values.begin(), path.values.end(), need_all);
+            }
         }
         for (const Variant &variant : specialization.variants) {
-            if (of_schedules || !variant.planned) {
+            if (of_schedules || !(variant.planned || specialization.is_callee)) {
                 need_guards(variant.guards);
                 std::for_each(variant.arguments.begin(), variant.arguments.end(), need_argument);
                 std::for_each(variant.grid.begin(), variant.grid.end(), need_all);

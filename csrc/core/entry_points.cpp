@@ -20,6 +20,9 @@ CallKey start_key(const Operator &op, bool checked) noexcept {
 template <typename Arguments>
 NineToothedResult repeat(const Operator &op, RecentCall &recent, NineToothedStream stream,
                          const Arguments &arguments) noexcept {
+    if (!recent.kernel) {
+        return Call::needs_schedule;
+    }
     const std::vector<Parameter> &parameters = recent.specialization->parameters;
     auto *values =
         static_cast<int64_t *>(__builtin_alloca(sizeof(int64_t) * parameters.size() + 1));
@@ -42,7 +45,8 @@ NineToothedResult repeat(const Operator &op, RecentCall &recent, NineToothedStre
     Queue queue{stream, recent.given_index};
     const EnteredQueue entered(*recent.device, queue);
     NINETOOTHED_TRY(entered.result);
-    if (queue.index != recent.index) {
+    if (queue.index != recent.index ||
+        (recent.processors != 0 && recent.processors != recent.device->processors(queue))) {
         return not_repeated;
     }
     const int count = static_cast<int>(recent.choice->arguments.size());
@@ -62,15 +66,19 @@ NineToothedResult run(const Operator &op, NineToothedStream stream, RunArguments
             key.spoil();
         }
     }
-    if (RecentCall *recent = RecentCall::find(key)) {
-        if (const auto result = repeat(op, *recent, stream, arguments); result != not_repeated) {
-            return result;
-        }
+    RecentCall *recent = RecentCall::find(key);
+    NineToothedResult result = recent ? repeat(op, *recent, stream, arguments) : not_repeated;
+    if (result != not_repeated && result != Call::needs_schedule) {
+        return result;
     }
     const Point *point;
     NINETOOTHED_TRY(op.points.find(arguments.pointers, keys, point));
-    void *memory = __builtin_alloca(Call::memory_needed(op, *point));
-    return Call(op, *point, key, stream, memory).run(arguments);
+    if (result == not_repeated) {
+        void *memory = __builtin_alloca(Call::memory_needed(op, *point));
+        result = Call(op, *point, key, stream, memory).run(arguments);
+    }
+    return result == Call::needs_schedule ? run_scheduled(op, *point, stream, arguments, nullptr)
+                                          : result;
 }
 
 NineToothedResult run_in(const Operator &op, NineToothedStream stream, RunArguments arguments,
@@ -97,13 +105,13 @@ NineToothedResult launch(const Operator &op, NineToothedStream stream, LaunchArg
         }
         ++slot;
     }
-    if (RecentCall *recent = RecentCall::find(key)) {
-        if (const auto result = repeat(op, *recent, stream, arguments); result != not_repeated) {
-            return result;
-        }
+    RecentCall *recent = RecentCall::find(key);
+    NineToothedResult result = recent ? repeat(op, *recent, stream, arguments) : not_repeated;
+    if (result == not_repeated) {
+        void *memory = __builtin_alloca(Call::memory_needed(op, *point));
+        result = Call(op, *point, key, stream, memory).launch(arguments);
     }
-    void *memory = __builtin_alloca(Call::memory_needed(op, *point));
-    return Call(op, *point, key, stream, memory).launch(arguments);
+    return result == Call::needs_schedule ? run_scheduled(op, *point, stream, arguments) : result;
 }
 
 } // namespace

@@ -32,7 +32,7 @@ NineToothedResult FunctionCall::run(bool checked) {
     schedule_.processors = device.processors(queue);
     call_.registers_[call_.program_.processors] = schedule_.processors;
 
-    find_what_is_apart();
+    call_.find_what_is_apart();
     NINETOOTHED_TRY(call_.check_arguments(checked));
 
     const TunedEntry *entry = nearest_entry(call_.specialization_, call_.program_, call_.registers_,
@@ -51,34 +51,38 @@ NineToothedResult FunctionCall::run(bool checked) {
         std::none_of(paths.begin(), paths.end(), is_untuned)) {
         return result;
     }
-    schedule_.forget_actions();
+    schedule_.go_back_to({});
     NINETOOTHED_TRY(choose_path(nullptr));
     return follow_path();
 }
 
-void FunctionCall::find_what_is_apart() noexcept {
-    for (const auto &[slot, place] : call_.program_.apart) {
-        const View own = call_.view_of(slot);
-        for (int other = 0; own.data && own.ndim >= 0 && other < int(parameters_.size()); ++other) {
-            if (other != slot && parameters_[other].kind == Parameter::Kind::array &&
-                parameters_[other].touched) {
-                const View view = call_.view_of(other);
-                call_.registers_[place] &= view.ndim < 0 || !share_memory(own, view);
-            }
-        }
+void FunctionCall::set_path(const Path &path, const Program::Values &values) {
+    path_ = &path;
+    numbers_.scalars.resize(parameters_.size());
+    for (size_t slot = 0; slot < parameters_.size(); ++slot) {
+        numbers_.scalars[slot] = *call_.input(slot);
     }
+    numbers_.integers.clear();
+    for (const Register place : values.registers) {
+        numbers_.integers.push_back(call_.registers_[place]);
+    }
+    numbers_.reals.resize(path.reals.size());
+    numbers_.work_out_reals(path, call_.specialization_);
+    find_lives();
 }
 
 NineToothedResult FunctionCall::follow_path() {
-    schedule_.follow(*path_);
-    find_lives();
     places_.clear();
     places_.reserve(lives_.size());
     for (size_t slot = 0; slot < parameters_.size(); ++slot) {
-        places_.push_back({static_cast<uint64_t>(*call_.input(slot)), static_cast<int>(slot)});
+        const int base = is_shortcut() ? schedule_.bases[slot] : static_cast<int>(slot);
+        places_.push_back({static_cast<uint64_t>(*call_.input(slot)), base});
     }
     NINETOOTHED_TRY(place_scratch());
-    NINETOOTHED_TRY(separate_results());
+    if (!is_shortcut()) {
+        schedule_.follow(*path_);
+        NINETOOTHED_TRY(separate_results());
+    }
     const int64_t lasting_copies = schedule_.copies_in_use;
     for (const Step &step : path_->steps) {
         if (const NineToothedResult result = runs(step) ? add_step(step) : 0) {
@@ -118,12 +122,7 @@ NineToothedResult FunctionCall::choose_path(const TunedEntry *entry) {
         if (call_.op_.logs) {
             call_.log(device_type_, "took path " + std::to_string(index + 1));
         }
-        path_ = &path;
-        values_.clear();
-        values_.reserve(values.registers.size());
-        for (const Register place : values.registers) {
-            values_.push_back(call_.registers_[place]);
-        }
+        set_path(path, values);
         return NINETOOTHED_SUCCESS;
     }
     if (entry) {
@@ -196,7 +195,6 @@ NineToothedResult FunctionCall::place_scratch() {
     std::vector<Block> blocks;
     blocks.reserve(path_->scratch.size());
     for (size_t scratch = 0; scratch < path_->scratch.size(); ++scratch) {
-        places_.push_back({Schedule::made_up_scratch, schedule_.scratch_base()});
         const int64_t size = std::min(values_[path_->scratch[scratch].size], max_array_bytes + 1);
         if (lives[scratch].is_used() && size > 0) {
             blocks.push_back({scratch, 0, Schedule::align(size)});
@@ -205,6 +203,7 @@ NineToothedResult FunctionCall::place_scratch() {
     std::sort(blocks.begin(), blocks.end(), [](const Block &left, const Block &right) {
         return std::pair(-left.size, left.scratch) < std::pair(-right.size, right.scratch);
     });
+    int64_t bytes = 0;
     // Those before `next` have been placed, and are kept in the order of their addresses.
     for (auto next = blocks.begin(); next != blocks.end(); ++next) {
         for (auto placed = blocks.begin(); placed != next; ++placed) {
@@ -213,13 +212,27 @@ NineToothedResult FunctionCall::place_scratch() {
                 next->begin = std::max(next->begin, placed->begin + placed->size);
             }
         }
-        schedule_.array_bytes = std::max(schedule_.array_bytes, next->begin + next->size);
-        if (schedule_.array_bytes > max_array_bytes) {
+        bytes = std::max(bytes, next->begin + next->size);
+        if (bytes > max_array_bytes) {
             return call_.refuse_shapes("the scratch arrays would take more than 2^60 bytes");
         }
-        places_[parameters_.size() + next->scratch].address += next->begin;
         const auto is_lower = [&](const Block &each) { return each.begin <= next->begin; };
         std::rotate(std::partition_point(blocks.begin(), next, is_lower), next, next + 1);
+    }
+    Place start = {Schedule::made_up_scratch, schedule_.scratch_base()};
+    if (is_shortcut()) {
+        // It may be a step of a function, whose own scratch has been placed already.
+        void *memory;
+        if (schedule_.reserve_copy(bytes, memory) != NINETOOTHED_SUCCESS) {
+            return call_.refuse_shapes("the scratch arrays would take more than 2^60 bytes");
+        }
+        start = {reinterpret_cast<uintptr_t>(memory), schedule_.copies_base()};
+    } else {
+        schedule_.array_bytes = bytes;
+    }
+    places_.resize(lives_.size(), start);
+    for (const Block &block : blocks) {
+        places_[parameters_.size() + block.scratch].address += block.begin;
     }
     return NINETOOTHED_SUCCESS;
 }
@@ -294,8 +307,8 @@ NineToothedResult FunctionCall::add_step(const Step &step) {
         const int dtype = parameters[slot].dtype;
         *call.input(slot) = 0;
         if (parameters[slot].kind == Parameter::Kind::scalar) {
-            NINETOOTHED_TRY(schedule_.work_out(argument, name, dtype, *call.input(slot)));
-            if (call.program_.inspected.count(static_cast<int>(slot)) > 0) {
+            NINETOOTHED_TRY(numbers_.convert(argument, name, dtype, *call.input(slot)));
+            if (!is_shortcut() && call.program_.inspected.count(static_cast<int>(slot)) > 0) {
                 schedule_.depend_on(argument);
             }
         } else if (argument.kind == StepArgument::Kind::view) {

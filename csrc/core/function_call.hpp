@@ -1,5 +1,5 @@
-// A call of an operator function whose arguments are bound: it finds the path, places the scratch
-// arrays, and adds each step to the schedule.
+// A call of an operator function, or of a kernel's shortcut, whose arguments are bound: it finds
+// the path, places the scratch arrays, and adds each step to the schedule.
 #pragma once
 
 #include "core/call.hpp"
@@ -10,9 +10,15 @@ class FunctionCall {
 public:
     FunctionCall(Call &call, int device_type) noexcept
         : call_(call), schedule_(*call.schedule_), record_(call.op_.record),
-          parameters_(call.specialization_.parameters), device_type_(device_type) {}
+          parameters_(call.specialization_.parameters), device_type_(device_type),
+          numbers_(is_shortcut() ? own_numbers_ : schedule_.path_numbers) {}
 
     NineToothedResult run(bool checked);
+
+    // In shortcut.cpp. Its guards have just held, and `values` says where its values lie. If it
+    // turns out not to suit the call, the schedule is as before, and `is_taken` is left alone.
+    NineToothedResult take_shortcut(const Path &path, const Program::Values &values,
+                                    bool &is_taken);
 
 private:
     // Where a parameter or a scratch array lies, and in which of the schedule's bases.
@@ -38,11 +44,14 @@ private:
         int64_t offset;
     };
 
-    void find_what_is_apart() noexcept;
+    bool is_shortcut() const noexcept { return call_.specialization_.paths.empty(); }
     // Sets `path_` and `values_`. With no entry, it tries the untuned paths.
     NineToothedResult choose_path(const TunedEntry *entry);
     [[gnu::cold]] NineToothedResult refuse(const Path &path, int check) const;
+    void set_path(const Path &path, const Program::Values &values);
     NineToothedResult follow_path();
+    // In shortcut.cpp.
+    bool survives_overlap() const noexcept;
     bool runs(const Step &step) const noexcept;
     Owner owner_of(int base) const noexcept;
     void find_lives();
@@ -57,7 +66,9 @@ private:
     const std::vector<Parameter> &parameters_;
     const int device_type_;
     const Path *path_ = nullptr;
-    std::vector<int64_t> &values_ = schedule_.path_values;
+    // A function's stay in the schedule, which can then take other scalars.
+    PathNumbers own_numbers_, &numbers_;
+    const std::vector<int64_t> &values_ = numbers_.integers;
     // For each parameter, and then each scratch array.
     std::vector<Place> places_;
     std::vector<Life> lives_;

@@ -13,6 +13,15 @@ std::vector<int64_t> expressions_of(const Record &record, const Specialization &
         nodes.insert(nodes.end(), variant.arguments.begin(), variant.arguments.end());
         nodes.insert(nodes.end(), variant.grid.begin(), variant.grid.end());
     }
+    for (const Path &path : specialization.shortcuts) {
+        for (const int guard : path.guards) {
+            nodes.push_back(record.guards[guard].condition);
+        }
+        for (const int check : path.checks) {
+            nodes.push_back(record.checks[check].condition);
+        }
+        nodes.insert(nodes.end(), path.values.begin(), path.values.end());
+    }
     return nodes;
 }
 

@@ -164,29 +164,38 @@ NineToothedResult Operator::preload(NineToothedStream stream) const {
     Queue queue{stream, Queue::any_index};
     const EnteredQueue entered(device, queue);
     NINETOOTHED_TRY(entered.result);
-    // The callees come last, and count only if a path for this GPU has them.
-    std::vector<bool> is_called(programs.size());
     for (size_t index = 0; index < programs.size(); ++index) {
-        const Specialization &specialization = record.specializations[index];
-        const int architecture = traced_architecture(specialization.paths, queue.architecture);
-        for (const Path &path : specialization.paths) {
-            if (path.device == NINETOOTHED_CUDA && path.suits(architecture) &&
-                is_reachable(specialization, programs[index], path.candidate, NINETOOTHED_CUDA,
-                             queue.architecture)) {
-                for (const Step &step : path.steps) {
-                    is_called[step.callee] = true;
-                }
-            }
-        }
-        if (!specialization.is_callee || is_called[index]) {
-            NINETOOTHED_TRY(preload(programs[index], specialization, queue));
+        if (!record.specializations[index].is_callee) {
+            NINETOOTHED_TRY(preload_with_steps(index, queue, true));
         }
     }
     return NINETOOTHED_SUCCESS;
 }
 
+NineToothedResult Operator::preload_with_steps(size_t index, const Queue &queue,
+                                               bool is_needed) const {
+    const Specialization &specialization = record.specializations[index];
+    const bool is_function = !specialization.paths.empty();
+    const std::vector<Path> &paths = is_function ? specialization.paths : specialization.shortcuts;
+    const int architecture = traced_architecture(paths, queue.architecture);
+    std::set<int> callees;
+    for (const Path &path : paths) {
+        if (path.device == NINETOOTHED_CUDA && path.suits(architecture) &&
+            is_reachable(specialization, programs[index], path.candidate, NINETOOTHED_CUDA,
+                         queue.architecture)) {
+            for (const Step &step : path.steps) {
+                callees.insert(step.callee);
+            }
+        }
+    }
+    for (const int callee : callees) {
+        NINETOOTHED_TRY(preload_with_steps(callee, queue, is_needed && is_function));
+    }
+    return preload(programs[index], specialization, queue, is_needed);
+}
+
 NineToothedResult Operator::preload(const Program &program, const Specialization &specialization,
-                                    const Queue &queue) const {
+                                    const Queue &queue, bool is_needed) const {
     const Loaded *loaded = nullptr;
     const auto load_each = [&](bool reachable, bool &any) -> NineToothedResult {
         for (const Program::Choice &choice : program.choices[NINETOOTHED_CUDA]) {
@@ -205,7 +214,7 @@ NineToothedResult Operator::preload(const Program &program, const Specialization
     NINETOOTHED_TRY(load_each(true, has_winner));
     // The last variant is the one that takes whatever the others refuse.
     const Loaded *last = loaded;
-    if (!last || last->kernel) {
+    if (!last || last->kernel || !is_needed) {
         return NINETOOTHED_SUCCESS;
     }
     // A call would go on to the candidates that tuning did not choose.

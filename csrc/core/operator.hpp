@@ -88,8 +88,11 @@ private:
 
     NineToothedResult load(int kernel, const Queue &queue, const Loaded *&loaded) const;
 
+    // The steps of a shortcut are not needed: it is no error if they have no code for the device.
+    NineToothedResult preload_with_steps(size_t specialization, const Queue &queue,
+                                         bool is_needed) const;
     NineToothedResult preload(const Program &program, const Specialization &specialization,
-                              const Queue &queue) const;
+                              const Queue &queue, bool is_needed) const;
 
     const NineToothedOperator source_;
     // For each kernel, a list that only grows at its head.

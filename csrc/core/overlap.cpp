@@ -17,6 +17,20 @@ View Call::view_of(int slot) const noexcept {
             is_empty ? -1 : rank, shape, shape + rank};
 }
 
+void Call::find_what_is_apart() noexcept {
+    const std::vector<Parameter> &parameters = specialization_.parameters;
+    for (const auto &[slot, place] : program_.apart) {
+        const View own = view_of(slot);
+        for (int other = 0; own.data && own.ndim >= 0 && other < int(parameters.size()); ++other) {
+            if (other != slot && parameters[other].kind == Parameter::Kind::array &&
+                parameters[other].touched) {
+                const View view = view_of(other);
+                registers_[place] &= view.ndim < 0 || !share_memory(own, view);
+            }
+        }
+    }
+}
+
 NineToothedResult Call::launch_despite_overlap(int device_type) {
     const size_t count = rules_.arrays.size();
     auto *views = static_cast<View *>(__builtin_alloca(count * sizeof(View) + 1));
@@ -52,6 +66,7 @@ NineToothedResult Call::launch_despite_overlap(int device_type) {
             break;
         case Verdict::share:
             shared_with[position] = pair.output.slot;
+            relies_on_overlap_ = true;
             break;
         case Verdict::harmless:
             break;
@@ -62,6 +77,10 @@ NineToothedResult Call::launch_despite_overlap(int device_type) {
                         "it cannot be copied out of the other's way; pass a copy of it",
                         name(), name_of(pair.other.slot), name_of(shared_with[position]));
         }
+    }
+    // Copies must not be queued before it is known whether the call needs a schedule.
+    if (has_copies_ && !schedule_ && program_.has_shortcuts[device_type]) {
+        return needs_schedule;
     }
     return has_copies_ ? launch_on_copies(device_type, views, copied, 0)
                        : choose_and_launch(device_type);

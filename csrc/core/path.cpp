@@ -129,10 +129,9 @@ Step read_step(const Json &json, const Record &record, Specialization &function,
 
 } // namespace
 
-void Path::work_out_reals(const Specialization &function, const int64_t *scalars,
-                          const int64_t *integers, double *results) const noexcept {
-    double *next = results;
-    for (const auto &[operation, first, second] : reals) {
+void PathNumbers::work_out_reals(const Path &path, const Specialization &function) noexcept {
+    double *next = reals.data();
+    for (const auto &[operation, first, second] : path.reals) {
         if (operation == Real::Operation::constant) {
             *next++ = scalar_value(first, NINETOOTHED_FLOAT64);
         } else if (operation == Real::Operation::scalar) {
@@ -140,9 +139,18 @@ void Path::work_out_reals(const Specialization &function, const int64_t *scalars
         } else if (operation == Real::Operation::integer) {
             *next++ = static_cast<double>(integers[first]);
         } else {
-            *next++ = calculate(operation, results[first], results[second]);
+            *next++ = calculate(operation, reals[first], reals[second]);
         }
     }
+}
+
+NineToothedResult PathNumbers::convert(const StepArgument &number, const char *name, int dtype,
+                                       int64_t &bits) const noexcept {
+    if (number.kind == StepArgument::Kind::real) {
+        return convert_scalar(name, reals[number.position], dtype, bits);
+    }
+    const auto &table = number.kind == StepArgument::Kind::scalar ? scalars : integers;
+    return convert_scalar(name, table[number.position], dtype, bits);
 }
 
 bool Path::suits(int traced_architecture) const noexcept {

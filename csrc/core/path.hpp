@@ -2,6 +2,9 @@
 #pragma once
 
 #include "core/real.hpp"
+
+#include <ninetoothed.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -64,11 +67,22 @@ struct Path {
     std::vector<Real> reals;
     std::vector<Step> steps;
 
-    // `scalars` has the bits of the function's, by parameter, and `integers` the path's values.
-    void work_out_reals(const Specialization &function, const int64_t *scalars,
-                        const int64_t *integers, double *results) const noexcept;
-
     bool suits(int traced_architecture) const noexcept;
+};
+
+// The numbers that the steps of a path are given in one call.
+struct PathNumbers {
+    // By parameter: the bits of each of the function's scalars.
+    std::vector<int64_t> scalars;
+    // One for each of the path's values, and for each of its reals.
+    std::vector<int64_t> integers;
+    std::vector<double> reals;
+
+    // From the other two. `reals` has its size already.
+    void work_out_reals(const Path &path, const Specialization &function) noexcept;
+    // The bits of a number that a step takes as its parameter `name`.
+    NineToothedResult convert(const StepArgument &number, const char *name, int dtype,
+                              int64_t &bits) const noexcept;
 };
 
 // The architecture whose paths a GPU takes: its own, or else the latest whose code it can run. 0 if

@@ -100,7 +100,7 @@ public:
     std::vector<Values> messages;
     // By device type, fastest first.
     std::vector<Choice> choices[device_type_count];
-    // For each path: its guards, its checks, and then its values.
+    // For each path or shortcut: its guards, its checks, and then its values.
     std::vector<Values> paths;
     // The values in the messages of the paths' checks, by their positions in the record.
     std::map<int, Values> path_messages;
@@ -112,6 +112,9 @@ public:
     std::set<int> compared;
     // By device type: whether it has a variant or a path.
     bool serves[device_type_count] = {};
+    bool has_shortcuts[device_type_count] = {};
+    // Whether any expression reads `processors`.
+    bool counts_processors = false;
 
 private:
     class Compiler;

@@ -48,19 +48,21 @@ public:
             program_.choices[record_.kernel_devices[variant.kernel]].push_back(choice(variant));
             program_.serves[record_.kernel_devices[variant.kernel]] = true;
         }
-        for (const Path &path : specialization_.paths) {
+        has_walk_ = false;
+        const bool is_kernel = specialization_.paths.empty();
+        for (const Path &path : is_kernel ? specialization_.shortcuts : specialization_.paths) {
             std::vector<int> conditions;
             for (const int guard : path.guards) {
                 conditions.push_back(record_.guards[guard].condition);
             }
             for (const int check : path.checks) {
                 conditions.push_back(record_.checks[check].condition);
-                if (program_.path_messages.count(check) == 0) {
+                if (!is_kernel && program_.path_messages.count(check) == 0) {
                     program_.path_messages[check] = values(record_.checks[check].values);
                 }
             }
             program_.paths.push_back(values(path.values, conditions));
-            program_.serves[path.device] = true;
+            (is_kernel ? program_.has_shortcuts : program_.serves)[path.device] = true;
         }
 
         std::reverse(program_.constants_.begin(), program_.constants_.end());
@@ -159,6 +161,8 @@ private:
         case Operation::first_program:
             return program_.first_program;
         case Operation::processors:
+            program_.counts_processors = true;
+            return program_.processors;
         case Operation::apart:
         case Operation::same_address:
             return of_function(node);
@@ -189,11 +193,8 @@ private:
     }
 
     Register of_function(const Node &node) {
-        if (specialization_.paths.empty()) {
+        if (specialization_.paths.empty() && specialization_.shortcuts.empty()) {
             throw Malformed("an expression of a kernel asks what only a function may");
-        }
-        if (node.operation == Operation::processors) {
-            return program_.processors;
         }
         const auto compare = [this](int64_t slot) {
             if (specialization_.parameters[checked(slot)].kind != Parameter::Kind::array) {

@@ -121,9 +121,12 @@ public:
     const Specialization *specialization;
     const Program::Choice *choice;
     const Device *device;
+    // If it is null, the call met the guards of a shortcut, and no other member is set.
     const Kernel *kernel;
     // The queue's index as the call gave it, and as the device settled it.
     int given_index, index;
+    // How many the variant was chosen for; 0 if that made no difference.
+    int processors;
     int64_t grid[grid_rank];
     uint64_t arguments[max_arguments];
 

@@ -194,6 +194,9 @@ TunedEntry read_tuned_entry(const Json &json, const std::vector<Parameter> &para
     TunedEntry entry{read_word<int>(json["device"], device_names),
                      json["architecture"].position(INT_MAX), read_each(json["shapes"], read_shape),
                      read_positions(json["candidates"], INT_MAX), json["description"].string()};
+    if (const Json *reach = json.find("reach")) {
+        entry.reach = reach->integer(0);
+    }
     bool suited = entry.shapes.size() == parameters.size();
     for (size_t slot = 0; suited && slot < parameters.size(); ++slot) {
         suited = entry.shapes[slot].size() <= parameters[slot].shape.size();
@@ -250,15 +253,34 @@ Specialization read_callee(const Json &json, const Record &record) {
     return callee;
 }
 
+// Their steps can only name the callees that have been read, so none leads back to itself.
+void read_shortcuts(const Json &json, const Record &record, Specialization &kernel,
+                    size_t first_callee) {
+    const Json *shortcuts = json.find("shortcuts");
+    if (!shortcuts) {
+        return;
+    }
+    if (kernel.broadcasts || kernel.variants.empty()) {
+        throw Malformed("a point has shortcuts, but no variants to fall back on");
+    }
+    kernel.shortcuts = read_each(*shortcuts, [&](const Json &path) {
+        return read_path(path, record, kernel, first_callee);
+    });
+}
+
 // After the points, which may not name a callee.
 void read_functions(const Json &json, Record &record) {
     const size_t first_callee = record.specializations.size();
     if (const Json *callees = json.find("callees")) {
-        for (const Json &callee : callees->items()) {
-            record.specializations.push_back(read_callee(callee, record));
+        for (const Json &item : callees->items()) {
+            Specialization callee = read_callee(item, record);
+            read_shortcuts(item, record, callee, first_callee);
+            record.specializations.push_back(std::move(callee));
         }
     }
     for (size_t index = 0; index < first_callee; ++index) {
+        read_shortcuts(json["specializations"].item(index), record, record.specializations[index],
+                       first_callee);
         const Json *paths = json["specializations"].item(index).find("paths");
         if (!paths) {
             continue;

@@ -142,6 +142,8 @@ struct TunedEntry {
     // Those whose variants a call tries.
     std::vector<int> candidates;
     std::string description;
+    // The greatest distance at which it applies to a call, or 0 for any.
+    int64_t reach = 0;
 };
 
 struct Specialization {
@@ -160,6 +162,8 @@ struct Specialization {
     bool is_callee = false;
     std::string name = {};
     std::vector<std::string> parameter_names = {};
+    // Of a kernel: paths that a call tries before the variants of the same candidate.
+    std::vector<Path> shortcuts = {};
 };
 
 struct Point {

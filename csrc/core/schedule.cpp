@@ -42,15 +42,24 @@ void Schedule::start(const Specialization &specialization, const Program &progra
     pairs_.clear();
     device_ = nullptr;
     processors = 0;
-    forget_actions();
+    is_in_shortcut = false;
+    go_back_to({});
 }
 
-void Schedule::forget_actions() noexcept {
-    actions_.clear();
-    arguments_.clear();
-    addresses_.clear();
-    numbers_.clear();
-    array_bytes = copies_in_use = kernel_bytes_ = copy_bytes_ = 0;
+Schedule::Mark Schedule::mark() const noexcept {
+    return {actions_.size(), arguments_.size(), addresses_.size(), numbers_.size(),
+            array_bytes,     copies_in_use,     kernel_bytes_,     copy_bytes_};
+}
+
+void Schedule::go_back_to(const Mark &mark) noexcept {
+    actions_.resize(mark.actions);
+    arguments_.resize(mark.arguments);
+    addresses_.resize(mark.addresses);
+    numbers_.resize(mark.numbers);
+    array_bytes = mark.array_bytes;
+    copies_in_use = mark.copies_in_use;
+    kernel_bytes_ = mark.kernel_bytes;
+    copy_bytes_ = mark.copy_bytes;
 }
 
 void Schedule::settle(const Device &device, int given_index, const Queue &queue) noexcept {
@@ -108,7 +117,7 @@ NineToothedResult Schedule::add_launch(const Kernel &kernel, const Program::Choi
         const Parameter &parameter = specialization.parameters[slot];
         if (parameter.kind == Parameter::Kind::array) {
             add_address(first + argument, bases[slot]);
-        } else if (parameter.kind == Parameter::Kind::scalar) {
+        } else if (parameter.kind == Parameter::Kind::scalar && !is_in_shortcut) {
             const StepArgument *source = step ? &step->arguments[slot] : nullptr;
             numbers_.push_back({first + argument, source, slot, parameter.dtype});
         }
@@ -132,26 +141,15 @@ int64_t Schedule::distance(const Pair &pair, const int64_t *values) const noexce
                                 values[arrays_[pair.first].slot]);
 }
 
-void Schedule::follow(const Path &path) {
-    path_ = &path;
-    reals_.resize(path.reals.size());
-    path.work_out_reals(*specialization_, values_.data(), path_values.data(), reals_.data());
-}
-
-NineToothedResult Schedule::work_out(const StepArgument &number, const char *name, int dtype,
-                                     int64_t &bits) const noexcept {
-    if (number.kind == StepArgument::Kind::real) {
-        return convert_scalar(name, reals_[number.position], dtype, bits);
-    }
-    const auto &integers = number.kind == StepArgument::Kind::scalar ? values_ : path_values;
-    return convert_scalar(name, integers[number.position], dtype, bits);
+void Schedule::depend_on_scalars() {
+    fixed_scalars_.assign(scalars_.begin(), scalars_.end());
 }
 
 void Schedule::depend_on(const StepArgument &number) {
     if (number.kind == StepArgument::Kind::scalar) {
         fixed_scalars_.push_back(number.position);
     } else if (number.kind == StepArgument::Kind::real) {
-        fixed_scalars_.insert(fixed_scalars_.end(), scalars_.begin(), scalars_.end());
+        depend_on_scalars();
     }
 }
 
@@ -160,13 +158,14 @@ bool Schedule::put_in_scalars(const int64_t *values) noexcept {
         values_[slot] = values[slot];
     }
     if (path_) {
-        path_->work_out_reals(*specialization_, values, path_values.data(), reals_.data());
+        std::copy_n(values, path_numbers.scalars.size(), path_numbers.scalars.begin());
+        path_numbers.work_out_reals(*path_, *specialization_);
     }
     for (const Number &number : numbers_) {
         int64_t bits = number.source ? 0 : values[number.slot];
         // Making the schedule again gives the message.
         if (number.source &&
-            work_out(*number.source, "", number.dtype, bits) != NINETOOTHED_SUCCESS) {
+            path_numbers.convert(*number.source, "", number.dtype, bits) != NINETOOTHED_SUCCESS) {
             return false;
         }
         arguments_[number.argument] = static_cast<uint64_t>(bits);

@@ -3,7 +3,7 @@
 //
 // A schedule is made before there is memory for its scratch, which has made-up addresses meanwhile.
 // Each address in it is kept as a distance from a *base*: a parameter, the scratch, or the copies
-// of inputs that overlap an output.
+// of inputs that overlap an output. The scratch of shortcuts lies among those copies.
 #pragma once
 
 #include "core/plan.hpp"
@@ -25,15 +25,22 @@ public:
     // Starts afresh. `values` has each parameter's address, or a scalar's bits.
     void start(const Specialization &specialization, const Program &program, const int64_t *values);
 
-    // Keeps only the values, and where the call runs.
-    void forget_actions() noexcept;
+    // How much has been added so far.
+    struct Mark {
+        size_t actions = 0, arguments = 0, addresses = 0, numbers = 0;
+        int64_t array_bytes = 0, copies_in_use = 0, kernel_bytes = 0, copy_bytes = 0;
+    };
+    Mark mark() const noexcept;
+    // Takes back what was added since. It keeps the values, and where the call runs.
+    void go_back_to(const Mark &mark) noexcept;
 
     int scratch_base() const noexcept { return static_cast<int>(values_.size()) - 2; }
     int copies_base() const noexcept { return scratch_base() + 1; }
 
     // Notes where the call runs. `queue` has been entered.
     void settle(const Device &device, int given_index, const Queue &queue) noexcept;
-    // Room for a copy, until `copies_in_use` is set back. Returns its made-up address.
+    // Room for a copy or a shortcut's scratch, until `copies_in_use` is set back. Returns its
+    // made-up address.
     NineToothedResult reserve_copy(int64_t bytes, void *&memory) noexcept;
     void add_copy(const void *to, int from_base, const void *from, int64_t bytes);
     NineToothedResult add_launch(const Kernel &kernel, const Program::Choice &choice,
@@ -43,11 +50,10 @@ public:
     // the call would be another if this array overlapped another one in another way.
     void add_array(int slot, Span span, bool matters);
 
-    // For a function, once `path_values` is set.
-    void follow(const Path &path);
-    // The bits of a number that a step takes.
-    NineToothedResult work_out(const StepArgument &number, const char *name, int dtype,
-                               int64_t &bits) const noexcept;
+    // For a function, whose numbers are in `path_numbers`.
+    void follow(const Path &path) noexcept { path_ = &path; }
+    // Notes that the launches would be others if any scalar changed.
+    void depend_on_scalars();
     // Notes that the launches would be others if this number changed.
     void depend_on(const StepArgument &number);
 
@@ -73,7 +79,9 @@ public:
     std::vector<int> bases;
     // The step that is being added; null for a lone kernel.
     const Step *step = nullptr;
-    std::vector<int64_t> path_values;
+    PathNumbers path_numbers;
+    // Whether a shortcut's steps are being added, whose numbers are never put in again.
+    bool is_in_shortcut = false;
     // For the call that makes the schedule. A function may have too many for the stack.
     std::vector<int64_t> registers;
     // The bytes of the scratch arrays, and of the copies that are still needed.
@@ -129,7 +137,6 @@ private:
     std::vector<int64_t> values_;
     const Specialization *specialization_ = nullptr;
     const Path *path_ = nullptr;
-    std::vector<double> reals_;
     // All the scalar parameters, and those that must not change.
     std::vector<int> scalars_, fixed_scalars_;
     std::vector<Number> numbers_;

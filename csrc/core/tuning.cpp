@@ -58,7 +58,7 @@ const TunedEntry *nearest_entry(const Specialization &specialization, const Prog
     for (const TunedEntry &entry : specialization.tuned) {
         if (applies(entry)) {
             const double own = distance(entry, program, registers);
-            if (!nearest || own < least) {
+            if ((entry.reach == 0 || own <= double(entry.reach)) && (!nearest || own < least)) {
                 nearest = &entry;
                 least = own;
             }
@@ -71,8 +71,9 @@ bool is_reachable(const Specialization &specialization, const Program &program, 
                   int device_type, int architecture) noexcept {
     const Applicable applies(specialization, program, device_type, architecture);
     const auto &entries = specialization.tuned;
-    if (std::none_of(entries.begin(), entries.end(), applies)) {
-        return admits(nullptr, candidate);
+    const auto takes_all = [&](const TunedEntry &each) { return applies(each) && !each.reach; };
+    if (admits(nullptr, candidate) && std::none_of(entries.begin(), entries.end(), takes_all)) {
+        return true;
     }
     return std::any_of(entries.begin(), entries.end(), [&](const TunedEntry &entry) {
         return applies(entry) && admits(&entry, candidate);

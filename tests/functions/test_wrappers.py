@@ -12,9 +12,8 @@ from triton.runtime import driver
 
 import ninetoothed
 from ninetoothed import Tensor
-from ninetoothed.kernels import matmul
 from support.projects import run
-from support.traced import Call, agrees, array, running_paths, trace
+from support.traced import Call, agrees, array, trace
 
 BY_TORCH = {torch.float16: 1, torch.bfloat16: 2}
 BY_TRITON = {tl.float16: 1, tl.bfloat16: 2}
@@ -107,18 +106,6 @@ def test_a_kernel_gets_the_layout_of_empty_like_whatever_the_callers_is(device):
             check(each, layout=layout, reference=lambda x: 2 * x)
     with pytest.raises(ValueError, match="`x` to be contiguous"):
         check(x[:, ::2], reference=lambda x: 2 * x)
-
-
-def test_a_library_kernel_keeps_its_tuning():
-    def tuned_entries(product):
-        def function(a, out):
-            product(a, a, out)
-
-        traced = trace(function, *[array("n", "n", dtype="fp16")] * 2, devices=["cuda"])
-        return running_paths(traced)[0].steps[0].specialization.tuned
-
-    assert {x.architecture for x in tuned_entries(ninetoothed.make(*matmul.premake()))} == {90}
-    assert not tuned_entries(ninetoothed.make(*matmul.premake(None, 32)))
 
 
 def test_a_function_can_tell_that_it_has_one_array_twice():

@@ -1,8 +1,7 @@
-"""The tuning file that ships with the kernel library."""
+"""Tuning the kernel library: its candidates, and users' files."""
 
 import pytest
 import torch
-from torch.nn import functional
 
 from ninetoothed import kernels
 from ninetoothed._calling.ahead_of_time import build_and_load
@@ -13,7 +12,6 @@ from ninetoothed._package.sweep import sweep
 from ninetoothed._targets.cuda import parse_architectures
 from ninetoothed._tuning.shapes import resolve
 from ninetoothed._tuning.space import Space
-from ninetoothed._tuning.store.tuning_file import read_entries, shown
 from ninetoothed._tuning.winners import sweep_tuned
 from support.tuning import entry, write_entries, write_module
 
@@ -28,18 +26,12 @@ def space_of(name, grid=None):
 
 
 @pytest.mark.parametrize("name", TUNED)
-def test_each_size_suits_its_point_and_each_shipped_entry_is_current(name):
+def test_each_size_suits_its_point(name):
     space = space_of(name)
-    sizes, winners = {}, {}
     for point in space.points():
-        declared, key = space.declared_shapes(point), space.point_key(point)
-        sizes[key] = [resolve(declared, each).shapes for each in space.requests(point, "cuda")]
-        winners[key] = list(map(shown, space.candidates(point, "cuda")))
-        assert len(sizes[key]) > 1 < len(winners[key])
-    for each in read_entries(space.own_file):
-        if each.kernel == name and each.backend == "cuda":
-            assert each.shapes in sizes[space.point_key(each.point)]
-            assert shown(each.winner) in winners[space.point_key(each.point)]
+        declared = space.declared_shapes(point)
+        sizes = [resolve(declared, each).shapes for each in space.requests(point, "cuda")]
+        assert len(sizes) > 1 < len(space.candidates(point, "cuda"))
 
 
 WRAPPER = """from ninetoothed.kernels import attention
@@ -105,58 +97,26 @@ def test_a_winner_too_large_for_sm_80_adds_one_kernel_for_sm_90(tmp_path, monkey
 
 
 @pytest.mark.gpu
-def test_the_winners_are_right_at_and_between_their_sizes(tmp_path, monkeypatch, capfd):
+def test_a_users_winner_is_right_and_is_taken_near_its_size(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("NINETOOTHED_LOG", "1")
     architecture = "".join(map(str, torch.cuda.get_device_capability()))
     monkeypatch.setenv("CUDAARCHS", f"{architecture}-real")
     targets = parse_architectures([f"{architecture}-real"])
+    tile = {"block_size_m": 64, "block_size_n": 64, "block_size_k": 128}
+    made_up = entry(
+        kernel="matmul",
+        device=f"sm_{architecture}",
+        point={"dtype": "float16"},
+        shapes=dict.fromkeys(["a", "b", "output"], (512, 512)),
+        winner={**tile, "num_warps": 4, "num_stages": 4},
+    )
+    file = write_entries(tmp_path / "t.json", made_up)
     space = space_of("matmul", "dtype=float16")
-    operator, findings = sweep_tuned("matmul", space, ["cuda"], targets, False, None)
+    operator, _ = sweep_tuned("matmul", space, ["cuda"], targets, False, file)
     matmul = build_and_load(operator, "cuda", tmp_path)
-    sizes = [(8, 4096, 4096), (5, 3008, 2000), (512,) * 3, (1000,) * 3, (1001,) * 3, (4096,) * 3]
-    for m, n, k in sizes:
+    for m, n, k in (512, 512, 512), (500, 600, 512), (8, 4096, 4096):
         a, b = torch.randn(m, k, device="cuda").half(), torch.randn(k, n, device="cuda").half()
-        for operand in (b, b.T.contiguous().T):
-            output = a.new_full((m, n), float("nan"))
-            matmul(a, operand, output, "fp16")
-            expected = a.double() @ b.double()
-            torch.testing.assert_close(output.double(), expected, rtol=2e-3, atol=2e-2)
-    assert capfd.readouterr().err.count(" chose ") == (12 if findings.used else 0)
-
-
-def attend(causal):
-    def reference(query, key, value, scale):
-        visible = query.new_ones(query.shape[2], key.shape[2], dtype=torch.bool)
-        visible = visible.tril(key.shape[2] - query.shape[2]) if causal else visible
-        return functional.scaled_dot_product_attention(query, key, value, visible, scale=scale)
-
-    return reference
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("name", "point", "scalars", "reference"),
-    [
-        ("bmm", {}, (), torch.bmm),
-        ("addmm", {}, (0.5, 2.0), lambda x, a, b, beta, alpha: beta * x + alpha * a @ b),
-        ("conv2d", {"stride": 1, "padding": 1}, (), lambda *x: functional.conv2d(*x, padding=1)),
-        ("attention", {"head_size": 128, "causal": False}, (0.1,), attend(causal=False)),
-        ("attention", {"head_size": 64, "causal": True}, (0.1,), attend(causal=True)),
-    ],
-)
-def test_the_other_winners_are_right(name, point, scalars, reference, tmp_path, monkeypatch):
-    architecture = "{}{}-real".format(*torch.cuda.get_device_capability())
-    monkeypatch.setenv("CUDAARCHS", architecture)
-    point = {"dtype": "float16", **point}
-    space = space_of(name, " ".join(f"{key}={value}".lower() for key, value in point.items()))
-    targets = parse_architectures([architecture])
-    operator, findings = sweep_tuned(name, space, ["cuda"], targets, False, None)
-    assert findings.problems == []
-    kernel = build_and_load(operator, "cuda", tmp_path)
-    entries = [x for x in read_entries(space.own_file) if (x.kernel, x.point) == (name, point)]
-    assert entries
-    for each in entries:
-        *inputs, output = (torch.randn(x, device="cuda").half() for x in each.shapes.values())
-        kernel(*inputs, *scalars, output.fill_(torch.nan), *point.values())
-        expected = reference(*(x.float() for x in inputs), *scalars)
-        assert (output - expected).abs().max() < 2e-3 * expected.abs().max(), each.shapes
+        output = a.new_full((m, n), float("nan"))
+        matmul(a, b, output, "fp16")
+        torch.testing.assert_close(output.double(), a.double() @ b.double(), rtol=2e-3, atol=2e-2)
+        assert (" chose " in capfd.readouterr().err) == (m > 8)

@@ -31,9 +31,8 @@ def build_kernel(
     num_stages: object = None,
 ) -> Launcher:
     device = device_of(caller)
-    specialization = specialize(
-        kernel, [device], {"num_warps": num_warps, "num_stages": num_stages}
-    )
+    options = {"num_warps": num_warps, "num_stages": num_stages}
+    specialization = specialize(kernel, [device], options, targets_for(device))
     operator = Operator(check_name(kernel_name or kernel.name), (), (Point((), specialization),))
     with output_folder(output_dir) as folder:
         return build_and_load(operator, device, folder)

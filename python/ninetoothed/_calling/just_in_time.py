@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Protocol
 
 from ninetoothed import _native
 from ninetoothed._calling import arguments, operators
-from ninetoothed._calling.devices import ArrayDescription, describe_array
+from ninetoothed._calling.devices import ArrayDescription, describe_array, gpu_properties
 from ninetoothed._calling.uneven_calls import watched
 from ninetoothed._dtypes import DataType
 from ninetoothed._frontend.kernel import Kernel
+from ninetoothed._functions.shortcuts import add_shortcuts, identity_of
 from ninetoothed._functions.trace import running
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._passes.program import Program
@@ -40,9 +41,7 @@ class Chooser(Protocol):
     def defaults(self, known: Mapping[str, int], device: Device) -> Mapping[str, int]:
         """The meta symbols' values, where nothing is timed."""
 
-    def for_step(
-        self, program: Program, device: Device, architectures: Sequence[int]
-    ) -> Specialization:
+    def for_step(self, program: Program, device: Device) -> Specialization:
         """The kernel as a step of an operator function."""
 
 
@@ -73,22 +72,34 @@ class JustInTimeKernel(_native.Dispatcher):
     def _specialize(self, *values: Any) -> _native.Operator:
         call = Call(self._kernel, values)
         candidate = self._candidates.choose(call)
-        key = (call.device, call.dtypes, repr(call.constants), repr(call.known), candidate)
+        architectures = call.architectures() if self._kernel.shortcuts else ()
+        key = (
+            call.device,
+            architectures,
+            call.dtypes,
+            repr(call.constants),
+            repr(call.known),
+            candidate,
+        )
         if key not in self._operators:
             program = call.settle(candidate)
-            self._operators[key] = _operator(program, call.device, candidate)
+            self._operators[key] = _operator(program, call.device, architectures, candidate)
         return self._operators[key]
 
 
-def _operator(program: Program, device: Device, candidate: Candidate) -> _native.Operator:
+def _operator(
+    program: Program, device: Device, architectures: tuple[int, ...], candidate: Candidate
+) -> _native.Operator:
     options = (candidate.num_warps, candidate.num_stages)
     # Errors point at lines, so a kernel that moved is not the same one.
     key = (fingerprint_of(program), program.kernel.application.origin, device, options)
-    operator = _recent.pop(key, None)
+    shortcuts = (*map(identity_of, program.kernel.shortcuts), *architectures)
+    operator = _recent.pop((key, shortcuts), None)
     if operator is None:
         specialization = specialize(program, (device,), *options, on_demand=True)
+        specialization = add_shortcuts(specialization, program, architectures)
         operator = operators.just_in_time(program.kernel.name, *watched(program, specialization))
-    _recent[key] = operator
+    _recent[key, shortcuts] = operator
     if len(_recent) > _RECENT_LIMIT:
         _recent.popitem(last=False)
     return operator
@@ -117,6 +128,11 @@ class Call:
         for name, (position, dimension) in kernel.constexpr_sizes.items():
             self.known[name] = self.arrays[position].shape[dimension]
         self.device = self._common_device()
+
+    def architectures(self) -> tuple[int, ...]:
+        """That of the call's GPU, if it has one."""
+        gpus = [each.device_index for each in self.arrays.values() if each.device == "cuda"]
+        return tuple(gpu_properties(index).architecture for index in gpus[:1])
 
     def settle(self, candidate: Candidate) -> Program:
         names = map(str, self._kernel.meta_symbols)

@@ -71,31 +71,33 @@ def _point(operator: Record, point: Record) -> Iterator[str]:
     yield _wrapped("; ".join(map(_parameter, point["parameters"])), 4)
     yield from _choices(point, 4)
     for number, path in enumerate(point["paths"], 1):
-        yield from _path(number, path)
+        yield from _path(f"path {number}", path, 4)
 
 
-def _path(number: int, path: Record) -> Iterator[str]:
+def _path(name: str, path: Record, indent: int) -> Iterator[str]:
     targets = ", ".join(f"sm_{each}" for each in path["architectures"] or ()) or path["device"]
     candidate = f" (candidate {path['candidate']})" if path["candidate"] else ""
-    yield f"    {targets}: path {number}{candidate}"
+    yield f"{' ' * indent}{targets}: {name}{candidate}"
     if path["guards"]:
-        yield _wrapped(f"needs: {'; '.join(path['guards'])}", 6)
+        yield _wrapped(f"needs: {'; '.join(path['guards'])}", indent + 2)
     if path["refusal"] is not None:
-        yield _wrapped(f"refuses: {path['refusal']}", 6)
+        yield _wrapped(f"refuses: {path['refusal']}", indent + 2)
     if path["scratch"]:
-        yield _wrapped(f"scratch: {', '.join(path['scratch'])}", 6)
+        yield _wrapped(f"scratch: {', '.join(path['scratch'])}", indent + 2)
     for position, step in enumerate(path["steps"], 1):
         uses = (f"{use} {', '.join(step[use])}" for use in ("reads", "writes") if step[use])
         label = f"step {position}{', if needed' if step['is_conditional'] else ''}"
-        yield _wrapped("; ".join([f"{label}: {step['name']}", *uses]), 6)
-        yield from _choices(step, 8)
+        yield _wrapped("; ".join([f"{label}: {step['name']}", *uses]), indent + 2)
+        yield from _choices(step, indent + 4)
 
 
 def _choices(owner: Record, indent: int) -> Iterator[str]:
-    """The tuned sizes and the variants of a point or a step."""
+    """The tuned sizes, the shortcuts and the variants of a point or a step."""
     for entry in owner["tuned"]:
         winner = f"candidate {entry['candidates'][0]}: {entry['description']}"
         yield _wrapped(f"on {entry['device']}, {winner}", indent)
+    for number, path in enumerate(owner["shortcuts"], 1):
+        yield from _path(f"shortcut {number}", path, indent)
     for variant in owner["variants"]:
         candidate = f", candidate {variant['candidate']}" if owner["tuned"] else ""
         kernel = f"kernel {variant['kernel']}{candidate}"

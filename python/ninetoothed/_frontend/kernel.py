@@ -105,7 +105,7 @@ def make_kernel(
                 function.origin,
             )
         arrangement, shortcuts = take_apart(arrangement, application, tensors)
-        result = arrangement(*tensors)  # type: ignore[misc]
+        result = arrangement(*tensors)
         if result is None:
             raise KernelError(
                 "the arrangement returns nothing: end it with `return` and the arranged tensors. "

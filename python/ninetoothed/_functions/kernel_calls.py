@@ -11,6 +11,7 @@ from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._functions import shadows
 from ninetoothed._functions.arrays import Array, place_of
 from ninetoothed._functions.data_types import BY_NAME, in_triton
+from ninetoothed._functions.shortcuts import add_shortcuts
 from ninetoothed._functions.sizes import (
     as_argument,
     bounds_of,
@@ -28,8 +29,7 @@ from ninetoothed._variants.specialize import settle
 
 Defaults = Callable[[Mapping[str, int], Device], Mapping[str, int]]
 """The values of a kernel's meta symbols, given those of its constexpr ones."""
-Specializer = Callable[[Program, Device, Sequence[int]], Specialization]
-"""It is also given the architectures."""
+Specializer = Callable[[Program, Device], Specialization]
 
 _made: weakref.WeakKeyDictionary[Kernel, dict[object, Specialization]] = weakref.WeakKeyDictionary()
 
@@ -84,7 +84,7 @@ def call_kernel(
         with shadows.conversions(False):
             every = {**known, **defaults(known, device)}
             program = settle(kernel, dtypes, constants, every, python_floats=floats)
-            made[key] = specialize(program, device, architectures)
+            made[key] = add_shortcuts(specialize(program, device), program, architectures)
     module = kernel.application.python.__module__.rpartition(".")[2]
     name = module if kernel.name == "application" else kernel.name
     trace.add_step(Step(name, made[key], tuple(arguments), trace.setting.checks_shapes))

@@ -19,6 +19,8 @@ class OperatorFunction:
     """One for each parameter, by name."""
     is_lone_kernel: bool = False
     """Whether it is the launch function of a `KERNEL`."""
+    is_shortcut: bool = False
+    """Whether it belongs to a kernel, and so may return `NotImplemented`."""
 
     @staticmethod
     def of(premade: object) -> OperatorFunction | None:

@@ -19,6 +19,7 @@ from ninetoothed._functions.spelling import advice
 from ninetoothed._functions.trace import (
     MOST_PATHS,
     Choice,
+    RefusalError,
     Setting,
     Stop,
     Trace,
@@ -69,6 +70,7 @@ def specialize_function(
             len(operator.tensors),
             options=options,
             is_lone_kernel=operator.is_lone_kernel,
+            is_shortcut=operator.is_shortcut,
             checks_shapes=not unchecked_shapes,
         )
         while True:
@@ -82,7 +84,7 @@ def specialize_function(
                     raise KernelError(
                         "The launch function must call `kernel[grid](...)` once, not 0 times."
                     )
-                return _gather(declaration, every)
+                return _gather(declaration, every, operator.is_shortcut)
 
     # The first release did not hold the calls of a KERNEL to its Symbols' bounds.
     if operator.is_lone_kernel:
@@ -153,6 +155,8 @@ class _Explorer:
             for condition, name in self._declaration.powers_of_two():
                 trace.require(condition, f"{name} must be a power of two")
             returned = self._operator.function(*self._declaration.stand_ins())
+            if returned is NotImplemented and self._operator.is_shortcut:
+                raise RefusalError("the shortcut leaves this call to its kernel")
             places = tuple(results.returned_places(returned))
             names = results.result_names(len(places), list(self._operator.tensors))
             results.deliver(trace, places, names)
@@ -184,9 +188,11 @@ def _refusal(trace: Trace, message: str) -> Path:
     return replace(results.bare_path(trace), refusal=refusal)
 
 
-def _gather(declaration: Declaration, outcomes: list[_Outcome]) -> Specialization:
+def _gather(
+    declaration: Declaration, outcomes: list[_Outcome], may_refuse_all: bool
+) -> Specialization:
     running_ones = [each for each in outcomes if each.failure is None]
-    if not running_ones:
+    if not (running_ones or may_refuse_all):
         # The path that branched most got furthest.
         failure = max(outcomes, key=lambda each: len(each.path.guards)).failure
         assert failure is not None
@@ -215,7 +221,8 @@ def _result_parameters(declaration: Declaration, outcomes: list[_Outcome]) -> It
                 other.origin or outcomes[0].origin,
             )
     taken = [parameter.name for parameter in declaration.parameters]
-    for number, name in enumerate(results.result_names(len(outcomes[0].results), taken)):
+    count = len(outcomes[0].results) if outcomes else 0
+    for number, name in enumerate(results.result_names(count, taken)):
         places = [each.results[number] for each in outcomes]
         sizes = zip(*(place.shape for place in places), strict=True)
         shape = tuple(x[0].value if x[0].is_constant and len(set(x)) == 1 else None for x in sizes)

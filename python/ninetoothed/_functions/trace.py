@@ -84,6 +84,8 @@ class Setting:
     """Whether `is_cuda` holds on the CPU too."""
     is_lone_kernel: bool = False
     """Whether it is a `KERNEL`, which keeps the rules of the first release."""
+    is_shortcut: bool = False
+    """Whether a kernel stands behind the function, to take the calls that it does not."""
     facts: Facts = field(default_factory=Facts, compare=False)
     """Those at the start of every run."""
     memory: dict[object, Any] = field(default_factory=dict, compare=False)

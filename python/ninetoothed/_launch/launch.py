@@ -11,7 +11,7 @@ from typing import Literal
 
 from ninetoothed._dtypes import DataType
 from ninetoothed._launch.source import KernelSource
-from ninetoothed._launch.steps import Path, Step
+from ninetoothed._launch.steps import Path
 from ninetoothed._symbolic.expression import Expression, variable
 
 Device = Literal["cpu", "cuda"]
@@ -234,6 +234,8 @@ class TunedEntry:
     candidates: tuple[int, ...]
     """Those whose variants the call tries."""
     description: str
+    reach: int = 0
+    """If not 0, the factors by which a call's sizes differ may multiply to at most this."""
 
 
 @dataclass(frozen=True)
@@ -256,27 +258,38 @@ class Specialization:
     check fails, if a step refuses its arguments or has no code, or if arrays overlap in a way that
     its steps cannot take. The kernel's shape checks may be off, so its guards must say all."""
 
-    def all_variants(self) -> Iterator[Variant]:
+    def all_variants(self, waits: bool = False) -> Iterator[Variant]:
         """Its own and those of its steps, each for the GPUs that can reach it."""
         yield from self.variants
         seen = set()
-        for path in self.paths:
+        for path in (*self.paths, *self.shortcuts):
             for step in path.steps:
                 # Paths often share one object.
                 key = (id(step.specialization), path.device, path.architectures)
                 if key in seen:
                     continue
                 seen.add(key)
-                for variant in self.variants_of_step(step, path.device):
+                inner_waits = waits or self.has_sequence(path.device)
+                inner = step.specialization.as_step(path.device, inner_waits)
+                for variant in inner.all_variants(inner_waits):
                     limits = [
                         x for x in (variant.architectures, path.architectures) if x is not None
                     ]
-                    shared = frozenset.intersection(*limits) if limits else None
-                    yield replace(variant, architectures=shared)
+                    yield replace(
+                        variant,
+                        architectures=frozenset.intersection(*limits) if limits else None,
+                        optional=variant.optional or not self.paths,
+                    )
 
-    def variants_of_step(self, step: Step, device: Device) -> tuple[Variant, ...]:
-        """Those for the device. On a GPU, one step may start while another is finishing."""
-        own = tuple(each for each in step.specialization.variants if each.device == device)
-        if device != "cuda" or all(len(path.steps) < 2 for path in self.paths):
-            return own
-        return tuple(replace(each, kernel=replace(each.kernel, waits=True)) for each in own)
+    def has_sequence(self, device: Device) -> bool:
+        """Whether one of its steps may start while another is finishing, as on a GPU."""
+        paths = (*self.paths, *self.shortcuts)
+        return device == "cuda" and any(x.device == device and len(x.steps) > 1 for x in paths)
+
+    def as_step(self, device: Device, waits: bool) -> Specialization:
+        """With only what is for the device. A kernel that `waits` may be started early."""
+        variants = tuple(each for each in self.variants if each.device == device)
+        if waits:
+            variants = tuple(replace(x, kernel=replace(x.kernel, waits=True)) for x in variants)
+        shortcuts = tuple(each for each in self.shortcuts if each.device == device)
+        return replace(self, variants=variants, shortcuts=shortcuts)

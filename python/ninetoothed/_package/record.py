@@ -11,7 +11,6 @@ import json
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from ninetoothed._errors import UserError
@@ -25,8 +24,9 @@ from ninetoothed._symbolic.expression import Expression, constant, variable
 Record = dict[str, Any]
 
 FORMAT = 2
-"""It adds operator functions, and kernels that need scratch memory on the GPU. A record that has
-neither is written in format 1, which the first release reads too."""
+"""It adds operator functions, shortcuts, the number of processors, and kernels that need scratch
+memory on the GPU. A record with none of those is written in format 1, which the first release
+reads too."""
 RUNTIME_OPERATOR = "ninetoothed_binary_gpu"
 """The runtime's own operator, which is private to every file that the runtime is linked into."""
 _FORMAT_KEY = "ninetoothed_launch_record"
@@ -55,8 +55,9 @@ def describe(operator: Operator) -> Record:
         }
         for parameter, is_open in zip(operator.grid, open_keys(operator), strict=True)
     ]
+    has_paths = any(x.specialization.paths or x.specialization.shortcuts for x in operator.points)
     record = {
-        _FORMAT_KEY: FORMAT if any(x.specialization.paths for x in operator.points) else 1,
+        _FORMAT_KEY: FORMAT if has_paths or ["processors"] in tables.rows["nodes"] else 1,
         "name": operator.name,
         "parameters": slots(operator),
         "grid": grid,
@@ -127,30 +128,26 @@ class _Tables:
         self._callees: dict[tuple[object, ...], int] = {}
 
     def specialization(self, specialization: launch.Specialization) -> int:
-        row = self._row(specialization, not self._unchecked_shapes)
-        for path in specialization.paths:
-            row.setdefault("paths", []).append(describe_path(path, specialization, self))
-        return self._enter("specializations", row)
+        return self._enter("specializations", self._row(specialization, not self._unchecked_shapes))
 
-    def callee(
-        self, step: steps.Step, function: launch.Specialization, device: launch.Device
-    ) -> int:
+    def callee(self, step: steps.Step, device: launch.Device, waits: bool) -> int:
         """What a step runs, with only the variants for the device."""
         inner = step.specialization
         # Paths often share one object, and writing its row takes long.
-        key = (id(inner), step.name, step.checks_shapes, id(function), device)
+        key = (id(inner), step.name, step.checks_shapes, device, waits)
         if key not in self._callees:
             if inner.paths:
                 raise TypeError(f"the step {step.name} has paths of its own")
-            variants = function.variants_of_step(step, device)
             compares_shapes = step.checks_shapes and not self._unchecked_shapes
-            row = self._row(replace(inner, variants=variants), compares_shapes)
+            row = self._row(inner.as_step(device, waits), compares_shapes, waits)
             for parameter, each in zip(inner.parameters, row["parameters"], strict=True):
                 each["name"] = parameter.name
             self._callees[key] = self._enter("callees", row | {"name": step.name})
         return self._callees[key]
 
-    def _row(self, specialization: launch.Specialization, compares_shapes: bool) -> Record:
+    def _row(
+        self, specialization: launch.Specialization, compares_shapes: bool, waits: bool = False
+    ) -> Record:
         programs = self.node(specialization.programs)
         row = {
             "parameters": [
@@ -191,6 +188,9 @@ class _Tables:
         }
         if specialization.tuned:
             row["tuned"] = [vars(entry) for entry in specialization.tuned]
+        for kind in ("paths", "shortcuts"):
+            if paths := getattr(specialization, kind):
+                row[kind] = [describe_path(each, specialization, self, waits) for each in paths]
         return row
 
     def _kernel(self, variant: launch.Variant) -> int:

@@ -60,6 +60,7 @@ def _operator(record: Record) -> Record:
 
 def _point(record: Record, point: Record) -> Record:
     specialization = record["specializations"][point["specialization"]]
+    names = [each["name"] for each in record["parameters"]]
     return {
         "values": {
             parameter["name"]: value["spelling"]
@@ -78,14 +79,15 @@ def _point(record: Record, point: Record) -> Record:
             }
             for slot, each in zip(record["parameters"], specialization["parameters"], strict=True)
         ],
-        **_choices(record, specialization),
-        "paths": [_path(record, path) for path in specialization.get("paths", ())],
+        **_choices(record, specialization, names),
+        "paths": [_path(record, path, names) for path in specialization.get("paths", ())],
     }
 
 
-def _path(record: Record, path: Record) -> Record:
+def _path(record: Record, path: Record, names: list[str]) -> Record:
+    """`names` are those of the parameters of its function or kernel."""
     callees = [record["callees"][step["callee"]] for step in path["steps"]]
-    bases = [each["name"] for each in (*record["parameters"], *path["scratch"])]
+    bases = [*names, *(each["name"] for each in path["scratch"])]
     return {
         "device": path["device"],
         "architectures": path.get("architectures"),
@@ -99,7 +101,7 @@ def _path(record: Record, path: Record) -> Record:
                 "is_conditional": "condition" in step,
                 "reads": _arrays(step, callee, "read", bases),
                 "writes": _arrays(step, callee, "written", bases),
-                **_choices(record, callee),
+                **_choices(record, callee, [each["name"] for each in callee["parameters"]]),
             }
             for step, callee in zip(path["steps"], callees, strict=True)
         ],
@@ -112,8 +114,9 @@ def _arrays(step: Record, callee: Record, use: str, bases: list[str]) -> list[st
     return list(dict.fromkeys(used))
 
 
-def _choices(record: Record, specialization: Record) -> Record:
+def _choices(record: Record, specialization: Record, names: list[str]) -> Record:
     return {
+        "shortcuts": [_path(record, x, names) for x in specialization.get("shortcuts", ())],
         "tuned": [
             {
                 "device": f"sm_{entry['architecture']}" if entry["architecture"] else "cpu",

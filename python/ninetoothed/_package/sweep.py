@@ -11,6 +11,7 @@ from typing import Any
 from ninetoothed._errors import UserError
 from ninetoothed._frontend.kernel import Kernel, make_kernel
 from ninetoothed._functions.operator_function import OperatorFunction
+from ninetoothed._functions.shortcuts import add_shortcuts
 from ninetoothed._launch.launch import Device, Specialization
 from ninetoothed._launch.options import COMPILER_OPTIONS, check_options
 from ninetoothed._package.grid import (
@@ -24,7 +25,11 @@ from ninetoothed._package.operator import GridParameter, GridValue, Operator, Po
 from ninetoothed._package.user_code import blamed_on_user, origin_of_function
 from ninetoothed._targets.cuda.architectures import DEFAULT, Target
 from ninetoothed._variants.elementwise import specialize_with_broadcasting
-from ninetoothed._variants.specialize import settle_for_broadcasting, specialize_ahead_of_time
+from ninetoothed._variants.specialize import (
+    settle_ahead_of_time,
+    settle_for_broadcasting,
+    specialize_ahead_of_time,
+)
 
 Premake = Callable[..., Any]
 
@@ -43,7 +48,6 @@ def sweep(
     targets: Sequence[Target] = (),
 ) -> Operator:
     """An operator with every point of the grid. With no targets, the default ones are meant."""
-    architectures = [each.architecture for each in targets] or list(map(int, DEFAULT))
     taken = parameters_taken(premake, [parameter.name for parameter in grid])
 
     def make_point(values: tuple[GridValue, ...]) -> Point:
@@ -58,10 +62,10 @@ def sweep(
             if function := OperatorFunction.of(premade):
                 from ninetoothed._functions.paths import specialize_function
 
-                settings = devices, architectures, options, unchecked_shapes
+                settings = devices, _architectures(targets), options, unchecked_shapes
                 traced = specialize_function(function, *settings)
                 return Point(values, function.require_effect(traced))
-            return Point(values, specialize(kernel_of(name, premade), devices, options))
+            return Point(values, specialize(kernel_of(name, premade), devices, options, targets))
 
     return Operator(name, tuple(grid), tuple(map(make_point, all_points(grid))), unchecked_shapes)
 
@@ -109,10 +113,20 @@ def kernel_of(name: str | None, premade: object) -> Kernel:
 
 
 def specialize(
-    kernel: Kernel, devices: Sequence[Device], options: Mapping[str, Any]
+    kernel: Kernel,
+    devices: Sequence[Device],
+    options: Mapping[str, Any],
+    targets: Sequence[Target] = (),
 ) -> Specialization:
     """`options` may hold the compiler's; None stands for the default."""
-    return specialize_ahead_of_time(kernel, devices=tuple(devices), **check_options(options))
+    own = specialize_ahead_of_time(kernel, devices=tuple(devices), **check_options(options))
+    if not kernel.shortcuts:
+        return own
+    return add_shortcuts(own, settle_ahead_of_time(kernel), _architectures(targets))
+
+
+def _architectures(targets: Sequence[Target]) -> list[int]:
+    return [each.architecture for each in targets] or list(map(int, DEFAULT))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from ninetoothed._calling.devices import gpu_properties
@@ -109,15 +109,8 @@ class Candidates:
         values = self._without_timing(known, device).meta_values
         return dict(zip(map(str, self._kernel.meta_symbols), values, strict=True))
 
-    def for_step(
-        self, program: Program, device: Device, architectures: Sequence[int]
-    ) -> Specialization:
-        # It imports the sweep, which other just-in-time calls need not wait for.
-        from ninetoothed._tuning.library_steps import with_shipped_tuning
-
-        options = [alternatives[0] for alternatives in self._options]
-        tuned = options == [None, None] and with_shipped_tuning(program, device, architectures)
-        return tuned or specialize(program, (device,), *options)
+    def for_step(self, program: Program, device: Device) -> Specialization:
+        return specialize(program, (device,), self._options[0][0], self._options[1][0])
 
     def _without_timing(self, known: Mapping[str, int], device: Device) -> Candidate:
         defaults = default_meta_values(self._kernel, known, cpu_only=device == "cpu")

@@ -32,6 +32,8 @@ from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, s
 from ninetoothed._tuning.timed_variant import timed_variant
 
 _REMOVE = "Remove the entry, and tune again."
+# Where a kernel has rules of its own, an entry holds until one size of two arrays is doubled.
+_REACH = 4
 
 
 @dataclass
@@ -153,6 +155,16 @@ def describe_candidate(candidate: Values) -> str:
     return show_values(candidate) or "the defaults"
 
 
+def _as_winners(
+    paths: Sequence[steps.Path], number: int, entries: Sequence[Entry]
+) -> Iterator[steps.Path]:
+    """A candidate may change anything in a function, so it has every path."""
+    won_on = frozenset(entry.architecture for entry in entries)
+    for path in paths:
+        architectures = path.architectures or (won_on if path.device == "cuda" else None)
+        yield replace(path, candidate=number, architectures=architectures)
+
+
 class _Merger:
     """Gathers the winners of one point into one specialization."""
 
@@ -192,43 +204,49 @@ class _Merger:
             }
             description = f"{describe_candidate(winner)}, tuned {show_shapes(in_order)}"
             tried = (number,) if self._space.listed or not number else (number, 0)
-            tuned.append(TunedEntry(entry.backend, architecture, shapes, tried, description))
+            reach = _REACH if self._has_rules(entry.backend) else 0
+            tuned.append(TunedEntry(entry.backend, architecture, shapes, tried, description, reach))
         if self._untuned.paths:
             paths = [
                 path
                 for (device, number), entries in sorted(winners.items())
                 if number
-                for path in self._winning_paths(device, number, entries, targets)
+                for path in _as_winners(
+                    self._candidate(device, number, entries, targets).paths, number, entries
+                )
             ]
             return replace(self._untuned, paths=(*paths, *self._untuned.paths), tuned=tuple(tuned))
-        variants = [
-            variant
-            for (device, number), entries in sorted(winners.items())
-            if number
-            for variant in self._winning_variants(device, number, entries)
-        ]
-        variants += self._untuned_variants(tuned, targets)
-        return replace(self._untuned, variants=tuple(variants), tuned=tuple(tuned))
+        variants: list[Variant] = []
+        shortcuts: list[steps.Path] = []
+        for (device, number), entries in sorted(winners.items()):
+            if number:
+                made = self._candidate(device, number, entries, targets)
+                variants += self._winning_variants(made, number, entries)
+                shortcuts += _as_winners(made.shortcuts, number, entries)
+        return replace(
+            self._untuned,
+            variants=(*variants, *self._untuned_variants(tuned, targets)),
+            shortcuts=(*shortcuts, *self._untuned.shortcuts),
+            tuned=tuple(tuned),
+        )
 
-    def _winning_paths(
+    def _has_rules(self, device: Device) -> bool:
+        """Whether the untuned kernel chooses by the call's sizes, and so suits those far away."""
+        return not self._space.listed and any(x.device == device for x in self._untuned.shortcuts)
+
+    def _candidate(
         self, device: Device, number: int, entries: Sequence[Entry], targets: Sequence[Target]
-    ) -> Iterator[steps.Path]:
-        """A candidate of an operator function may change anything in it, so it has every path."""
+    ) -> Specialization:
         candidate = self._space.candidates(self._point, device)[number]
-        won_on = frozenset(entry.architecture for entry in entries)
+        won_on = {entry.architecture for entry in entries}
         targets = [each for each in targets if each.architecture in won_on]
         made = self._space.specialize(self._name, {**self._point, **candidate}, device, targets)
         check_signature(self._untuned.parameters, candidate, made)
-        for path in made.paths:
-            architectures = path.architectures or (won_on if device == "cuda" else None)
-            yield replace(path, candidate=number, architectures=architectures)
+        return made
 
     def _winning_variants(
-        self, device: Device, number: int, entries: Sequence[Entry]
+        self, made: Specialization, number: int, entries: Sequence[Entry]
     ) -> Iterator[Variant]:
-        candidate = self._space.candidates(self._point, device)[number]
-        made = self._space.specialize(self._name, {**self._point, **candidate}, device)
-        check_signature(self._untuned.parameters, candidate, made)
         timed = [timed_variant(made, x.shapes, x.architecture) for x in entries]
         for variant in made.variants:
             architectures = frozenset(

@@ -1,4 +1,4 @@
-"""The candidates and the sizes that the kernels are tuned over. scripts/tune-kernels uses them."""
+"""The candidates and the sizes that `ninetoothed tune` tries, against the kernels' own rules."""
 
 from typing import Any
 

@@ -24,7 +24,7 @@ constexpr_param_grid = {
 
 tuning_candidates = _tuning.attention_candidates
 tuning_shapes = _tuning.attention_shapes
-tuning_file = "tuning.json"
+tuning_file = None
 
 _LOWEST = float(np.finfo(np.float32).min)
 # Below this, an exponent's rounding error is too small to show in a 16-bit result.

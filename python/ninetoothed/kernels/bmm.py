@@ -10,7 +10,7 @@ constexpr_param_grid = {"dtype": FLOATS}
 
 tuning_candidates = _tuning.product_candidates
 tuning_shapes = _tuning.batch_shapes
-tuning_file = "tuning.json"
+tuning_file = None
 
 reference = matmul.reference
 

@@ -21,7 +21,7 @@ constexpr_param_grid = {"dtype": (float16, float32), "stride": (1, 2), "padding"
 
 tuning_candidates = _tuning.convolution_candidates
 tuning_shapes = _tuning.convolution_shapes
-tuning_file = "tuning.json"
+tuning_file = None
 
 
 def arrangement(input, weight, bias, output, settings, block_sizes):

@@ -11,7 +11,7 @@ constexpr_param_grid = {"dtype": FLOATS}
 
 tuning_candidates = _tuning.product_candidates
 tuning_shapes = _tuning.product_shapes
-tuning_file = "tuning.json"
+tuning_file = None
 
 
 def arrangement(input, weight, *others, block_sizes):

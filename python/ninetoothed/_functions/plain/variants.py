@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ninetoothed._errors import KernelError
 from ninetoothed._functions.plain.entry import ALIGNMENT, Assumptions, Entry, KernelCall
+from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Address, Device, Guard, Specialization, Variant, stride_of
 from ninetoothed._symbolic.expression import add, equal, maximum, multiply, variable
 from ninetoothed._targets import triton
@@ -59,12 +60,16 @@ def specialize(
 ) -> Specialization:
     """`hopes` are what is worth a variant, fastest first. Those that take any call follow."""
     least = usage.least
+    last = [least]
     # Gluon takes only 32-bit indices in many places, and its kernels are slow to compile.
-    is_gluon = "gluon_architecture" in dict(call.options)
-    wide = () if is_gluon else (dataclasses.replace(least, name="64-bit", wide=True),)
+    if "gluon_architecture" not in dict(call.options):
+        last.append(dataclasses.replace(least, name="64-bit", wide=True))
+    # The rare calls that need these are left to a shortcut's kernel, which spares the build.
+    if current().setting.is_shortcut and any(each.ones >= least.ones for each in hopes):
+        last = []
     ladder = [
         dataclasses.replace(each, constant_ones=least.constant_ones)
-        for each in (*hopes, least, *wide)
+        for each in (*hopes, *last)
         if each.ones >= least.ones
     ]
     variants: dict[str, Variant] = {}
