@@ -11,6 +11,7 @@ from ninetoothed._targets.cpu.passes.carried_offsets import carry_offsets
 from ninetoothed._targets.cpu.passes.cost import estimate_cost
 from ninetoothed._targets.cpu.passes.fusion import plan_fusion, plan_without_fusion
 from ninetoothed._targets.cpu.passes.index_loops import sink_index_loops
+from ninetoothed._targets.cpu.passes.narrow_products import narrow_products
 from ninetoothed._targets.cpu.passes.prefetch import add_prefetches
 from ninetoothed._targets.cpu.passes.scratch import assign_scratch
 from ninetoothed._targets.cpu.passes.simplify import simplify
@@ -39,7 +40,7 @@ def imported(body):
 
 
 def lowered(body):
-    kernel = sink_index_loops(carry_offsets(simplify(imported(body))))
+    kernel = narrow_products(sink_index_loops(carry_offsets(simplify(imported(body)))))
     return lower(kernel, plan_fusion(kernel))
 
 
@@ -203,11 +204,18 @@ def test_the_busiest_loop_prefetches_each_array_once():
     assert (census(host)["exp"], census(host)["prefetch"]) == (1, 2)
 
 
-def test_a_product_prefetches_its_next_tiles():
-    kernel, _ = vectorized(MATMUL)
-    assert add_prefetches(kernel) == census(kernel)["track_row"] == 2
+def test_a_product_prefetches_the_next_tile_of_an_operand_that_it_copies():
+    kernel, _ = vectorized(MATMUL.replace("tl.load(tile + 16)", "2 * tl.load(tile + 16)"))
+    assert (add_prefetches(kernel), census(kernel)["track_row"]) == (2, 1)
     (dot,) = (each for each in find(kernel, "call") if census(each)["dot"])
-    assert dot.operands[3:] == [stream.result for stream in find(kernel, "stream")]
+    assert set(dot.operands[-2:]) == {stream.result for stream in find(kernel, "stream")}
+
+
+def test_the_turns_of_a_loop_become_one_product_if_nothing_comes_between():
+    assert census(lowered(MATMUL))["dot_later"] == 1
+    for line in ("total *= 2", "tl.store(y, 0)"):
+        kernel = lowered(MATMUL.replace("tile += 32", f"tile += 32; {line}"))
+        assert (census(kernel)["dot_later"], census(kernel)["dot"]) == (0, 1)
 
 
 def test_the_cost_follows_the_work():

@@ -16,6 +16,7 @@ from ninetoothed._targets.cpu.passes.cost import estimate_cost
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.fusion import plan_fusion, plan_without_fusion
 from ninetoothed._targets.cpu.passes.index_loops import sink_index_loops
+from ninetoothed._targets.cpu.passes.narrow_products import narrow_products
 from ninetoothed._targets.cpu.passes.prefetch import add_prefetches
 from ninetoothed._targets.cpu.passes.scratch import assign_scratch
 from ninetoothed._targets.cpu.passes.simplify import simplify
@@ -64,7 +65,7 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     """Without `optimize`, each operation gets a scalar loop and a buffer of its own."""
     kernel = _verified(remove_dead_code(import_kernel(source)))
     if optimize:
-        for rewrite in (simplify, carry_offsets, sink_index_loops):
+        for rewrite in (simplify, carry_offsets, sink_index_loops, narrow_products):
             kernel = _verified(rewrite(kernel))
     cost = max(1, estimate_cost(kernel))
     kernel = _verified(lower(kernel, (plan_fusion if optimize else plan_without_fusion)(kernel)))

@@ -212,7 +212,9 @@ def _dot(builder: Builder, node: Node, operands: list[Value]) -> Value:
     *batch, m, k = node.operand_types[0].shape
     sizes = (math.prod(batch), m, node.operand_types[1].shape[-1], k)
     inputs = [convert(builder, a, c.element), convert(builder, b, c.element), c]
-    product = builder.emit("dot", inputs, [c.type], sizes=sizes).result
+    given = (*(each.element for each in node.operand_types[:2]), c.element)
+    format = given[0] if given in (("bf16", "bf16", "f32"), ("i8", "i8", "i32")) else None
+    product = builder.emit("dot", inputs, [c.type], sizes=sizes, narrow=format).result
     return narrow(builder, product, node.result_types[0].element)
 
 

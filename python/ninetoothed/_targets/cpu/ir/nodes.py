@@ -12,7 +12,8 @@ On blocks
     take x position: elements of `x` by their row-major position
     map operands...: its region, applied to each element
     reduce operands... [axis];  scan operands... [axis, reverse];  sort x;  histogram x mask
-    dot a b c [sizes]: `c + a @ b`, with sizes (batch, m, n, k)
+    dot a b c [sizes]: `c + a @ b`, with sizes (batch, m, n, k). Also [narrow], if the kernel gave
+        both as "bf16" or "i8", and [formats], once they may be narrower than `c`
 In nests
     load, store: also [scratch], or [access], which is equal in all copies of one access
     allocate [size]: the address of a buffer in scratch

@@ -105,7 +105,7 @@ def _dot(operation: Operation) -> bool:
     counts = [operand.type.count for operand in operation.operands]
     return (
         counts == [batch * m * k, batch * k * n, batch * m * n]
-        and len(set(_elements(operation.operands))) == 1
+        and ("formats" in operation.attributes or len(set(_elements(operation.operands))) == 1)
         and operation.result.type == operation.operands[2].type
     )
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ninetoothed._targets.cpu.ir import SIZES, Operation, Type, Value, constant
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements, Index
+from ninetoothed._targets.cpu.lowering.products import lower_dot
 from ninetoothed._targets.cpu.passes.fusion import combiner_of
-from ninetoothed._targets.cpu.passes.layouts import loaded_axis
 
 
 def identity_of(combiner: str, element: str) -> Value:
@@ -135,43 +135,10 @@ def _histogram(code: Elements, operation: Operation) -> None:
     code.define(operation.result, counts)
 
 
-def _matrix(code: Elements, value: Value, rows: int, columns: int) -> tuple[Buffer, bool]:
-    """A dense buffer that holds an operand of a product, and whether it is column-major."""
-    is_plain = value.shape == (rows, columns)
-    buffer = code.buffers.get(value)
-    beneath = (value.operands_if("view") or [value])[0]
-    if not buffer and is_plain and beneath in code.buffers and beneath.shape == (columns, rows):
-        buffer = Buffer(
-            code.buffers[beneath].address, value.type, code.buffers[beneath].strides[::-1]
-        )
-    if not buffer:
-        buffer = code.fill(
-            code.allocate(value.type, loaded_axis(value) if is_plain else None), value
-        )
-    return buffer, not buffer.is_row_major
-
-
-def _dot(code: Elements, operation: Operation) -> None:
-    builder, element = code.builder, operation.result.element
-    (batch, m, n, k), (a, b, c) = operation.attributes["sizes"], operation.operands
-    left, is_left_transposed = _matrix(code, a, m, k)
-    right, is_right_transposed = _matrix(code, b, k, n)
-    if is_right_transposed:
-        right = code.transposed(right)
-    total = code.allocate_for(operation.result)
-    accumulates = c.number != 0
-    if accumulates:
-        code.fill(total, c)
-    flags = f"{str(is_left_transposed).lower()}, {str(accumulates).lower()}"
-    function = f"dot<{element}, {batch}, {m}, {n}, {k}, {flags}>"
-    builder.call(function, "dot", [left.address, right.address, total.address])
-    code.define(operation.result, total)
-
-
 COLLECTIVES: dict[str, Callable[[Elements, Operation], None]] = {
     "reduce": _reduce,
     "scan": _scan,
     "sort": _sort,
     "histogram": _histogram,
-    "dot": _dot,
+    "dot": lower_dot,
 }

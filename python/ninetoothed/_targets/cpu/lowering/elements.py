@@ -40,6 +40,8 @@ class Elements(Cloner):
         super().__init__()
         self.plan = plan
         self.buffers: dict[Value, Buffer] = {}
+        self.chains: dict[Operation, Value] = {}
+        """For a `dot` that waits for the end of its loop, what collects its turns."""
         self._accesses: dict[Operation, int] = {}
         self._computed: dict[tuple[Value, Index], Value] = {}
 

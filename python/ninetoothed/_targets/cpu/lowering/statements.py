@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ninetoothed._targets.cpu.ir import SIZES, Block, Operation, Value
 from ninetoothed._targets.cpu.lowering.collectives import COLLECTIVES
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements
+from ninetoothed._targets.cpu.lowering.products import chaining
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.fusion import Plan, is_fusible
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
@@ -89,14 +90,21 @@ class _Lowering(Elements):
 
     def control(self, operation: Operation) -> None:
         """Scalars stay the arguments and results of regions; blocks pass through buffers."""
-        results = [self.allocate(result.type) for result in _blocks(operation.results)]
+        results = {result: self.allocate(result.type) for result in _blocks(operation.results)}
+        with chaining(self, operation, results) as unfilled:
+            self.copy_control(operation, list(results.values()), [results[x] for x in unfilled])
+
+    def copy_control(
+        self, operation: Operation, results: list[Buffer], unfilled: list[Buffer]
+    ) -> None:
         initial = _blocks(operation.operands)
         routes: list[tuple[list[Buffer], list[Buffer]]]
         if operation.name == "if":
             routes = [([], results), ([], results)]
         elif operation.name == "for":
             for buffer, value in zip(results, initial, strict=True):
-                self.fill(buffer, value)
+                if buffer not in unfilled:
+                    self.fill(buffer, value)
             routes = [(results, results)]
         else:
             tested = [self.copy_of(value) for value in initial]

@@ -53,6 +53,7 @@ def add_prefetches(kernel: Block) -> int:
         loops: list[_Loop] = []
         for operation in block.operations:
             if _is_dot(operation):
+                operation.operands.append(streams.new(-1 - len(streams.tracked)))
                 operation.operands += [stream for stream, _ in streams.track(loops, "track_row")]
                 loops = []
             elif not any(map(_is_dot, operation.walk())):
@@ -78,7 +79,7 @@ def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
 
 
 def _is_dot(operation: Operation) -> bool:
-    return bool(operation.attributes.get("function", "").startswith("dot<"))
+    return bool(operation.attributes.get("function", "").startswith("dot"))
 
 
 def _loops(block: Block, skipped: tuple[str, ...]) -> Iterator[_Loop]:
@@ -105,17 +106,20 @@ class _Streams:
         self.builder = Builder()
         self.tracked: set[int] = set()
 
+    def new(self, access: int) -> Value:
+        """The stream of a product's own has a negative number, as no access has."""
+        position = len(self.tracked)
+        self.tracked.add(access)
+        return self.builder.emit("stream", [], [Type("i64")], position=position).result
+
     def track(self, loops: Iterable[_Loop], function: str) -> Iterator[tuple[Value, int]]:
         """Give a stream to each access that has none yet, and yield it with its element's size."""
         for loop in loops:
             for access in list(loop.body.walk()):
                 number = access.attributes.get("access")
-                if number is None or number in self.tracked or len(self.tracked) == _MOST_STREAMS:
+                if number is None or number in self.tracked or len(self.tracked) >= _MOST_STREAMS:
                     continue
-                position = len(self.tracked)
-                self.tracked.add(number)
-                stream = self.builder.emit("stream", [], [Type("i64")], position=position).result
-                size = _size(access)
+                stream, size = self.new(number), _size(access)
                 # The access is at the start of its run, plus the loop's offset.
                 starts = access.operands[0].operands_if("add")[:1] or [constant(0)]
                 _insert(loop.scope, 0, function, [stream, *starts, constant(loop.extent * size)])

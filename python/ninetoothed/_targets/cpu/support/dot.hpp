@@ -1,100 +1,139 @@
-// Products of matrices in scratch, with a tile of the result held in registers.
+// `dot`: chooses how to multiply two operands, and joins the turns of a loop into one product.
 #pragma once
 
-#include "kernel.hpp"
+#include "dot_few_rows.hpp"
+#include "dot_padding.hpp"
 
 namespace {
 
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int tile_vectors = 4; // With 6 rows, 24 of the 32 registers.
-#else
-constexpr int tile_vectors = 2; // With 6 rows, 12 of the 16.
-#endif
-constexpr int tile_rows = 6;
-
-// `Rows` by `Vectors` vectors of c. Element (m, k) of a is at m * RowStep + k * DepthStep.
-template <class T, int W, int Rows, int Vectors, int N, int K, int RowStep, int DepthStep,
-          bool Adds>
-NINETOOTHED_INLINE void dot_tile(const T *a, const T *b, T *c) {
-    using V = Vector<T, W>;
-    // c is added last. A loop over tiles then sums in two levels, and loses far fewer bits than if
-    // each small product were added to the large total.
-    V totals[Rows][Vectors];
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) totals[m][n] = V{};
-    }
-    for (int k = 0; k < K; ++k, a += DepthStep, b += N) {
-        V row[Vectors];
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) row[n] = load<V>(i64(b + n * W));
-        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-            const V factor = splat<T, W>(a[m * RowStep]);
-            NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) totals[m][n] += factor * row[n];
+// Takes from c what `Math::right_offset` has added to it.
+template <class Math, int N, class Left>
+NINETOOTHED_INLINE void remove_offset(const Left &a, i64 columns, i64 c) {
+    constexpr int W = word_lanes<Math>;
+    const i64 words = parts_of(a.depth, Math::group);
+    for (i64 row = 0; row < a.lines; row += Left::is_along ? 1 : W) {
+        Totals<Math> added{};
+        for (i64 word = 0; word < words; word += Left::is_along ? W : 1) {
+            const auto left =
+                Left::is_along ? edge_words<Math>(a, row, word) : edge_words<Math>(a, word, row);
+            Math::multiply_add(added, left, Words<Math>{});
         }
-    }
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
-            const i64 address = i64(c + m * N + n * W);
-            store(address, Adds ? load<V>(address) + totals[m][n] : totals[m][n]);
+        if (Left::is_along) {
+            added[0] = fold_lanes(added, [](auto x, auto y) { return x + y; });
+        }
+        for (i64 i = 0; i < at_most(a.lines - row, Left::is_along ? 1 : W); ++i) {
+            for_each_vector<W>(
+                columns, NINETOOTHED_BODY(column, count) {
+                    const i64 address = c + ((row + i) * N + column) * sizeof(i32);
+                    store_contiguous(address, load_contiguous<i32, W>(address, count) - added[i],
+                                     count);
+                });
         }
     }
 }
 
-template <class T, int Count, class F>
-NINETOOTHED_INLINE bool any_element(const T *elements, F predicate) {
-    constexpr int W = smaller(Count, vector_bytes / sizeof(T));
-    decltype(predicate(Vector<T, W>{})) found{};
-    for (int i = 0; i < Count; i += W) {
-        found |= predicate(load<Vector<T, W>>(i64(elements + i)));
+// c is a dense block of `M` by `N`. `MayBeFew` compiles the code for few rows.
+// The order of a sum depends on the rows and the depth, and never on the number of columns in use.
+template <class Math, int M, int N, bool MayBeFew, class Left, class Right>
+__attribute__((noinline)) void multiply(const Left &whole_a, const Right &whole_b, i64 c, bool adds,
+                                        i64 workspace, i64 next, Stream *const *streams) {
+    using Total = typename Math::Total;
+    constexpr int W = word_lanes<Math>, size = sizeof(Total);
+    constexpr bool has_along = MayBeFew && Left::is_along && Right::is_along && size == 4;
+    constexpr bool has_across = MayBeFew && !Right::is_along;
+    const i64 depth = at_most(whole_a.depth, whole_b.depth);
+    const Left a = whole_a.part(0, M, 0, depth);
+    const Right b = whole_b.part(0, N, 0, depth);
+    const bool is_empty = a.lines == 0 || b.lines == 0 || depth == 0;
+    // Summing the lanes of each element costs as much for two rows as copying a vector of b.
+    const i64 vectors = parts_of(depth, W * Math::group);
+    const bool is_few = (has_along && (M <= 4 || a.lines <= at_most(2 * vectors, 16))) ||
+                        (has_across && (M <= 8 || a.lines <= 8));
+    if (!adds) {
+        adds = is_empty || is_few || b.lines < N;
+        const i64 written = adds ? 0 : a.lines * N * size;
+        __builtin_memset(reinterpret_cast<void *>(c + written), 0, M * N * size - written);
     }
-    return any_lane(found);
+    if (!is_empty) {
+        if (!is_few) {
+            multiply_by_panels<Math, M, N>(a, b, c, adds, workspace, next, streams);
+        } else if constexpr (has_along) {
+            multiply_along<Math, M, N>(a, b, c, next, streams);
+        } else if constexpr (has_across) {
+            multiply_across<Math, M, N>(a, b, c, workspace, next, streams);
+        }
+        if constexpr (Math::right_offset != 0) {
+            // Tiles also multiply the zeros that fill them up.
+            const i64 tile =
+                is_few ? has_along ? 1 : tile_vectors<Math, N> * W : narrowest_tile<Math, N> * W;
+            remove_offset<Math, N>(a, at_most(parts_of(b.lines, tile) * tile, N), c);
+        }
+    }
+    if constexpr (is_float<Total>) {
+        meet_zeros<Total>(whole_a, b.lines, N, whole_b.depth, c, N, 1);
+        meet_zeros<Total>(whole_b, a.lines, M, whole_a.depth, c, 1, N);
+    }
 }
 
-// A tile that hangs over the edge of a matrix ends in rows of zeros, and with a single row nearly
-// all of it does. They add nothing, unless they meet an infinity or a NaN.
-template <class T, int M, int N, int K>
-NINETOOTHED_INLINE int rows_that_count(const T *a, const T *b) {
-    int rows = M;
-    while (rows > 1 && !any_element<T, K>(a + (rows - 1) * K, [](auto x) { return x != 0; })) {
-        --rows;
-    }
-    return M - rows < 8 || any_element<T, K * N>(b, [](auto x) { return x * 0 != 0; }) ? M : rows;
+// c = a @ b, or c += a @ b. `own` learns how b moves from one call to the next. The other streams
+// are those of operands that were copied, whose next tiles are fetched meanwhile.
+template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
+NINETOOTHED_INLINE void dot(const Left &a, const Right &b, i64 c, bool adds, i64 workspace,
+                            Stream &own, Streams &...others) {
+    Stream *const streams[] = {&others..., nullptr};
+    const i64 next = expect(own, b.address, b.stretches() * b.pitch);
+    multiply<Math, M, N, MayBeFew>(a, b, c, adds, workspace, next, streams);
 }
 
-// c = a @ b, or c += a @ b, for each of a batch. All are dense and row-major, but a may be
-// column-major. Meanwhile, the next tiles of the streams are fetched.
-template <class T, int Batch, int M, int N, int K, bool IsColumnMajor, bool Adds, class... Streams>
-__attribute__((noinline)) void dot(i64 a_address, i64 b_address, i64 c_address,
-                                   Streams &...streams) {
-    constexpr int W = smaller(N, vector_bytes / sizeof(T)), vectors = smaller(N / W, tile_vectors);
-    constexpr int row_step = IsColumnMajor ? 1 : K, depth_step = IsColumnMajor ? M : 1;
-    // A power of two is some tiles of 6 rows, and at most two of 4.
-    constexpr int short_rows = smaller(M, 4);
-    constexpr int tall_end = M < 16 ? 0 : M - (M % tile_rows == 4 ? 4 : 8);
-    const T *a = reinterpret_cast<const T *>(a_address);
-    const T *b = reinterpret_cast<const T *>(b_address);
-    T *c = reinterpret_cast<T *>(c_address);
-    for (int i = 0; i < Batch; ++i, a += M * K, b += K * N, c += M * N) {
-        const int rows = IsColumnMajor || M < 16 ? M : rows_that_count<T, M, N, K>(a, b);
-        if (!Adds && rows < M) {
-            __builtin_memset(c + rows * N, 0, (M - rows) * N * sizeof(T));
+// Mentions buffers, so that their place in scratch is not given to others before now.
+template <class... Addresses>
+NINETOOTHED_INLINE void keep(Addresses...) {}
+
+// The product that a loop of `c += a @ b` still owes. While each turn's operands carry on where the
+// last ones ended, they only make it deeper. So it is done at once, whatever the blocks' depth.
+template <class Left, class Right>
+struct Chain {
+    bool adds;
+    Left a{};
+    Right b{};
+};
+
+template <class O>
+NINETOOTHED_INLINE bool carries_on(const O &earlier, const O &later) {
+    return later.address == earlier.at(0, earlier.depth) && later.pitch == earlier.pitch &&
+           later.lines == earlier.lines;
+}
+
+template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
+NINETOOTHED_INLINE void dot_chain(Chain<Left, Right> &chain, i64 c, i64 workspace, Stream &own,
+                                  Streams &...others) {
+    if (!chain.adds || chain.a.depth != 0 || chain.b.depth != 0) {
+        Stream *const streams[] = {&others..., nullptr};
+        const Left a = chain.a;
+        const Right b = chain.b;
+        const i64 next = expect(own, b.address, b.at(b.lines, 0) - b.address);
+        multiply<Math, M, N, MayBeFew>(a, b, c, chain.adds, workspace, next, streams);
+        chain = {true};
+    }
+}
+
+// One turn. Operands that are not `lasting` are copies, which the next turn overwrites.
+template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
+NINETOOTHED_INLINE void dot_later(Chain<Left, Right> &chain, const Left &a, const Right &b,
+                                  bool lasting, i64 c, i64 workspace, Stream &own,
+                                  Streams &...others) {
+    if (chain.a.depth == chain.b.depth && carries_on(chain.a, a) && carries_on(chain.b, b)) {
+        chain.a.depth += a.depth;
+        chain.b.depth += b.depth;
+    } else {
+        if (chain.a.depth != 0 || chain.b.depth != 0) {
+            dot_chain<Math, M, N, MayBeFew>(chain, c, workspace, own, others...);
         }
-        [[maybe_unused]] int tiles = N / (vectors * W) * ((rows + tile_rows - 1) / tile_rows);
-        for (int n = 0; n < N; n += vectors * W) {
-            for (int m = 0; m < rows;) {
-                (prefetch_part(streams, tiles > 1 ? tiles : 1), ...);
-                --tiles;
-                const T *left = a + m * row_step;
-                if (m < tall_end && rows - m > short_rows) {
-                    dot_tile<T, W, tile_rows, vectors, N, K, row_step, depth_step, Adds>(
-                        left, b + n, c + m * N + n);
-                    m += tile_rows;
-                } else {
-                    dot_tile<T, W, short_rows, vectors, N, K, row_step, depth_step, Adds>(
-                        left, b + n, c + m * N + n);
-                    m += short_rows;
-                }
-            }
-        }
+        chain.a = a;
+        chain.b = b;
+    }
+    if (!lasting) {
+        dot_chain<Math, M, N, MayBeFew>(chain, c, workspace, own, others...);
     }
 }
 

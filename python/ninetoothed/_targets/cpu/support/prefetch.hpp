@@ -56,4 +56,48 @@ NINETOOTHED_INLINE void prefetch_part(Stream &stream, u32 parts) {
     }
 }
 
+// The same for each of a list that ends in null.
+NINETOOTHED_INLINE void prefetch_parts(Stream *const *streams, i64 parts) {
+    for (; *streams; ++streams) {
+        prefetch_part(**streams, parts > 1 ? parts : 1);
+    }
+}
+
+// Where the next tile will be: as far on as the last two were, or else `usual_step` on.
+NINETOOTHED_INLINE i64 expect(Stream &stream, i64 address, i64 usual_step) {
+    const i64 step = address - stream.last;
+    const i64 next = address + (step == stream.step ? step : usual_step);
+    stream.step = step;
+    stream.last = address;
+    return next;
+}
+
+// Fetches the rows of a tile in order, a few cache lines at each turn. A turn comes after each
+// `sweep_interval` steps of a product's inner loop, since a long burst would stall it.
+struct Sweep {
+    i64 row, offset, rows, pitch, row_bytes, lines_per_turn;
+};
+
+constexpr int sweep_interval = 16;
+
+NINETOOTHED_INLINE Sweep sweep_over(i64 address, i64 pitch, i64 rows, i64 row_bytes, i64 turns) {
+    row_bytes += (address | pitch) % cache_line == 0 ? 0 : cache_line - 1;
+    const u32 lines = rows * ((row_bytes + cache_line - 1) / cache_line);
+    return {address, 0, rows, pitch, row_bytes, (lines + u32(turns) - 1) / u32(turns)};
+}
+
+NINETOOTHED_INLINE void advance(Sweep &sweep) {
+    i64 offset = sweep.offset;
+    for (i64 count = sweep.lines_per_turn; count > 0 && sweep.rows > 0; --count) {
+        prefetch(sweep.row, offset);
+        offset += cache_line;
+        if (offset >= sweep.row_bytes) {
+            offset = 0;
+            sweep.row += sweep.pitch;
+            --sweep.rows;
+        }
+    }
+    sweep.offset = offset;
+}
+
 } // namespace

@@ -55,6 +55,29 @@ NINETOOTHED_INLINE i64 run_of_quotient(T a, T step, T divisor, i64 length) {
     return more < length ? more + 1 : length;
 }
 
+// For how many leading lanes `a < b`, or `a <= b`. It is -1 unless that is surely false of the
+// rest.
+template <bool OrEqual, class T>
+NINETOOTHED_INLINE i64 count_less(T a, T a_step, T b, T b_step, i64 length) {
+    T a_last, b_last;
+    if (!find_last(a, a_step, length, a_last) || !find_last(b, b_step, length, b_last)) {
+        return -1;
+    }
+    if (OrEqual ? a > b : a >= b) {
+        return (OrEqual ? a_last > b_last : a_last >= b_last) ? 0 : -1;
+    }
+    return OrEqual ? run_of_less(b, b_step, a, a_step, length)
+                   : run_of_less(a, a_step, b, b_step, length);
+}
+
+// Whether `first + row_step * i + column_step * j` stays from `low` up to `high` in a whole matrix.
+NINETOOTHED_INLINE bool lies_between(__int128 first, __int128 row_step, __int128 column_step,
+                                     i64 rows, i64 columns, i64 low, i64 high) {
+    const __int128 down = row_step * (rows - 1), across = column_step * (columns - 1);
+    return first + (down < 0 ? down : 0) + (across < 0 ? across : 0) >= low &&
+           first + (down > 0 ? down : 0) + (across > 0 ? across : 0) < high;
+}
+
 // The addresses from `low` up to `high`. At first there are none.
 struct Span {
     u64 low = -1, high = 0;

@@ -1,0 +1,211 @@
+// The operands of a matrix product, and the arithmetic on them.
+//
+// The two operands are described alike. A *line* is a row of the left one or a column of the right
+// one, and the *depth* runs along the lines. A *word* is what one lane of a multiply-add takes from
+// a line: one wide element, or a group of narrow ones.
+#pragma once
+
+#include "formats.hpp"
+#include "memory.hpp"
+
+namespace {
+
+constexpr i64 at_most(i64 a, i64 b) {
+    return a < b ? a : b;
+}
+
+constexpr i64 parts_of(i64 whole, i64 part) {
+    return (whole + part - 1) / part;
+}
+
+// How elements lie in memory.
+template <class T>
+struct Plain {
+    using Stored = T;
+    template <class To, class V>
+    static NINETOOTHED_INLINE auto widen(V x) {
+        return convert<To>(x);
+    }
+};
+
+struct Bfloat16 {
+    using Stored = i16;
+    template <class To, class V>
+    static NINETOOTHED_INLINE auto widen(V x) {
+        return widen_bf16(x);
+    }
+};
+
+struct Float16 {
+    using Stored = i16;
+    template <class To, class V>
+    static NINETOOTHED_INLINE auto widen(V x) {
+        return widen_f16(x);
+    }
+};
+
+// The corner of a block that may hold other than zeros. The rest is never read.
+// If `IsAlong`, each line is contiguous. Otherwise the lines lie side by side.
+template <class Format_, bool IsAlong>
+struct Operand {
+    using Format = Format_;
+    using Stored = typename Format::Stored;
+    static constexpr bool is_along = IsAlong;
+    static constexpr i64 size = sizeof(Stored);
+
+    i64 address, pitch, lines, depth;
+
+    // It is so many contiguous stretches, each `pitch` bytes after the last, of so many elements.
+    i64 stretches() const { return IsAlong ? lines : depth; }
+    i64 length() const { return IsAlong ? depth : lines; }
+
+    i64 at(i64 line, i64 k) const {
+        return address + (IsAlong ? line * pitch + k * size : k * pitch + line * size);
+    }
+
+    Operand part(i64 line, i64 most_lines, i64 k, i64 most_depth) const {
+        return {at(line, k), pitch, at_most(lines - line, most_lines),
+                at_most(depth - k, most_depth)};
+    }
+};
+
+// The kinds of arithmetic. `multiply_add` takes vectors of words.
+template <class T>
+struct Widening {
+    using Total = T;
+    using Word = T;
+    static constexpr int group = 1;
+    static constexpr int right_offset = 0;
+
+    template <class V>
+    static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
+        total += a * b;
+    }
+};
+
+// For two operands that were both given to `dot` in this format.
+template <class Total, class Format>
+struct Narrow : Widening<Total> {};
+
+#if defined(__AVX512BF16__)
+template <>
+struct Narrow<f32, Bfloat16> {
+    using Total = f32;
+    using Word = i32;
+    static constexpr int group = 2;
+    static constexpr int right_offset = 0;
+
+    template <class V, class Words>
+    static NINETOOTHED_INLINE void multiply_add(V &total, Words a, Words b) {
+        __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    }
+};
+#endif
+
+#if defined(__AVX512VNNI__)
+template <>
+struct Narrow<i32, Plain<i8>> {
+    using Total = i32;
+    using Word = i32;
+    static constexpr int group = 4;
+    // The instruction takes one operand as unsigned, so this is added to each of its elements.
+    static constexpr int right_offset = 128;
+
+    template <class V>
+    static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
+        __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b ^ i32(0x80808080)), "v"(a));
+    }
+};
+#elif defined(__ARM_FEATURE_DOTPROD)
+template <>
+struct Narrow<i32, Plain<i8>> {
+    using Total = i32;
+    using Word = i32;
+    static constexpr int group = 4;
+    static constexpr int right_offset = 0;
+
+    template <class V>
+    static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
+        __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
+    }
+};
+#endif
+
+template <class Math>
+constexpr int word_bytes = sizeof(typename Math::Word);
+template <class Math>
+constexpr int word_lanes = vector_bytes / word_bytes<Math>;
+template <class Math>
+using Words = Vector<typename Math::Word, word_lanes<Math>>;
+template <class Math>
+using Totals = Vector<typename Math::Total, word_lanes<Math>>;
+
+// Whether a line's words are in memory as they are.
+template <class Math, class O>
+constexpr bool holds_words =
+    Math::group > 1 ? O::is_along : __is_same(typename O::Format, Plain<typename Math::Word>);
+
+// The words of `count` elements of one line, and then zeros.
+template <class Math, class Format>
+NINETOOTHED_INLINE Words<Math> words_along(i64 address, i64 count) {
+    const auto x =
+        load_contiguous<typename Format::Stored, word_lanes<Math> * Math::group>(address, count);
+    if constexpr (Math::group == 1) {
+        return Format::template widen<typename Math::Word>(x);
+    } else {
+        return __builtin_bit_cast(Words<Math>, x);
+    }
+}
+
+// One word from each of `count` lines that lie side by side, and have `depth` elements left.
+template <class Math, class Format>
+NINETOOTHED_INLINE Words<Math> words_across(i64 address, i64 pitch, i64 count = word_lanes<Math>,
+                                            i64 depth = Math::group) {
+    using Stored = typename Format::Stored;
+    if constexpr (Math::group == 1) {
+        return words_along<Math, Format>(address, count);
+    } else {
+        Like<u32, Words<Math>> words{};
+        NINETOOTHED_UNROLL for (int k = 0; k < Math::group; ++k) {
+            if (k < depth) {
+                const auto x =
+                    load_contiguous<Stored, word_lanes<Math>>(address + k * pitch, count);
+                words |= convert_unsigned<u32>(x) << k * bits<Stored>;
+            }
+        }
+        return bitcast<i32>(words);
+    }
+}
+
+// A vector of words from an operand's `stretch`, from word `first` on. Of lines that lie side by
+// side, it takes a group of stretches. The vector must be wholly inside the operand.
+template <class Math, class O>
+NINETOOTHED_INLINE Words<Math> inner_words(const O &x, i64 stretch, i64 first) {
+    using Format = typename O::Format;
+    if constexpr (O::is_along) {
+        return words_along<Math, Format>(x.at(stretch, first * Math::group),
+                                         word_lanes<Math> * Math::group);
+    } else {
+        return words_across<Math, Format>(x.at(first, stretch * Math::group), x.pitch);
+    }
+}
+
+// The same anywhere, with zeros outside the operand.
+template <class Math, class O>
+__attribute__((noinline)) Words<Math> edge_words(const O &x, i64 stretch, i64 first) {
+    using Format = typename O::Format;
+    const i64 line = O::is_along ? stretch : first;
+    const i64 k = (O::is_along ? first : stretch) * Math::group;
+    if (line >= x.lines || k >= x.depth) {
+        return Words<Math>{};
+    }
+    if constexpr (O::is_along) {
+        return words_along<Math, Format>(x.at(line, k),
+                                         at_most(x.depth - k, word_lanes<Math> * Math::group));
+    } else {
+        return words_across<Math, Format>(x.at(line, k), x.pitch,
+                                          at_most(x.lines - line, word_lanes<Math>), x.depth - k);
+    }
+}
+
+} // namespace
