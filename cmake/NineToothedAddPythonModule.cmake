@@ -1,4 +1,4 @@
-# ninetoothed_add_python_module(). docs/python-modules.md is its reference.
+# ninetoothed_add_python_module(). docs/shipping.md is its reference.
 #
 # The module is the operators' generated sources, a generated file that lists them, and an archive
 # of the launcher and its binding. So the project needs neither C++ nor Python's headers.

@@ -1,4 +1,4 @@
-# ninetoothed_install(). docs/installing.md is its reference.
+# ninetoothed_install(). docs/shipping.md is its reference.
 
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.24...4.5)

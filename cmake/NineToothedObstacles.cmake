@@ -72,7 +72,7 @@ function(_ninetoothed_check_runtime_processor processor pointer_size)
             "${wanted}. To cross-compile, build the runtime with the project: in place of\n"
             "find_package(NineToothed), write\n"
             "    add_subdirectory(<a clone of ninetoothed-cmake> ninetoothed)\n"
-            "and name the target's C++ compiler too. See docs/installing.md in that clone."
+            "and name the target's C++ compiler too. See docs/shipping.md in that clone."
         )
         _ninetoothed_verbatim(mismatch "${mismatch}")
         message(WARNING "${mismatch}")
