@@ -13,8 +13,9 @@ from ninetoothed._passes import effects
 from ninetoothed._passes.interior import interior_test
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.stretching import Stretch, stretch_of
-from ninetoothed._passes.variables import Subscript, at_longest
-from ninetoothed._symbolic.expression import Expression
+from ninetoothed._passes.variables import Lane, Subscript, at_longest
+from ninetoothed._passes.windows.geometry import has_windows_as_rows
+from ninetoothed._symbolic.expression import Expression, substitute, variable
 
 
 def lower_accesses(body: Block, lowering: Lowering) -> Block:
@@ -71,8 +72,27 @@ class _Accesses(Rewriter):
         may_stretch = self._lowering.assumptions.loads_once and all(x.below for x in access.indices)
         if may_stretch and (stretch := stretch_of(self._addressing.place(access), access.shape)):
             return self._read_once(read, stretch if self._is_masked else Stretch((), ()))
+        if len(access.shape) == 2 and self._lowering.program.layouts[access.parameter].source:
+            along = self._addressing.contiguous_dimension(access.parameter)
+            trace = self._addressing.trace(access)
+            if has_windows_as_rows(self._lowering.program, access, trace, along):
+                return self._read_by_columns(read)
         mask = self._mask(read)
         return self._lowering.load(access.parameter, self._address(read), mask)
+
+    def _read_by_columns(self, read: Operation) -> Value:
+        """Load the block's transpose. Both devices go along a block's last axis, if in doubt."""
+        access, subscripts = read.access, self.new(read.indices)
+        place = self._addressing.place(access)
+        swapped = {
+            Lane(axis, 2, count): variable(Lane(1 - axis, 2, count), 0, count - 1)
+            for axis, count in enumerate(access.shape)
+        }
+        offset, *conditions = (substitute(x, swapped) for x in (place.offset, *place.conditions))
+        mask = self._indices.conjunction(conditions if self._is_masked else (), subscripts)
+        address = self._lowering.pointer(access.parameter) + self._indices.value(offset, subscripts)
+        address = self.builder.broadcast(address, access.shape[::-1])
+        return self.builder.call("trans", self._lowering.load(access.parameter, address, mask))
 
     def _read_once(self, read: Operation, stretch: Stretch) -> Value:
         """A thread needs only a few of its elements, so the array need not be aligned."""

@@ -24,7 +24,7 @@ from ninetoothed._launch.launch import (
 from ninetoothed._layout.axes import Affine, Axis, Definition
 from ninetoothed._layout.layout import Layout, Trace, inside, unravel
 from ninetoothed._passes.arguments import Arguments
-from ninetoothed._passes.assumptions import Assumptions, InapplicableError
+from ninetoothed._passes.assumptions import Assumptions, InapplicableError, Reordering
 from ninetoothed._passes.variables import (
     GroupOffset,
     JaggedStart,
@@ -36,6 +36,7 @@ from ninetoothed._passes.variables import (
     lanes_of,
     shape_of,
 )
+from ninetoothed._passes.windows.geometry import CHANNELS
 from ninetoothed._symbolic.expression import (
     Expression,
     add,
@@ -167,6 +168,17 @@ class Addressing:
                 conditions += inside(digit, size)
         return position, conditions
 
+    def order_in_memory(self, parameter: int) -> list[int]:
+        """The dimensions as flattenings expect them to nest, outermost first."""
+        dimensions = list(range(len(self._program.layouts[parameter].source)))
+        if parameter in self._assumptions.channels_last:
+            dimensions.append(dimensions.pop(CHANNELS))
+        return dimensions
+
+    def contiguous_dimension(self, parameter: int) -> int:
+        is_transposed = parameter in self._assumptions.transposed
+        return self.order_in_memory(parameter)[-2 if is_transposed else -1]
+
     def require(self, condition: Expression, description: str) -> None:
         if condition == 0:
             raise InapplicableError(description)
@@ -215,11 +227,21 @@ class Addressing:
     def _layout(self, parameter: int) -> Layout:
         if parameter not in self._layouts:
             layout = self._program.layouts[parameter]
+            if reordering := self._assumptions.reordering:
+                layout = self._reordered(parameter, layout, reordering)
             if self._assumptions.whole_tiles:
                 definitions = (self._made_whole(parameter, x) for x in layout.definitions)
                 layout = replace(layout, definitions=tuple(definitions))
             self._layouts[parameter] = layout
         return self._layouts[parameter]
+
+    def _reordered(self, parameter: int, layout: Layout, reordering: Reordering) -> Layout:
+        for condition in reordering.conditions:
+            self.require(condition, "the images are flattened alike")
+        changes: dict[Definition, Definition] = {
+            old: new for owner, old, new in reordering.splits if owner == parameter
+        }
+        return replace(layout, definitions=tuple(changes.get(x, x) for x in layout.definitions))
 
     def _made_whole(self, parameter: int, definition: Definition) -> Definition:
         """Trade the mask of a tiling for a guard on where its last tile ends."""
@@ -261,7 +283,7 @@ class Addressing:
     def _offset(self, access: Access, trace: Trace) -> Expression:
         program, parameter = self._program, access.parameter
         layout = program.layouts[parameter]
-        groups = {} if access.in_source else program.groups(parameter)
+        groups = {} if access.in_source else program.groups(parameter, self._layout(parameter))
         grouped = {dimension for group in groups.values() for dimension in group.dimensions}
         terms = [
             self._group_offset(access, x, trace.indices[split.flat]) for split, x in groups.items()
@@ -288,7 +310,8 @@ class Addressing:
         if gaps is None and len(dimensions) > 1:
             return variable(GroupOffset(group, index))
         name = self._program.kernel.parameters[group.parameter]
-        runs = 1 + sum(b != a + 1 for a, b in itertools.pairwise(dimensions))
+        places = map(self.order_in_memory(group.parameter).index, dimensions)
+        runs = 1 + sum(b != a + 1 for a, b in itertools.pairwise(places))
         rank = min(runs + (gaps or 0), len(dimensions))
         if rank < len(dimensions):
             self.require(
@@ -305,8 +328,7 @@ class Addressing:
 
     def _assumes_unit_stride(self, access: Access, dimension: int, index: Expression) -> bool:
         """Only where the index varies with the lanes, since elsewhere it gains nothing."""
-        rank = len(self._program.layouts[access.parameter].source)
-        contiguous = rank - (2 if access.parameter in self._assumptions.transposed else 1)
+        contiguous = self.contiguous_dimension(access.parameter)
         has_lanes = bool(lanes_of(with_lanes_for_indices(index, access)))
         return self._assumptions.unit_stride and dimension == contiguous and has_lanes
 

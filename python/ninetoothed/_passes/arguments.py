@@ -10,6 +10,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Group
 from ninetoothed._layout.axes import Split
+from ninetoothed._layout.layout import Layout
 from ninetoothed._passes.sizes import Sizes
 from ninetoothed._passes.variables import at_longest
 from ninetoothed._symbolic.expression import Expression, constant, multiply
@@ -52,9 +53,9 @@ class Arguments:
                 )
         return {parameter: len(self.layouts) + i for i, parameter in enumerate(parameters)}
 
-    def groups(self, parameter: int) -> dict[Split, Group]:
+    def groups(self, parameter: int, layout: Layout | None = None) -> dict[Split, Group]:
         """The flattenings that merge dimensions of the source directly."""
-        layout = self.layouts[parameter]
+        layout = layout or self.layouts[parameter]
         if parameter in self.jagged:
             return {}
         return {

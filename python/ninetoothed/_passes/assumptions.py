@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from ninetoothed._layout.axes import Split
+from ninetoothed._symbolic.expression import Expression
+
 
 class InapplicableError(Exception):
     """No call could meet a variant's assumptions, or the program does not suit them."""
@@ -23,6 +26,16 @@ class Pieces:
 
 
 @dataclass(frozen=True)
+class Reordering:
+    """Flattened axes that are walked in another order: see `windows.order`."""
+
+    splits: tuple[tuple[int, Split, Split], ...]
+    """A parameter, its flattening, and what takes the place of that."""
+    conditions: tuple[Expression, ...]
+    """What makes all the parameters change alike."""
+
+
+@dataclass(frozen=True)
 class Assumptions:
     name: str
 
@@ -34,6 +47,11 @@ class Assumptions:
 
     transposed: frozenset[int] = frozenset()
     """The parameters whose contiguous dimension is the one before the last."""
+
+    channels_last: frozenset[int] = frozenset()
+    """The images whose contiguous dimension is that of their channels."""
+
+    reordering: Reordering | None = None
 
     gaps: int | None = None
     """How often a flattened array may fail to be contiguous. None is any number of times."""

@@ -17,6 +17,7 @@ from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.repetitions import roll_up_repetitions
 from ninetoothed._passes.rows.pieces import merge_turns, split_rows
 from ninetoothed._passes.scatters import mask_scatters
+from ninetoothed._passes.windows.taps import unroll_taps
 
 _PREPARATIONS = (
     remove_idle_stores,
@@ -60,6 +61,8 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     if lowering.device == "cuda":
         # While accesses are abstract, so that it can tell which are the same.
         yield place_barriers
+    elif lowering.program.images:
+        yield unroll_taps
     # These two take the accesses that they can, and leave the rest to `lower_accesses`.
     if assumptions.pieces:
         yield split_rows

@@ -22,6 +22,7 @@ from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.pipeline import prepare
 from ninetoothed._passes.traps import find_traps
 from ninetoothed._passes.variables import shape_of
+from ninetoothed._passes.windows.geometry import images_of
 from ninetoothed._symbolic.expression import Expression
 
 
@@ -102,6 +103,10 @@ class Program(Arguments):
         """Whether it merges dimensions, which the launcher may then collapse."""
         groups = (group for parameter in self.touched for group in self.groups(parameter).values())
         return any(len(group.dimensions) > 1 for group in groups)
+
+    @cached_property
+    def images(self) -> frozenset[int]:
+        return images_of(self)
 
     def accesses(self, parameter: int) -> list[Access]:
         return list(
