@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, Block, Operation, Value
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
+from ninetoothed._targets.cpu.passes.tables import tabulated
 
 INDEX_ARITHMETIC = {
     *("add", "sub", "mul", "shl", "sdiv", "udiv", "srem", "urem", "smin", "smax"),
@@ -67,6 +68,7 @@ def plan_without_fusion(kernel: Block) -> Plan:
 def plan_fusion(kernel: Block) -> Plan:
     planner = _Planner()
     planner.survey(kernel, None)
+    planner.plan.buffered |= tabulated(kernel)
     planner.decide(kernel, None)
     return planner.plan
 

@@ -138,6 +138,8 @@ class _Lanes:
 
     def load(self, address: Value, mask: Value, other: Value) -> Value:
         kind, inputs = self.place(address, mask, other.element)
+        if kind == "strided" and inputs[1].literal == 2 * SIZES[other.element]:
+            kind, inputs = "alternate", inputs[:1]
         function, type = f"load_{kind}<{other.element}, W>", Type(other.element, LANES)
         if kind in ("scattered", "masked"):
             return self.call(function, [*inputs, self.vector(other)], type)

@@ -4,7 +4,32 @@ from __future__ import annotations
 
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Value
 
+DIVISIONS = ("sdiv", "udiv", "srem", "urem")
+
 _SEARCH_DEPTH = 40
+_LONGEST_WINDOW_STEP = 4
+
+
+def is_windowed(address: Value) -> bool:
+    """Whether it is a matrix whose index is divided along both axes, as a convolution's is."""
+    divided: set[int] = set()
+    pending = [(address, (0, 1))] if len(address.shape) == 2 else []
+    seen = set(pending)
+    while pending:
+        value, axes = pending.pop()
+        source = value.source
+        if source is None or not value.shape:
+            continue
+        if source.name == "view":
+            axes = tuple(axes[axis] for axis in source.attributes["axes"])
+        elif source.name not in ELEMENTWISE:
+            continue
+        if source.name in ("sdiv", "udiv") and len(axes) == 1:
+            divided.update(axes)
+        fresh = {(operand, axes) for operand in source.operands} - seen
+        seen |= fresh
+        pending += fresh
+    return len(divided) == 2
 
 
 def contiguous_axis(address: Value, element: str) -> int | None:
@@ -38,6 +63,11 @@ def contiguous_axis(address: Value, element: str) -> int | None:
         factors = [operand.number for operand in source.operands if operand.number is not None]
         return int(sum(known) * factors[0]) if source.name == "mul" and factors else None
 
+    if is_windowed(address):
+        # Neighbours in a window are contiguous too, but there are only a few of them.
+        last = step(address, 1, 0) or 0
+        is_near = 0 < last <= _LONGEST_WINDOW_STEP * SIZES[element]
+        return 1 if is_near or step(address, 0, 0) != SIZES[element] else 0
     axes = reversed(range(len(address.shape)))
     return next((axis for axis in axes if step(address, axis, 0) == SIZES[element]), None)
 

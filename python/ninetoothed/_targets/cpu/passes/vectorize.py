@@ -23,6 +23,7 @@ from ninetoothed._targets.cpu.passes import padding
 from ninetoothed._targets.cpu.passes.affine import Affine, NotVectorizableError, Run
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.lanes import accumulate_scalar, emit_lanes
+from ninetoothed._targets.cpu.passes.nested_runs import divisions_along, runs_within_runs
 
 _TYPICAL_LANES = 16
 _COST_OF_A_RUN = 16
@@ -137,6 +138,8 @@ class _Vectorizer(_Serializer):
                 run = open_run(outer, start)
                 run.length = first.length
                 emit(run)
+        elif others and (shared := divisions_along(body, axis)):
+            runs_within_runs(builder, body, shared, axis, extent, self.loops(others), emit)
         else:
             with self.loops(others) as outer, each_run(outer) as (_, run):
                 emit(run)
@@ -200,7 +203,7 @@ class _Vectorizer(_Serializer):
                 self.remark(
                     operation, f"a {name} goes one element at a time unless its stride is 1", why
                 )
-            elif form.stride.literal != size:
+            elif form.stride.literal not in (size, 2 * size if name == "load" else size):
                 why = f"its stride is {form.stride.literal // size}"
                 self.remark(operation, f"a {name} goes one element at a time", why)
             elif mask in run.causes:

@@ -123,6 +123,27 @@ NINETOOTHED_INLINE Vector<T, W> load_strided(i64 address, i64 stride, i64 count)
     return load_each<Vector<T, W>>(address, stride, count);
 }
 
+// The second vector starts at the first one's last lane, so that neither reads past the end.
+template <int W>
+struct Alternate {
+    static constexpr int at(int lane) { return 2 * lane + (2 * lane >= W); }
+};
+
+// Every second element, as windows with a stride of 2 take them. Those between are read too.
+template <class T, int W>
+NINETOOTHED_INLINE Vector<T, W> load_alternate(i64 address, i64 count) {
+    using V = Vector<T, W>;
+    const i64 span = 2 * count - 1;
+    V x{};
+    if (span <= W) {
+        x = shuffle<Alternate<W>>(load_contiguous<T, W>(address, span), x, UpTo<W>{});
+    } else {
+        const V rest = load_contiguous<T, W>(address + (W - 1) * sizeof(T), span - (W - 1));
+        x = shuffle<Alternate<W>>(load<V>(address), rest, UpTo<W>{});
+    }
+    return x;
+}
+
 template <class V>
 NINETOOTHED_INLINE void store_strided(i64 address, i64 stride, V x, i64 count) {
     if (stride == width<V>) {
