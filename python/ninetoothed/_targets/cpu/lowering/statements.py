@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
-from ninetoothed._targets.cpu.ir import SIZES, Block, Operation, Value
+from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Block, Operation, Value
 from ninetoothed._targets.cpu.lowering.collectives import COLLECTIVES
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements
 from ninetoothed._targets.cpu.lowering.products import chaining
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
-from ninetoothed._targets.cpu.passes.fusion import Plan, is_fusible
+from ninetoothed._targets.cpu.passes.fusion import SMALLEST_TRANSPOSITION, Plan, is_fusible
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
 
 
@@ -41,8 +42,10 @@ class _Lowering(Elements):
         elif operation in self.plan.transposed:
             loaded = self.allocate(operation.result.type, self.plan.transposed[operation])
             self.define(operation.result, self.transposed(self.fill(loaded, operation.result)))
-        elif operation in self.plan.hazards:
-            self.store_after_loads(operation)
+        elif name == "store":
+            with self.turned_for(operation):
+                is_hazard = operation in self.plan.hazards
+                (self.store_after_loads if is_hazard else self.each_element)(operation)
         elif operation not in self.plan.hosts and (
             operation in self.plan.buffered or not is_fusible(operation)
         ):
@@ -56,6 +59,24 @@ class _Lowering(Elements):
             for buffer, value in zip(buffers, self.compute(operation, index), strict=True):
                 self.write(buffer, index, value)
         self.buffers.update(zip(operation.results, buffers, strict=True))
+
+    @contextlib.contextmanager
+    def turned_for(self, store: Operation) -> Iterator[None]:
+        """For a store that runs down the columns, transpose the row-major blocks that feed it."""
+        address, value, _ = store.operands
+        is_matrix = len(value.shape) == 2 and min(value.shape) >= SMALLEST_TRANSPOSITION
+        pending = [value] if is_matrix and contiguous_axis(address, value.element) == 0 else []
+        seen, originals = set(pending), {}
+        while pending:
+            each = pending.pop()
+            if (buffer := self.buffers.get(each)) and buffer.is_row_major:
+                if each.element != "bool":
+                    originals[each], self.buffers[each] = buffer, self.transposed(buffer)
+            elif not buffer and each.source and each.source.name in ELEMENTWISE:
+                pending += (x for x in dict.fromkeys(each.source.operands) if x not in seen)
+                seen.update(pending)
+        yield
+        self.buffers.update(originals)
 
     def store_after_loads(self, store: Operation) -> None:
         """Fuse a store with the loads that feed it, though they may overlap in any way.

@@ -24,7 +24,7 @@ COMBINERS = {
 _CHEAPER_THAN_A_BUFFER = 4
 _MOST_COPIES = 8
 """Even cheap code, if repeated in more loops than this, makes the C++ slow to compile."""
-_SMALLEST_TRANSPOSITION = 8
+SMALLEST_TRANSPOSITION = 8
 _DEEPEST_EXPRESSION = 100
 """Lowering follows an expression by recursion."""
 
@@ -221,7 +221,7 @@ class _Planner:
 def _crossed_axis(operation: Operation, demands: set[_Demand]) -> int | None:
     """The contiguous axis of a load, if all that want it go along the other."""
     shape = operation.results[0].shape
-    if operation.name != "load" or len(shape) != 2 or min(shape) < _SMALLEST_TRANSPOSITION:
+    if operation.name != "load" or len(shape) != 2 or min(shape) < SMALLEST_TRANSPOSITION:
         return None
     axis = contiguous_axis(operation.operands[0], operation.result.element)
     return axis if axis is not None and all(d.axis == 1 - axis for d in demands) else None

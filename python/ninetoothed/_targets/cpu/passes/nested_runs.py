@@ -24,16 +24,23 @@ from ninetoothed._targets.cpu.passes.layouts import DIVISIONS
 
 def divisions_along(body: Block, axis: int) -> list[Operation]:
     """The arithmetic on indices that all rows of a nest share, if any of it divides."""
-    own = set(body.arguments) - {body.arguments[axis]}
-    shared = []
-    for operation in body.operations[:-1]:
-        values = (*operation.operands, *operation.results)
-        is_index = operation.name in ELEMENTWISE and not any(x.type.is_float for x in values)
-        if is_index and own.isdisjoint(operation.operands):
-            shared.append(operation)
-        else:
-            own.update(operation.results)
+    shared = _indices_without(body, set(body.arguments) - {body.arguments[axis]})
     return shared if any(each.name in DIVISIONS for each in shared) else []
+
+
+def _indices_without(body: Block, excluded: set[Value]) -> list[Operation]:
+    """The arithmetic on indices, and the reads of tables, that depend on none of these."""
+    found, excluded = [], set(excluded)
+    for operation in body.operations[:-1]:
+        is_table = operation.name == "load" and operation.attributes.get("scratch")
+        values = (*operation.operands, *operation.results)
+        is_index = not any(x.type.is_float for x in values)
+        is_movable = is_index and (operation.name in ELEMENTWISE or is_table)
+        if is_movable and excluded.isdisjoint(operation.operands):
+            found.append(operation)
+        else:
+            excluded.update(operation.results)
+    return found
 
 
 def runs_within_runs(
@@ -46,7 +53,9 @@ def runs_within_runs(
     emit: Callable[[Run], None],
 ) -> None:
     """`rows` opens the loops over the other axes."""
-    index, hoisted = body.arguments[axis], set(shared)
+    index = body.arguments[axis]
+    of_rows = _indices_without(body, {index})
+    hoisted = {*shared, *of_rows}
     others = [each for each in body.arguments if each is not index]
     with builder.region([Type("i64")]) as long_runs:
         (start,) = long_runs.arguments
@@ -54,10 +63,12 @@ def runs_within_runs(
         whole = Run(builder, first, builder.apply("sub", extent, start))
         whole.analyse(shared)
         with rows as outer:
+            row = Run(builder, dict(zip(others, map(Affine, outer), strict=True)), whole.length)
+            row.analyse(of_rows)
             with builder.region([Type("i64")]) as short_runs:
                 (skipped,) = short_runs.arguments
                 forms = {x: _advanced(builder, form, skipped) for x, form in whole.forms.items()}
-                forms.update(zip(others, map(Affine, outer), strict=True))
+                forms.update(row.forms)
                 part = Run(builder, forms, builder.apply("sub", whole.length, skipped))
                 part.varying, part.causes = list(whole.varying), dict(whole.causes)
                 part.analyse(each for each in body.operations[:-1] if each not in hoisted)
