@@ -115,7 +115,7 @@ class _Accesses(Rewriter):
 
     def _mask(self, transfer: Operation) -> Value | None:
         conditions = self._addressing.place(transfer.access).conditions if self._is_masked else ()
-        if self._is_aligned:
+        if self._is_aligned and transfer.access.parameter not in self._lowering.assumptions.odd:
             self._lowering.align(transfer.access, conditions)
         return self._indices.conjunction(conditions, self.new(transfer.indices))
 

@@ -59,6 +59,9 @@ class Assumptions:
     aligned: bool = False
     """Addresses, strides and sizes allow 16-byte accesses."""
 
+    odd: frozenset[int] = frozenset()
+    """The parameters of which `aligned` asks nothing."""
+
     unmasked_interior: bool = False
     """Programs whose blocks are whole run a copy with no masks, so sizes may be odd."""
 

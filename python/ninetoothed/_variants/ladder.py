@@ -15,8 +15,8 @@ from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.rows.geometry import row_of
 from ninetoothed._passes.variables import lanes_of
-from ninetoothed._passes.windows.order import channels_to_the_end
 from ninetoothed._variants.defaults import largest_block
+from ninetoothed._variants.images import image_variants
 from ninetoothed._variants.rows import row_variants
 
 _MOST_TRANSPOSED_PARAMETERS = 3
@@ -48,7 +48,7 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
         yield from map(_with_whole_tiles, (best, *(transposed if on_demand else transposed[-1:])))
 
     if program.images:
-        yield from _image_variants(program, best, on_demand)
+        yield from image_variants(program, best, on_demand)
     elif _is_linear(program, best):
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.
         yield replace(best, bits=64, unmasked_interior=on_gpu and not program.loops)
@@ -69,28 +69,6 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
     yield Assumptions("general", any_count=True)
     if program.sees_source or program.sees_long_level:
         yield Assumptions("huge", visible_bits=64, any_count=True)
-
-
-def _image_variants(
-    program: Program, best: Assumptions, on_demand: bool
-) -> Iterator[Assumptions]:
-    """Windows start anywhere along a row, so only the channels give aligned vectors."""
-    last = with_channels_last(program, best)
-    unaligned = replace(last, name="channels last", aligned=False)
-    if on_demand:
-        yield best
-    # With one channel both layouts hold, and rows are then far longer than the channels.
-    yield replace(best, name="contiguous", aligned=False)
-    yield from (last, unaligned)
-
-
-def with_channels_last(program: Program, base: Assumptions) -> Assumptions:
-    return replace(
-        base,
-        name="aligned, channels last" if base.aligned else "channels last",
-        channels_last=program.images,
-        reordering=channels_to_the_end(program, program.images),
-    )
 
 
 def _transposed(program: Program, base: Assumptions, parameters: tuple[int, ...]) -> Assumptions:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Device, Parameter, Specialization, Variant
+from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import TOO_INTRICATE
 from ninetoothed._variants.checks import checks_of
 from ninetoothed._variants.defaults import default_meta_values
 from ninetoothed._variants.elementwise.planned import planned_variants
 from ninetoothed._variants.footprints import footprint_of
+from ninetoothed._variants.image_copies import copying_shortcuts
 from ninetoothed._variants.ladder import ladder
 from ninetoothed._variants.render import render
 
@@ -90,21 +94,37 @@ def specialize(
 ) -> Specialization:
     """Write all variants, or `only` the one of that name."""
     variants: list[Variant] = []
+    writers = {device: _writer(program, device, num_warps, num_stages) for device in devices}
     with _blamed_on(program.kernel):
-        for device in devices:
+        for device in writers:
             for assumptions in ladder(program, device, on_demand=on_demand):
                 if only not in (None, assumptions.name):
                     continue
                 if assumptions.planned:
                     variants += planned_variants(program, device, on_demand=on_demand)
                     continue
-                # The CPU has neither, so points that differ only in them share their code.
-                options = (num_warps, num_stages) if device == "cuda" else (1, 1)
-                variant = render(program, assumptions, device, *options)
+                variant = writers[device](assumptions)
                 if variant is not None and not any(_hides(x, variant) for x in variants):
                     variants.append(variant)
         parameters = tuple(_parameters(program))
-        return Specialization(parameters, checks_of(program), program.count, tuple(variants))
+        whole = Specialization(parameters, checks_of(program), program.count, tuple(variants))
+        return replace(
+            whole,
+            shortcuts=tuple(
+                path
+                for device, write in writers.items()
+                if only is None
+                for path in copying_shortcuts(program, whole, device, write)
+            ),
+        )
+
+
+def _writer(
+    program: Program, device: Device, num_warps: int | None, num_stages: int | None
+) -> Callable[[Assumptions], Variant | None]:
+    # The CPU has neither, so points that differ only in them share their code.
+    options = (num_warps, num_stages) if device == "cuda" else (1, 1)
+    return functools.cache(lambda assumptions: render(program, assumptions, device, *options))
 
 
 def _hides(earlier: Variant, later: Variant) -> bool:

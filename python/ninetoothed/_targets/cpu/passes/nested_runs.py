@@ -83,4 +83,6 @@ def _advanced(builder: Builder, form: Affine, count: Value) -> Affine:
     if form.step is None:
         return form
     steps = builder.apply("convert", count, to=form.first.element)
-    return Affine(builder.apply("add", form.first, builder.apply("mul", steps, form.step)), form.step)
+    return Affine(
+        builder.apply("add", form.first, builder.apply("mul", steps, form.step)), form.step
+    )

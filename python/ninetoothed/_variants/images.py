@@ -1,0 +1,29 @@
+"""The variants of a kernel on images, which may have their channels first or last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ninetoothed._passes.assumptions import Assumptions
+from ninetoothed._passes.program import Program
+from ninetoothed._passes.windows.order import channels_to_the_end
+
+
+def image_variants(program: Program, best: Assumptions, on_demand: bool) -> Iterator[Assumptions]:
+    """Windows start anywhere along a row, so as a rule only the channels give aligned vectors."""
+    if on_demand:
+        yield best
+    # With one channel both layouts hold, and rows are then far longer than the channels.
+    yield replace(best, name="contiguous", aligned=False)
+    yield (last := with_channels_last(program, best))
+    yield replace(last, name="channels last", aligned=False)
+
+
+def with_channels_last(program: Program, base: Assumptions) -> Assumptions:
+    return replace(
+        base,
+        name="aligned, channels last" if base.aligned else "channels last",
+        channels_last=program.images,
+        reordering=channels_to_the_end(program, program.images),
+    )
