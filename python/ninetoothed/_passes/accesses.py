@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ninetoothed._dtypes import DataType
-from ninetoothed._ir.nodes import Block, Operation, Value, walk
+from ninetoothed._ir.nodes import Access, Block, Operation, Value, walk
 from ninetoothed._ir.rewriter import Rewriter
 from ninetoothed._ir.types import BOOL, INT32, broadcast_shapes
 from ninetoothed._launch.launch import stride_of
@@ -13,8 +13,8 @@ from ninetoothed._passes import effects
 from ninetoothed._passes.interior import interior_test
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.stretching import Stretch, stretch_of
-from ninetoothed._passes.variables import Lane, Subscript, at_longest
-from ninetoothed._passes.windows.geometry import has_windows_as_rows
+from ninetoothed._passes.variables import Lane, Subscript, at_longest, lanes_of
+from ninetoothed._passes.windows.geometry import has_windows_as_rows, is_plain_matrix
 from ninetoothed._symbolic.expression import Expression, substitute, variable
 
 
@@ -72,7 +72,9 @@ class _Accesses(Rewriter):
         may_stretch = self._lowering.assumptions.loads_once and all(x.below for x in access.indices)
         if may_stretch and (stretch := stretch_of(self._addressing.place(access), access.shape)):
             return self._read_once(read, stretch if self._is_masked else Stretch((), ()))
-        if len(access.shape) == 2 and self._lowering.program.layouts[access.parameter].source:
+        if self._is_odd_down_columns(access):
+            return self._read_by_columns(read)
+        if is_plain_matrix(access) and self._lowering.program.layouts[access.parameter].source:
             along = self._addressing.contiguous_dimension(access.parameter)
             trace = self._addressing.trace(access)
             if has_windows_as_rows(self._lowering.program, access, trace, along):
@@ -82,7 +84,11 @@ class _Accesses(Rewriter):
 
     def _read_by_columns(self, read: Operation) -> Value:
         """Load the block's transpose. Both devices go along a block's last axis, if in doubt."""
-        access, subscripts = read.access, self.new(read.indices)
+        address, mask = self._transposed_place(read)
+        return self.builder.call("trans", self._lowering.load(read.access.parameter, address, mask))
+
+    def _transposed_place(self, transfer: Operation) -> tuple[Value, Value | None]:
+        access, subscripts = transfer.access, self.new(transfer.indices)
         place = self._addressing.place(access)
         swapped = {
             Lane(axis, 2, count): variable(Lane(1 - axis, 2, count), 0, count - 1)
@@ -91,8 +97,15 @@ class _Accesses(Rewriter):
         offset, *conditions = (substitute(x, swapped) for x in (place.offset, *place.conditions))
         mask = self._indices.conjunction(conditions if self._is_masked else (), subscripts)
         address = self._lowering.pointer(access.parameter) + self._indices.value(offset, subscripts)
-        address = self.builder.broadcast(address, access.shape[::-1])
-        return self.builder.call("trans", self._lowering.load(access.parameter, address, mask))
+        return self.builder.broadcast(address, access.shape[::-1]), mask
+
+    def _is_odd_down_columns(self, access: Access) -> bool:
+        """Whether it is probably contiguous along its first axis, which no hint tells Triton."""
+        if access.parameter not in self._lowering.assumptions.odd or not is_plain_matrix(access):
+            return False
+        source = self._lowering.program.layouts[access.parameter].source
+        along = source[self._addressing.contiguous_dimension(access.parameter)]
+        return [x.axis for x in lanes_of(self._addressing.trace(access).indices[along])] == [0]
 
     def _read_once(self, read: Operation, stretch: Stretch) -> Value:
         """A thread needs only a few of its elements, so the array need not be aligned."""
@@ -110,7 +123,12 @@ class _Accesses(Rewriter):
         return self.builder.broadcast(value, access.shape)
 
     def _write(self, write: Operation, value: Value) -> None:
-        mask, own = self._mask(write), self.new(write.options.get("mask"))
+        access, own = write.access, self.new(write.options.get("mask"))
+        if own is None and value.shape == access.shape and self._is_odd_down_columns(access):
+            address, mask = self._transposed_place(write)
+            self.builder.store(address, self.builder.call("trans", value), mask)
+            return
+        mask = self._mask(write)
         self.builder.store(self._address(write), value, mask & own if mask and own else mask or own)
 
     def _mask(self, transfer: Operation) -> Value | None:

@@ -330,7 +330,8 @@ class Addressing:
         """Only where the index varies with the lanes, since elsewhere it gains nothing."""
         contiguous = self.contiguous_dimension(access.parameter)
         has_lanes = bool(lanes_of(with_lanes_for_indices(index, access)))
-        return self._assumptions.unit_stride and dimension == contiguous and has_lanes
+        is_assumed = self._assumptions.unit_stride and access.parameter not in self._assumptions.odd
+        return is_assumed and dimension == contiguous and has_lanes
 
 
 def with_lanes_for_indices(expression: Expression, access: Access) -> Expression:

@@ -60,7 +60,7 @@ class Assumptions:
     """Addresses, strides and sizes allow 16-byte accesses."""
 
     odd: frozenset[int] = frozenset()
-    """The parameters of which `aligned` asks nothing."""
+    """The parameters of which `aligned` and `unit_stride` ask nothing."""
 
     unmasked_interior: bool = False
     """Programs whose blocks are whole run a copy with no masks, so sizes may be odd."""

@@ -59,8 +59,12 @@ class Indices:
         """`define` computes the variables that are the same for a whole program, such as its id."""
         self.dtype = dtype
         self.arguments: dict[Expression, Value] = {}
+        self.reciprocals: set[Expression] = set()
+        """The arguments that fit in 32 bits with no guard, and are never part of a sum."""
         self.prologue = Block()
         """What is computed once, at the start, since Triton moves no division out of a loop."""
+        self.hoists_lanes = False
+        """Whether that includes the divisions of lanes, which would otherwise be in a loop."""
         self._builder = builder
         self._define = define
         self._known: dict[tuple[Expression, Subscripts], tuple[Operand, Block]] = {}
@@ -73,7 +77,8 @@ class Indices:
             return self._argument(expression)
         is_lane = isinstance(expression.value, Lane)
         divides = expression.operation in ("variable", "floor_divide", "modulo")
-        is_early = is_lane or (divides and is_per_program(expression))
+        is_invariant = is_per_program(expression, *[Lane] * self.hoists_lanes)
+        is_early = is_lane or (divides and is_invariant)
         key = expression, () if is_early else subscripts
         if key in self._known and self._known[key][1] in (self.prologue, *self._visible_blocks()):
             return self._known[key][0]
@@ -83,7 +88,7 @@ class Indices:
             self._builder.origin = None if is_early else self._builder.origin
             value = self._compute(*key)
         self._known[key] = value, block
-        return value.named("lanes" if is_lane else "tile") if is_early else value
+        return value.named("lanes" if value.shape else "tile") if is_early else value
 
     def typed(self, expression: Expression, dtype: DataType, subscripts: Subscripts = ()) -> Value:
         return self._builder.typed(self.value(expression, subscripts), dtype)

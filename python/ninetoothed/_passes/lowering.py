@@ -16,6 +16,7 @@ from ninetoothed._passes.alignment import VECTOR_BYTES, divisors_for
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.indices import Indices
 from ninetoothed._passes.variables import JaggedLength, JaggedStart, Subscript, at_longest
+from ninetoothed._passes.windows.indices import WindowIndices
 from ninetoothed._symbolic.expression import Expression, constant, equal, less, variable
 
 if TYPE_CHECKING:
@@ -39,15 +40,18 @@ class Lowering:
         self.device = device
         self.addressing = Addressing(program, assumptions)
         self.builder = Builder()
+        self._divisors: dict[Expression, int] = {}
         self.indices = Indices(
             self.builder, INT64 if assumptions.bits == 64 else INT32, self._define
         )
+        if assumptions.bits == 32 and program.images:
+            self.indices = WindowIndices(self.builder, self._define, self._divisors)
+        self.indices.hoists_lanes = bool(program.loops) and assumptions.pieces is None
         self.tile = self.builder.value(Type(self.indices.dtype), "tile_id")
         """In a persistent variant, what stands in for the program's id."""
         self.descriptors: dict[Any, Argument] = {}
         self._direct: dict[Expression, Value] = {}
         """The arguments that are passed as they are: pointers and scalars."""
-        self._divisors: dict[Expression, int] = {}
 
     def outside_values(self) -> Iterator[Value]:
         """Those that the body uses before the last step defines them."""
@@ -67,7 +71,8 @@ class Lowering:
             if divisor > 1:
                 description = f"{self._describe(passed)} is a multiple of {divisor}"
                 self.addressing.require(equal(passed % divisor, 0), description)
-            if passed in self.indices.arguments and value.dtype == INT32:
+            is_index = passed in self.indices.arguments and passed not in self.indices.reciprocals
+            if is_index and value.dtype == INT32:
                 self.addressing.require_small(passed)
         return arguments
 

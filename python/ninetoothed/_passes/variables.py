@@ -76,8 +76,9 @@ def is_uniform(expression: Expression) -> bool:
     return all(isinstance(key, _UNIFORM) for key in expression.variables)
 
 
-def is_per_program(expression: Expression) -> bool:
-    kinds = (*_UNIFORM, ProgramId, JaggedStart, JaggedLength)
+def is_per_program(expression: Expression, *others: type) -> bool:
+    """Whether it has one value in a program, but for variables of the other kinds."""
+    kinds = (*_UNIFORM, ProgramId, JaggedStart, JaggedLength, *others)
     return all(isinstance(key, kinds) for key in expression.variables)
 
 

@@ -66,7 +66,8 @@ def copying_shortcuts(
     variants = {each.name: each for each in filter(None, map(render, ours))}
 
     arguments: list[Any] = [_as_given(program, x) for x in range(len(whole.parameters))]
-    scratch, steps = [], []
+    scratch: list[Scratch] = []
+    steps = []
     for parameter in inputs:
         name, given = program.kernel.parameters[parameter], arguments[parameter]
         copy = replace(given, base=len(arguments) + len(scratch), strides=_channels_last(given))

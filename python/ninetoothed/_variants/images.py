@@ -25,5 +25,6 @@ def with_channels_last(program: Program, base: Assumptions) -> Assumptions:
         base,
         name="aligned, channels last" if base.aligned else "channels last",
         channels_last=program.images,
+        in_range=base.aligned,
         reordering=channels_to_the_end(program, program.images),
     )

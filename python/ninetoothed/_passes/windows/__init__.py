@@ -6,6 +6,7 @@ positions (NCHW) or last (NHWC). A block loads quickly only if it runs along wha
 | Module | Job |
 |---|---|
 | `geometry` | Finds the images, and the axis of a block that goes from one window to the next. |
+| `indices` | Spells their indices and masks in few instructions, for a GPU. |
 | `order` | Moves the channel to the end of a flattened axis, if the body cannot tell. |
 | `roles` | Proves that it cannot. |
 | `taps` | Unrolls the loops over a small window. |

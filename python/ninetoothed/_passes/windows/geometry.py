@@ -69,15 +69,17 @@ def _terms(definition: Affine) -> Iterable[Axis]:
     return (axis for axis, _ in definition.terms)
 
 
+def is_plain_matrix(access: Access) -> bool:
+    """Whether it is a block of two axes, which no other block picks the elements of."""
+    is_gathered = access.in_source or any(index.shape for index in access.indices)
+    return len(access.shape) == 2 and not is_gathered
+
+
 def has_windows_as_rows(program: Arguments, access: Access, trace: Trace, dimension: int) -> bool:
     """Whether each row of a block is a window, and neighbours in `dimension` are in its columns.
 
     A row then lies in many short pieces, and a column in a few long ones.
     """
-    if len(access.shape) != 2 or access.in_source or access.block_shape != access.shape:
-        return False
-    if any(index.shape for index in access.indices):
-        return False
     layout = program.layouts[access.parameter]
     axes = feeding(layout, layout.source[dimension]) if layout.source else set()
     for definition in layout.definitions:

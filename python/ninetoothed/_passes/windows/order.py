@@ -55,7 +55,8 @@ def _reorder_like(program: Program, image: int, model: _Flattening, place: int) 
         raise InapplicableError
     is_summed = model.blocks not in program.layouts[image].levels[0]
     width = program.sizes(image, model.lanes.size)
-    splits, cuts, conditions = [], {}, []
+    splits, cuts = [], {}
+    conditions: list[Expression] = []
     for parameter in program.touched:
         outermost = program.layouts[parameter].levels[0]
         alike = [

@@ -13,7 +13,7 @@ _LONGEST_WINDOW_STEP = 4
 def is_windowed(address: Value) -> bool:
     """Whether it is a matrix whose index is divided along both axes, as a convolution's is."""
     divided: set[int] = set()
-    pending = [(address, (0, 1))] if len(address.shape) == 2 else []
+    pending: list[tuple[Value, tuple[int, ...]]] = [(address, (0, 1))] * (len(address.shape) == 2)
     seen = set(pending)
     while pending:
         value, axes = pending.pop()
