@@ -5,6 +5,7 @@ target_sources(
         device.cpp
         driver.cpp
         early_launch.cpp
+        graph_memory.cpp
         memory.cpp
         spare_libraries.cpp
         tensor_map.cpp

@@ -110,6 +110,14 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(MemPoolDestroy);
     FIND(MemPoolSetAttribute);
     FIND(MemAllocFromPoolAsync);
+    FIND(StreamGetCaptureInfo_v2);
+    FIND(StreamGetId);
+    FIND(StreamCreate);
+    FIND(StreamSynchronize);
+    FIND(StreamDestroy_v2);
+    FIND(UserObjectCreate);
+    FIND(UserObjectRelease);
+    FIND(GraphRetainUserObject);
 #undef FIND
     return NINETOOTHED_SUCCESS;
 }

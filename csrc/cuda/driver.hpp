@@ -10,12 +10,14 @@
 
 namespace ninetoothed::cuda {
 
-// CUresult, CUcontext, CUlibrary, CUmemoryPool, and CUkernel or CUfunction.
+// CUresult, CUcontext, CUlibrary, CUmemoryPool, CUkernel or CUfunction, CUgraph and CUuserObject.
 using Status = int;
 using Context = struct OpaqueContext *;
 using Library = struct OpaqueLibrary *;
 using Pool = struct OpaquePool *;
 using Function = struct OpaqueFunction *;
+using Graph = struct OpaqueGraph *;
+using UserObject = struct OpaqueUserObject *;
 
 struct Gpu {
     // A CUdevice.
@@ -71,6 +73,17 @@ struct Driver {
     Status (*MemPoolSetAttribute)(Pool pool, int attribute, void *value);
     Status (*MemAllocFromPoolAsync)(void **memory, size_t bytes, Pool pool,
                                     NineToothedStream stream);
+    Status (*StreamGetCaptureInfo_v2)(NineToothedStream stream, int *state, uint64_t *id,
+                                      Graph *graph, void *dependencies, size_t *count);
+    Status (*StreamGetId)(NineToothedStream stream, uint64_t *id);
+    Status (*StreamCreate)(NineToothedStream *stream, unsigned flags);
+    Status (*StreamSynchronize)(NineToothedStream stream);
+    Status (*StreamDestroy_v2)(NineToothedStream stream);
+    Status (*UserObjectCreate)(UserObject *object, void *data, void (*destructor)(void *),
+                               unsigned references, unsigned flags);
+    Status (*UserObjectRelease)(UserObject object, unsigned references);
+    Status (*GraphRetainUserObject)(Graph graph, UserObject object, unsigned references,
+                                    unsigned flags);
 
     std::vector<Gpu> gpus;
 

@@ -1,6 +1,7 @@
 #include "cuda/memory.hpp"
 
 #include "cuda/context.hpp"
+#include "cuda/graph_memory.hpp"
 
 namespace ninetoothed::cuda {
 namespace {
@@ -57,11 +58,17 @@ NineToothedResult allocate_on_stream(core::Queue &queue, int64_t bytes, void *&m
     }
     Pool pool;
     NINETOOTHED_TRY(find_pool(driver, driver.gpus[queue.index], pool));
+    if (const Capture capture(driver, queue.stream); capture.graph) {
+        return borrow_from_graph(queue, capture, pool, bytes, memory);
+    }
     return driver.check(driver.MemAllocFromPoolAsync(&memory, bytes, pool, queue.stream),
                         "allocate memory");
 }
 
 void release_on_stream(const core::Queue &queue, void *memory) noexcept {
+    if (return_to_graph(memory)) {
+        return;
+    }
     const Driver &driver = Driver::opened();
     const RelaxedCapture relaxed(driver);
     driver.MemFreeAsync(memory, queue.stream);

@@ -1,5 +1,5 @@
-// GPU memory that is had and given back in the order of a stream. Neither waits for the GPU, and a
-// graph can capture both.
+// GPU memory that is had and given back in the order of a stream. Neither waits for the stream, and
+// both may be done while it captures a graph.
 #pragma once
 
 #include "core/device.hpp"

@@ -274,6 +274,27 @@ def test_a_gpu_step_waits_for_the_one_before_ahead_of_any_access():
 
 
 @pytest.mark.gpu
+def test_a_graph_keeps_its_scratch_while_others_come_and_go():
+    call, size = just_in_time("chain", chain("cuda")), 1 << 24
+    x, out, other = integers(size, "cuda"), poison(size, "cuda"), poison(size, "cuda")
+    with capture() as kept:
+        call(x, 2.0, out)
+    free = torch.cuda.mem_get_info()[0]
+    for _ in range(200):
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            call(x, 3.0, other)
+        graph.replay()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            kept.replay()
+        torch.cuda.synchronize()
+        del graph
+    assert torch.equal(out, chain_reference(x, 2.0))
+    assert torch.equal(other, chain_reference(x, 3.0))
+    # Kept for ever, the scratch of those graphs would be 25 GiB.
+    assert free - torch.cuda.mem_get_info()[0] < 10 * 2**30
+
+
+@pytest.mark.gpu
 def test_a_graph_captures_the_first_call_with_its_scratch():
     call = just_in_time("chain", chain("cuda"))
     x, out, other = integers(5000, "cuda"), poison(5000, "cuda"), poison(5000, "cuda")

@@ -7,6 +7,7 @@
 
 enum { INVALID_VALUE = 1, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
 enum { OUT_OF_MEMORY = 2, INVALID_HANDLE = 400, CONTEXT_IS_DESTROYED = 709 };
+enum { CAPTURE_UNSUPPORTED = 900 };
 
 /* Handles differ from indices, so that mixing them up shows. */
 enum { MAX_GPUS = 8, FIRST_HANDLE = 50, POOL = 4096, MOST_BYTES = 64 << 20 };
@@ -25,6 +26,12 @@ typedef struct {
     uint64_t release_threshold;
 } MemoryPool;
 
+typedef struct {
+    void *data;
+    void (*destructor)(void *);
+    uint64_t graph;
+} UserObject;
+
 StandIn stand_in;
 void (*stand_in_run)(const char *entry, int64_t programs, int64_t **parameters);
 
@@ -33,7 +40,9 @@ static int gpu_count, architectures[MAX_GPUS];
 static Context primaries[MAX_GPUS], contexts[POOL], *streams[POOL];
 static Library libraries[POOL];
 static MemoryPool memory_pools[POOL];
-static int context_count, stream_count, library_count, memory_pool_count;
+static UserObject user_objects[POOL];
+static unsigned stream_flags[POOL];
+static int context_count, stream_count, library_count, memory_pool_count, user_object_count;
 static __thread Context *stack[16];
 static __thread int depth;
 
@@ -162,8 +171,62 @@ DRIVER(cuCtxPushCurrent_v2, (void *context), (context)) {
 
 DRIVER(cuStreamCreate, (void **stream, unsigned flags), (stream, flags)) {
     streams[stream_count] = current();
+    stream_flags[stream_count] = flags;
     *stream = &streams[stream_count++];
-    return flags ? INVALID_VALUE : check_context(current());
+    stand_in.live_side_streams += flags == 1;
+    return flags > 1 ? INVALID_VALUE : check_context(current());
+}
+
+static int is_side_stream(void *stream) {
+    return (uintptr_t)stream > 2 && stream_flags[(Context **)stream - streams];
+}
+
+int cuStreamDestroy_v2(void *stream) {
+    pthread_mutex_lock(&mutex);
+    stand_in.live_side_streams -= is_side_stream(stream);
+    return leave(0);
+}
+
+DRIVER(cuStreamSynchronize, (void *stream), (stream)) {
+    return stand_in.capture && !is_side_stream(stream) ? CAPTURE_UNSUPPORTED : 0;
+}
+
+DRIVER(cuStreamGetId, (void *stream, uint64_t *id), (stream, id)) {
+    *id = (uintptr_t)stream;
+    return 0;
+}
+
+/* The launcher takes a failure for "no", so this never fails. */
+int cuStreamGetCaptureInfo_v2(void *stream, int *state, uint64_t *id, uintptr_t *graph) {
+    *state = stand_in.capture && !is_side_stream(stream);
+    *graph = *id = stand_in.capture;
+    return 0;
+}
+
+DRIVER(cuUserObjectCreate, (UserObject * *object, void *data, void (*destructor)(void *)),
+       (object, data, destructor)) {
+    *object = &user_objects[user_object_count++ % POOL];
+    **object = (UserObject){data, destructor, 0};
+    return 0;
+}
+
+int cuUserObjectRelease(UserObject *object) {
+    object->graph = 0;
+    object->destructor(object->data);
+    return 0;
+}
+
+DRIVER(cuGraphRetainUserObject, (uintptr_t graph, UserObject *object), (graph, object)) {
+    object->graph = graph;
+    return 0;
+}
+
+void stand_in_destroy_graph(uint64_t capture) {
+    for (int index = 0; index < POOL; ++index) {
+        if (user_objects[index].graph == capture) {
+            cuUserObjectRelease(&user_objects[index]);
+        }
+    }
 }
 
 DRIVER(cuStreamGetCtx, (void *stream, Context **context), (stream, context)) {
@@ -181,6 +244,9 @@ int cuThreadExchangeStreamCaptureMode(int *mode) {
 DRIVER(cuMemAllocAsync, (void **memory, size_t bytes, void *stream), (memory, bytes, stream)) {
     Context *context;
     const int status = context_of(stream, &context);
+    if (!status && stand_in.capture && !is_side_stream(stream)) {
+        return CAPTURE_UNSUPPORTED;
+    }
     if (status || bytes > MOST_BYTES || posix_memalign(memory, 256, bytes) != 0) {
         return status ? status : OUT_OF_MEMORY;
     }

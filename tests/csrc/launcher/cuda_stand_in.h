@@ -34,12 +34,20 @@ typedef struct {
     /* The latest copy, which is only noted. */
     const void *copied_to, *copied_from;
     int64_t copied_bytes;
+
+    /* Set this to a new number to start a capture, which all blocking streams join, and to 0 to end
+     * it. An allocation on one of them would be a node of the graph, and is refused. */
+    uint64_t capture;
+    int64_t live_side_streams;
 } StandIn;
 
 extern StandIn stand_in;
 
 /* If set, each launch calls it, under the lock. Device memory is the host's. */
 extern void (*stand_in_run)(const char *entry, int64_t programs, int64_t **parameters);
+
+/* Calls the destructors of the objects that the graph of a capture holds. */
+void stand_in_destroy_graph(uint64_t capture);
 
 /* The rest are the driver's own. */
 int cuCtxCreate_v2(void **context, unsigned flags, int device);

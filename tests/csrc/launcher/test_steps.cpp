@@ -90,6 +90,53 @@ void test_scratch_is_one_allocation_from_a_pool_that_keeps_its_memory() {
     CHECK(stand_in.live_pools == 1 && stand_in.release_threshold == UINT64_MAX);
 }
 
+// The address of the scratch memory of one call.
+uint64_t captured(Chain &chain, uint64_t capture, void *stream = nullptr) {
+    stand_in.capture = capture;
+    CHECK_SUCCESS(chain.run(stream));
+    stand_in.capture = 0;
+    return launches.at(0)[3];
+}
+
+void test_a_graph_owns_its_scratch_until_it_is_destroyed() {
+    stand_in_run = note_launch;
+    Chain chain;
+    void *context, *stream;
+    int device;
+    cuDeviceGet(&device, 0);
+    cuCtxCreate_v2(&context, 0, device);
+    cuStreamCreate(&stream, 0);
+
+    const uint64_t first = captured(chain, 1);
+    CHECK_EQUAL(captured(chain, 1), first);
+    CHECK(captured(chain, 1, stream) != first);
+    CHECK(captured(chain, 2) != first);
+    CHECK_EQUAL(stand_in.live_allocations, 3);
+    CHECK(captured(chain, 0) != first);
+    CHECK_EQUAL(stand_in.live_allocations, 3);
+
+    chain.shape[0] = 1 << 20;
+    CHECK(captured(chain, 1) != first && stand_in.allocated_bytes > 8 << 20);
+    stand_in_destroy_graph(1);
+    captured(chain, 3);
+    CHECK_EQUAL(stand_in.live_allocations, 2);
+    stand_in_destroy_graph(2);
+    stand_in_destroy_graph(3);
+
+    // Whichever call of the driver fails, the next capture gives back all that was left.
+    stand_in.failing_status = 999;
+    for (uint64_t turn = 1; turn < 20; ++turn) {
+        stand_in.capture = 100 + turn;
+        stand_in.failing_call = stand_in.calls + turn;
+        chain.run();
+        stand_in.failing_call = 0;
+        captured(chain, 100 + turn);
+        CHECK(stand_in.live_allocations == 1 && stand_in.live_side_streams == 0);
+        stand_in_destroy_graph(100 + turn);
+    }
+    cuCtxDestroy_v2(context);
+}
+
 // The copy to a strided result takes each address whole, and also rounded down to a vector.
 void test_arguments_that_are_worked_out_from_addresses_move_with_them() {
     const KeptOperator function(read_kept_record("scale_in_steps"));
@@ -270,5 +317,6 @@ int main() {
     RUN(test_each_allocation_of_a_first_call_may_fail);
     RUN(test_mutated_paths_give_a_result);
     RUN(test_a_kernel_gets_scratch_for_each_program);
+    RUN(test_a_graph_owns_its_scratch_until_it_is_destroyed);
     return check_status();
 }
