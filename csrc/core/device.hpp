@@ -67,6 +67,9 @@ public:
     // Refuses now what `launch` would refuse on this thread, and gets what it would need.
     virtual NineToothedResult admit(const int64_t *grid) const noexcept = 0;
 
+    // Whether a launch that has been admitted would start a parallel region on the host.
+    virtual bool wakes_threads(const int64_t *) const noexcept { return false; }
+
     // The device memory that the programs of a launch need for themselves; usually none.
     virtual NineToothedResult scratch_for(const int64_t *, int64_t &bytes) const noexcept {
         bytes = 0;
@@ -116,6 +119,11 @@ public:
 
     // How many multiprocessors or threads an entered queue has.
     virtual int processors(const Queue &queue) const noexcept = 0;
+
+    // Calls `function(context)`, which makes several launches, and wakes threads only once for all.
+    virtual void keep_threads_ready(void (*function)(void *), void *context) const noexcept {
+        function(context);
+    }
 
     // Whether an element must lie at a multiple of its size.
     virtual bool needs_aligned_elements() const noexcept = 0;

@@ -214,9 +214,11 @@ NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
     if (workspace) {
         NINETOOTHED_TRY(check_workspace(record, workspace, values));
     }
+    int wakings = 0;
     for (const Action &action : actions_) {
         if (action.kernel) {
             NINETOOTHED_TRY(action.kernel->admit(action.grid));
+            wakings += action.kernel->wakes_threads(action.grid);
         }
     }
 
@@ -230,7 +232,14 @@ NineToothedResult Schedule::run(const Record &record, NineToothedStream stream,
         }
         NINETOOTHED_TRY(result);
     }
-    const NineToothedResult result = queue_all(queue, values, aligned(workspace ? workspace : own));
+    NineToothedResult result = NINETOOTHED_SUCCESS;
+    auto all = [&] { result = queue_all(queue, values, aligned(workspace ? workspace : own)); };
+    if (wakings > 0 && actions_.size() > 1) {
+        device_->keep_threads_ready([](void *call) { (*static_cast<decltype(all) *>(call))(); },
+                                    &all);
+    } else {
+        all();
+    }
     if (own) {
         device_->release(queue, own);
     }

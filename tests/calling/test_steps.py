@@ -1,6 +1,7 @@
 """The launcher's part in operator functions: paths, steps, scratch arrays and overlap."""
 
 import dataclasses
+import itertools
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,18 @@ def test_each_path_is_right_for_new_sizes_scalars_and_addresses(device):
             x, out = integers(2 * size + 1, device)[1::2], poison(size, device)
             call(x, alpha, out)
             assert torch.equal(out, chain_reference(x, alpha))
+
+
+def test_the_steps_of_a_call_share_any_number_of_threads():
+    call, before = just_in_time("chain", chain("cpu")), torch.get_num_threads()
+    try:
+        for threads, size in itertools.product((1, 2, 3, 7), (9_001, 70_001, 1_000_003)):
+            torch.set_num_threads(threads)
+            x, out = integers(size, "cpu"), poison(size, "cpu")
+            call(x, 2.0, out)
+            assert torch.equal(out, chain_reference(x, 2.0))
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize(

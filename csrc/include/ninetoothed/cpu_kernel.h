@@ -6,6 +6,13 @@
 
 #define NINETOOTHED_CPU_SCRATCH_ALIGNMENT 64
 
+/* The parts of `program_cost`. Older kernels have neither flag. */
+#define NINETOOTHED_CPU_COST_MASK ((UINT64_C(1) << 61) - 1)
+/* No program waits for another, so programs may be handed to threads in any order. */
+#define NINETOOTHED_CPU_NEVER_WAITS (UINT64_C(1) << 62)
+/* The kernel has a loop whose length is known only when it runs. */
+#define NINETOOTHED_CPU_COST_IS_A_GUESS (UINT64_C(1) << 61)
+
 /* One kernel, compiled for one instruction set. The runtime owns the threads and their scratch. */
 typedef struct {
     /* Runs programs `begin` to `end - 1` of the grid in order; axis 0 of the grid varies fastest.

@@ -1,6 +1,9 @@
 // Running CPU kernels: threads, scratch and levels.
 #include "fill.hpp"
 
+#include <unistd.h>
+
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -51,6 +54,46 @@ void test_threads_take_contiguous_ranges_and_keep_their_scratch() {
     out.resize(8 * block);
     CHECK_SUCCESS(fill.run_on_cpu(out, 7));
     CHECK_EQUAL(ranges.size(), 1);
+}
+
+std::atomic<int64_t> finished;
+std::vector<std::atomic<int>> runs(1001);
+
+// The piece that has program 0 does not end until all the others have.
+void dawdle(const uint64_t *arguments, const int64_t *grid, int64_t begin, int64_t end,
+            void *scratch) {
+    while (begin == 0 && finished + end < grid[0]) {
+        usleep(100);
+    }
+    note(arguments, grid, begin, end, scratch);
+    std::for_each(runs.begin() + begin, runs.begin() + end, [](auto &count) { ++count; });
+    finished += end - begin;
+}
+
+void test_threads_help_a_slow_one_if_no_program_waits() {
+    Fill fill;
+    fill.cpu = {dawdle, scratch_size, block | NINETOOTHED_CPU_NEVER_WAITS};
+    std::vector<int32_t> out(1000 * block + 1);
+    ranges.clear();
+    CHECK_SUCCESS(fill.run_on_cpu(out, 5));
+    CHECK_EQUAL(std::count(runs.begin(), runs.end(), 1), 1001);
+    CHECK_EQUAL(ranges[0], EXPECTED_THREADS > 1 ? 334 / 2 : 1001);
+}
+
+void test_a_small_call_is_shared_if_its_first_program_is_slow() {
+    Fill fill;
+    const auto slowly = [](const uint64_t *arguments, const int64_t *grid, int64_t begin,
+                           int64_t end, void *scratch) {
+        usleep(100);
+        note(arguments, grid, begin, end, scratch);
+    };
+    const uint64_t flags = NINETOOTHED_CPU_NEVER_WAITS | NINETOOTHED_CPU_COST_IS_A_GUESS;
+    fill.cpu = {slowly, scratch_size, 1 | flags};
+    std::vector<int32_t> out(4 * block);
+    scratches.clear();
+    CHECK_SUCCESS(fill.run_on_cpu(out, 5));
+    CHECK_EQUAL(std::count(out.begin(), out.end(), 5), out.size());
+    CHECK_EQUAL(scratches.size(), EXPECTED_THREADS);
 }
 
 void test_without_scratch_nothing_is_written() {
@@ -119,6 +162,8 @@ void test_the_best_level_that_was_built_and_can_run_is_chosen() {
 
 int main() {
     RUN(test_threads_take_contiguous_ranges_and_keep_their_scratch);
+    RUN(test_threads_help_a_slow_one_if_no_program_waits);
+    RUN(test_a_small_call_is_shared_if_its_first_program_is_slow);
     RUN(test_without_scratch_nothing_is_written);
     RUN(test_no_axis_has_more_programs_than_an_id_can_count);
     RUN(test_the_best_level_that_was_built_and_can_run_is_chosen);

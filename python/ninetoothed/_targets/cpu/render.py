@@ -28,7 +28,7 @@ NINETOOTHED_KERNEL(program, /* streams */ {streams}, /* scratch */ {scratch}, /*
 """
 
 
-def render(kernel: Block, source: KernelSource, *, streams: int, scratch: int, cost: int) -> str:
+def render(kernel: Block, source: KernelSource, *, streams: int, scratch: int, cost: str) -> str:
     renderer = _Renderer(source.text.splitlines())
     used = {operand for operation in kernel.walk() for operand in operation.operands}
     for position, argument in enumerate(kernel.arguments):

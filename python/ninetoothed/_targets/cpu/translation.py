@@ -12,7 +12,7 @@ from ninetoothed._targets.cpu.ir import Block, Operation, verify
 from ninetoothed._targets.cpu.ir.elementwise import ELEMENTWISE
 from ninetoothed._targets.cpu.lowering import lower
 from ninetoothed._targets.cpu.passes.carried_offsets import carry_offsets
-from ninetoothed._targets.cpu.passes.cost import estimate_cost
+from ninetoothed._targets.cpu.passes.cost import estimate_cost, is_cost_a_guess
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.fusion import plan_fusion, plan_without_fusion
 from ninetoothed._targets.cpu.passes.index_loops import sink_index_loops
@@ -67,7 +67,7 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     if optimize:
         for rewrite in (simplify, carry_offsets, sink_index_loops, narrow_products):
             kernel = _verified(rewrite(kernel))
-    cost = max(1, estimate_cost(kernel))
+    cost = f"{min(max(1, estimate_cost(kernel)), 2**60)}" + " | guessed" * is_cost_a_guess(kernel)
     kernel = _verified(lower(kernel, (plan_fusion if optimize else plan_without_fusion)(kernel)))
     scratch_size = assign_scratch(kernel)
     if scratch_size > SCRATCH_LIMIT:

@@ -6,6 +6,9 @@
 
 namespace {
 
+// The flags of `program_cost`, which <ninetoothed/cpu_kernel.h> explains.
+constexpr u64 never_waits = u64(1) << 62, guessed = u64(1) << 61;
+
 struct Position {
     i32 id[3];
     i32 count[3];
@@ -76,9 +79,10 @@ struct NineToothedCpuKernel {
 #endif
 
 #define NINETOOTHED_RUN(program, streams, scratch_size) run_programs<program, streams>
+#define NINETOOTHED_FLAGS never_waits
 
 // It is weak, because two operators in one program may share a kernel.
 #define NINETOOTHED_KERNEL(program, streams, scratch_size, cost)                                   \
     extern "C" __attribute__((weak, visibility(NINETOOTHED_VISIBILITY)))                           \
     const NineToothedCpuKernel NINETOOTHED_SYMBOL = {                                              \
-        NINETOOTHED_RUN(program, streams, scratch_size), scratch_size, cost}
+        NINETOOTHED_RUN(program, streams, scratch_size), scratch_size, (cost) | NINETOOTHED_FLAGS}

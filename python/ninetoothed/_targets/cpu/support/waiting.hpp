@@ -111,6 +111,8 @@ void run_as_team(const u64 *arguments, const i64 *grid, i64 begin, i64 end, void
 
 } // namespace
 
+#undef NINETOOTHED_FLAGS
+#define NINETOOTHED_FLAGS 0
 #undef NINETOOTHED_RUN
 #define NINETOOTHED_RUN(program, streams, scratch_size)                                            \
     run_as_team<run_programs<program, streams>, scratch_size>
