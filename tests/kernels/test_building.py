@@ -32,9 +32,13 @@ KEYS = {
 SHAPES = {
     "add_rms_norm": [(2, 9), (2, 9), (9,), (), (2, 9), (2, 9)],
     "addmm": [(5, 7), (5, 3), (3, 7), (), (), (5, 7)],
+    "append_cache": [(5, 3, 8), (5, 3, 8), (5,), (4, 2, 3, 8), (4, 2, 3, 8)],
+    "argmax": [(2, 9), (2,)],
     "attention": [(2, 6, 5, 64), (2, 3, 9, 64), (2, 3, 9, 64), (), (2, 6, 5, 64)],
     "bmm": [(2, 5, 3), (2, 3, 7), (2, 5, 7)],
     "conv2d": [(2, 3, 9, 8), (4, 3, 3, 2), (4,), (2, 4, 7, 7)],
+    "copy": [(9,)] * 2,
+    "embedding": [(5,), (7, 9), (5, 9)],
     "gelu": [(9,)] * 2,
     "layer_norm": [(2, 9), (9,), (9,), (), (2, 9)],
     "linear": [(5, 3), (7, 3), (5, 7)],
@@ -45,13 +49,14 @@ SHAPES = {
     "relu": [(9,)] * 2,
     "rms_norm": [(2, 9), (9,), (), (2, 9)],
     "rotary_embedding": [(5, 3, 8), (5,), (9, 4), (9, 4), (5, 3, 8)],
+    "sample": [(2, 9), (2,), (), (), (), (2,)],
     "silu": [(9,)] * 2,
     "softmax": [(2, 9)] * 2,
     "swiglu": [(9,)] * 3,
 }
 
 # The sizes that need agree with no other: the kernel, the argument and the dimension.
-FREE = {("paged_attention", 3, 1)}
+FREE = {("argmax", 0, 1), ("embedding", 1, 0), ("paged_attention", 3, 1), ("sample", 0, 1)}
 
 
 def accepts(specialization, shapes):
