@@ -18,6 +18,7 @@ from ninetoothed._errors import KernelError
 from ninetoothed._package import standalone
 from ninetoothed._package.report import report_on
 from ninetoothed._package.sweep import kernel_of, specialize, sweep
+from ninetoothed.kernels._steps import make_step
 from support import c_interface as c
 from support.graphs import capture
 from support.traced import array
@@ -161,6 +162,16 @@ def test_a_step_with_no_code_falls_back():
 
     call = just_in_time("k", specialize(kernel_of("k", premake()), ["cpu"], {}), compiler)
     assert mark_of(call, integers(200, "cpu")) == KERNEL
+
+
+def test_a_step_that_is_built_for_the_usual_call_leaves_the_others_to_the_kernel(device):
+    def marked(x, factor, out):
+        out = x * factor + SHORTCUT
+
+    step = make_step(arrangement, marked, plain()[2])
+    call = ninetoothed.make(*with_shortcut(plain(), lambda x, factor, out: step(x, factor, out)))
+    assert mark_of(call, integers(200, device)) == SHORTCUT
+    assert mark_of(call, integers(400, device)[::2]) == KERNEL
 
 
 def test_it_follows_the_number_of_threads():

@@ -176,7 +176,7 @@ def test_default_stages_give_way_to_the_shared_memory():
     program, target = library("matmul", 128, 128, 128).program, cuda.Target(86, False, True)
 
     def compile(stages):
-        (variant,) = specialize(program, ("cuda",), None, stages, only="aligned").variants
+        (variant,) = specialize(program, ("cuda",), None, stages, only=["aligned"]).variants
         return cuda.compile_images(variant.kernel, target)
 
     assert compile(None)[0].shared_memory == 64 * 1024

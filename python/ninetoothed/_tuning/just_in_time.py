@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from ninetoothed._calling.devices import gpu_properties
@@ -125,10 +125,26 @@ class Candidates:
         return min(self.all, key=distance)
 
 
+class FewVariants(Candidates):
+    """For a step that is built only in the named variants, or else in that for the usual call."""
+
+    def __init__(
+        self, kernel: Kernel, num_warps: Option, num_stages: Option, names: Collection[str]
+    ) -> None:
+        super().__init__(kernel, num_warps, num_stages, None)
+        self._names = names
+
+    def for_step(self, program: Program, device: Device) -> Specialization:
+        names = self._names or ["aligned" if device == "cuda" else "contiguous"]
+        return specialize(program, (device,), self._options[0][0], self._options[1][0], only=names)
+
+
 def _only_variant(call: Call, candidate: Candidate, name: str) -> Specialization | KernelError:
     try:
         program = call.settle(candidate)
-        return specialize(program, (call.device,), *candidate[1:], on_demand=True, only=name)
+        return specialize(
+            program, (call.device,), *candidate[1:], on_demand=True, only=[name] if name else None
+        )
     except KernelError as error:
         return error
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -90,15 +90,15 @@ def specialize(
     num_stages: int | None = None,
     *,
     on_demand: bool = False,
-    only: str | None = None,
+    only: Collection[str] | None = None,
 ) -> Specialization:
-    """Write all variants, or `only` the one of that name."""
+    """Write all variants, or `only` those of these names."""
     variants: list[Variant] = []
     writers = {device: _writer(program, device, num_warps, num_stages) for device in devices}
     with _blamed_on(program.kernel):
         for device in writers:
             for assumptions in ladder(program, device, on_demand=on_demand):
-                if only not in (None, assumptions.name):
+                if only is not None and assumptions.name not in only:
                     continue
                 if assumptions.planned:
                     variants += planned_variants(program, device, on_demand=on_demand)
