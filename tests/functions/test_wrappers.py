@@ -49,6 +49,26 @@ def is_hopper():
     return torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 9
 
 
+def test_only_the_caches_that_a_function_uses_are_emptied():
+    @functools.cache
+    def unrelated():
+        return object()
+
+    def function(x):
+        x.fill_(2 if is_hopper() else 1)
+
+    kept = unrelated()
+    is_hopper()
+    traced = trace(
+        function,
+        array("n"),
+        devices=("cuda",),
+        architectures=(80, 90),
+    )
+    assert [Call()(x.steps[0].arguments[1]) for x in traced.paths] == [1, 2]
+    assert unrelated() is kept
+
+
 def test_the_architecture_is_known_and_the_processors_are_a_size():
     def function(x):
         with torch.cuda.device(x.device):

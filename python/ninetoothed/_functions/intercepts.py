@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
-import gc
 import importlib
 import math
 import sys
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ninetoothed._functions import arithmetic, arrays, creation, devices, launches, sizes
+from ninetoothed._functions.caches import Caches
 from ninetoothed._functions.data_types import data_type_of, promoted
 from ninetoothed._functions.measures import Shape
 from ninetoothed._functions.shadows import Shadows
@@ -22,8 +22,7 @@ from ninetoothed._targets.triton.front_end import preload
 
 
 @contextlib.contextmanager
-def intercepting(function: Callable[..., Any]) -> Iterator[Callable[[], None]]:
-    """It gives a function that empties caches, which would give every path the first's answer."""
+def intercepting(function: Callable[..., Any]) -> Iterator[Caches]:
     preload()
     conversions = {"int": _int, "float": _float, "len": _len, "range": _range}
     with Shadows(conversions) as shadows:
@@ -42,16 +41,11 @@ def intercepting(function: Callable[..., Any]) -> Iterator[Callable[[], None]]:
             shadows.follow_imports(namespace)
         for kind in _wrapper_classes(namespaces):
             shadows.replace(kind, "__getitem__", _subscript)
-        caches = _cached_functions()
-
-        def forget() -> None:
-            for cache in caches:
-                cache.cache_clear()
-
+        caches = Caches()
         try:
-            yield forget
+            yield caches
         finally:
-            forget()
+            caches.forget()
 
 
 def need_intercepting(modules: Iterable[str]) -> bool:
@@ -61,13 +55,6 @@ def need_intercepting(modules: Iterable[str]) -> bool:
         or is_users(getattr(sys.modules[name], "__dict__", {}))
         for name in modules
     )
-
-
-def _cached_functions() -> list[Any]:
-    """The user's that are behind `functools.cache`, wherever they are kept."""
-    kind = type(functools.cache(len))
-    found = (each for each in gc.get_referrers(kind) if type(each) is kind)
-    return [x for x in found if is_users(getattr(x.__wrapped__, "__globals__", vars(sys)))]
 
 
 def _wrapper_classes(namespaces: Iterable[dict[str, Any]]) -> Iterator[type]:

@@ -6,12 +6,13 @@ import collections
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ninetoothed._errors import KernelError, Origin, UserError
 from ninetoothed._functions import intercepts, refusals, results
+from ninetoothed._functions.caches import Caches
 from ninetoothed._functions.conditions import negation
 from ninetoothed._functions.declaration import Declaration
 from ninetoothed._functions.operator_function import OperatorFunction
@@ -43,8 +44,8 @@ class _Outcome:
     """Of its last branch."""
 
 
-class _ImportedError(Exception):
-    """The function imported a module, which is not yet intercepted."""
+class _StartAgainError(Exception):
+    """The function imported a module that is not yet intercepted, or used an old cached answer."""
 
 
 def specialize_function(
@@ -75,10 +76,10 @@ def specialize_function(
         )
         while True:
             with (
-                contextlib.suppress(_ImportedError),
-                intercepts.intercepting(operator.function) as forget,
+                contextlib.suppress(_StartAgainError),
+                intercepts.intercepting(operator.function) as caches,
             ):
-                explorer = _Explorer(operator, declaration, forget)
+                explorer = _Explorer(operator, declaration, caches)
                 every = [x for each in devices for x in explorer.all(replace(setting, device=each))]
                 if operator.is_lone_kernel and not any(x.failure or x.path.steps for x in every):
                     raise KernelError(
@@ -95,9 +96,9 @@ def specialize_function(
 
 class _Explorer:
     def __init__(
-        self, operator: OperatorFunction, declaration: Declaration, forget: Callable[[], None]
+        self, operator: OperatorFunction, declaration: Declaration, caches: Caches
     ) -> None:
-        self._operator, self._declaration, self._forget = operator, declaration, forget
+        self._operator, self._declaration, self._caches = operator, declaration, caches
         self._modules: set[str] = set()
         self._asked_for_gpu = False
 
@@ -147,7 +148,6 @@ class _Explorer:
         return outcomes
 
     def _run(self, trace: Trace) -> _Outcome:
-        self._forget()
         token = running.set(trace)
         places: tuple[Place, ...] = ()
         failure = None
@@ -170,10 +170,12 @@ class _Explorer:
         finally:
             running.reset(token)
             self._asked_for_gpu |= trace.asked_for_gpu
+            if self._caches.forget():
+                raise _StartAgainError
             if trace.setting.is_rehearsal and len(sys.modules) != len(self._modules):
                 added, self._modules = sys.modules.keys() - self._modules, set(sys.modules)
                 if intercepts.need_intercepting(added):
-                    raise _ImportedError
+                    raise _StartAgainError
         trace.finish()
         origin = trace.last_branch[1] if trace.last_branch else None
         return _Outcome(path, places, failure, trace.asked_for_gpu, origin)
