@@ -111,7 +111,6 @@ NineToothedResult Driver::find_functions(void *library) noexcept {
     FIND(MemPoolSetAttribute);
     FIND(MemAllocFromPoolAsync);
     FIND(StreamGetCaptureInfo_v2);
-    FIND(StreamGetId);
     FIND(StreamCreate);
     FIND(StreamSynchronize);
     FIND(StreamDestroy_v2);

@@ -75,7 +75,6 @@ struct Driver {
                                     NineToothedStream stream);
     Status (*StreamGetCaptureInfo_v2)(NineToothedStream stream, int *state, uint64_t *id,
                                       Graph *graph, void *dependencies, size_t *count);
-    Status (*StreamGetId)(NineToothedStream stream, uint64_t *id);
     Status (*StreamCreate)(NineToothedStream *stream, unsigned flags);
     Status (*StreamSynchronize)(NineToothedStream stream);
     Status (*StreamDestroy_v2)(NineToothedStream stream);

@@ -13,11 +13,14 @@ namespace {
 
 constexpr int capture_is_active = 1;
 constexpr unsigned non_blocking = 1, destructor_is_not_awaited = 1, move_reference = 1;
+constexpr uintptr_t per_thread_stream = 2;
 constexpr uint64_t least_bytes = 1 << 20;
 
 struct Block {
     int gpu;
-    uint64_t capture, stream, bytes;
+    uint64_t capture;
+    const void *stream;
+    uint64_t bytes;
     void *memory;
     bool is_borrowed;
     // Posted by the driver when the graph and its instances are gone, and their work is done.
@@ -86,10 +89,10 @@ NineToothedResult borrow_from_graph(const core::Queue &queue, const Capture &cap
                                     uint64_t bytes, void *&memory) noexcept {
     return core::without_exceptions([&]() -> NineToothedResult {
         const Driver &driver = Driver::opened();
-        // A handle may be used again for another stream, but an ID is not.
-        uint64_t stream;
-        NINETOOTHED_TRY(driver.check(driver.StreamGetId(queue.stream, &stream), "name a stream"));
-
+        // One handle names each thread's default stream. The driver gives no IDs during a capture.
+        const void *stream = reinterpret_cast<uintptr_t>(queue.stream) == per_thread_stream
+                                 ? &borrowed_count
+                                 : queue.stream;
         const std::lock_guard<std::mutex> lock(blocks().mutex);
         Block *found = nullptr;
         uint64_t largest = 0;

@@ -191,11 +191,6 @@ DRIVER(cuStreamSynchronize, (void *stream), (stream)) {
     return stand_in.capture && !is_side_stream(stream) ? CAPTURE_UNSUPPORTED : 0;
 }
 
-DRIVER(cuStreamGetId, (void *stream, uint64_t *id), (stream, id)) {
-    *id = (uintptr_t)stream;
-    return 0;
-}
-
 /* The launcher takes a failure for "no", so this never fails. */
 int cuStreamGetCaptureInfo_v2(void *stream, int *state, uint64_t *id, uintptr_t *graph) {
     *state = stand_in.capture && !is_side_stream(stream);
