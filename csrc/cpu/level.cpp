@@ -9,6 +9,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace ninetoothed::cpu {
@@ -41,6 +43,15 @@ int host_level() noexcept {
         __builtin_cpu_supports("avx512bf16") != 0,
     };
     return static_cast<int>(std::find(std::begin(has_next), std::end(has_next), false) - has_next);
+}
+#elif defined(__aarch64__)
+constexpr const char *names[] = {"baseline", "neon_dotprod", "neon_bf16"};
+constexpr Level widest = Level::baseline;
+
+int host_level() noexcept {
+    // Linux's HWCAP_ASIMDDP and HWCAP2_BF16, which older headers lack.
+    constexpr unsigned long dotprod = 1 << 20, bf16 = 1 << 14;
+    return !(getauxval(AT_HWCAP) & dotprod) ? 0 : !(getauxval(AT_HWCAP2) & bf16) ? 1 : 2;
 }
 #else
 constexpr const char *names[] = {"baseline"};

@@ -35,7 +35,8 @@ typedef struct {
 /* All the code of one kernel of the launch record. With none, its variants are passed over. */
 typedef struct {
     const NineToothedImage *images;
-    /* Baseline, AVX2, AVX-512, AVX-512 with VNNI, and with BF16 too. NULL where not built. */
+    /* Baseline, AVX2, AVX-512, AVX-512 with VNNI, and with BF16 too. On AArch64: NEON, NEON with
+     * DotProd, and with BF16 too. NULL where not built. */
     const NineToothedCpuKernel *const *levels;
     int32_t image_count;
     int32_t level_count;

@@ -49,9 +49,13 @@ def test_an_object_has_one_hidden_symbol_and_no_path(tmp_path):
     subprocess.run(link, cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++", "aarch64-linux-gnu-g++"])
-def test_the_code_has_no_warnings(compiler):
-    toolchain = cpu.Toolchain((available(compiler), "-Wall", "-Wextra", "-Werror", "-Wno-psabi"))
+@pytest.mark.parametrize(
+    "command", ["g++", "clang++", "aarch64-linux-gnu-g++", "clang++ --target=aarch64-linux-gnu"]
+)
+def test_the_code_has_no_warnings(command):
+    compiler, *target = command.split()
+    warnings = ("-Wall", "-Wextra", "-Werror", "-Wno-psabi")
+    toolchain = cpu.Toolchain((available(compiler), *target, *warnings))
     flags = ("-std=gnu++17", "-fsyntax-only", "-iquote", str(SUPPORT_DIRECTORY), "-x", "c++", "-")
     assert toolchain.run(*flags, text=cpu.translate(BROAD).text) == ""
 

@@ -35,7 +35,17 @@ _X86_LEVELS = {
     "avx512_vnni": _Level(f"{_AVX512} -mavx512vnni", "avx512_vnni", INT8_DOT),
     "avx512_bf16": _Level(f"{_AVX512} -mavx512vnni -mavx512bf16", "avx512_bf16", BFLOAT16_DOT),
 }
-_FAMILIES = {"x86_64": _X86_LEVELS, "amd64": _X86_LEVELS}
+_ARM_LEVELS = {
+    "baseline": _Level(),
+    "neon_dotprod": _Level("-march=armv8.2-a+dotprod", "asimddp", INT8_DOT),
+    "neon_bf16": _Level("-march=armv8.2-a+dotprod+bf16", "bf16", BFLOAT16_DOT),
+}
+_FAMILIES = {
+    "x86_64": _X86_LEVELS,
+    "amd64": _X86_LEVELS,
+    "aarch64": _ARM_LEVELS,
+    "arm64": _ARM_LEVELS,
+}
 
 
 def _family(machine: str) -> dict[str, _Level]:

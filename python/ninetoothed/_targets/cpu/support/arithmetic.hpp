@@ -6,7 +6,15 @@
 
 // Inline assembly reaches the same instruction from GCC and from Clang, with no header.
 #define NINETOOTHED_INSTRUCTION(text, result, operand)                                             \
-    __asm__(text " %1, %0" : "=v"(result) : "v"(operand))
+    NINETOOTHED_X86(text " %1, %0" : "=v"(result) : "v"(operand))
+
+// The same on AArch64, where an instruction names the shape of each register's lanes.
+#define NINETOOTHED_NEON_INSTRUCTION(text, result, operand)                                        \
+    if constexpr (sizeof(operand[0]) == 4) {                                                       \
+        NINETOOTHED_NEON(text " %0.4s, %1.4s" : "=w"(result) : "w"(operand));                      \
+    } else {                                                                                       \
+        NINETOOTHED_NEON(text " %0.2d, %1.2d" : "=w"(result) : "w"(operand));                      \
+    }
 
 namespace {
 
@@ -49,9 +57,9 @@ NINETOOTHED_INLINE V smin(V a, V b) {
     if constexpr (!is_float<V> || !fills_avx_register<V>) {
         return a < b ? a : b;
     } else if constexpr (width<V> == 4) {
-        __asm__("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     } else {
-        __asm__("vminpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vminpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     }
     return a;
 }
@@ -61,9 +69,9 @@ NINETOOTHED_INLINE V smax(V a, V b) {
     if constexpr (!is_float<V> || !fills_avx_register<V>) {
         return a > b ? a : b;
     } else if constexpr (width<V> == 4) {
-        __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     } else {
-        __asm__("vmaxpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vmaxpd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     }
     return a;
 }
@@ -147,9 +155,16 @@ NINETOOTHED_INLINE V umulhi(V a, V b) {
     } else if constexpr (width<V> == 4 && fills_avx_register<V>) {
         using Pairs = Vector<u64, lanes<V> / 2>;
         Pairs even, odd;
-        __asm__("vpmuludq %2, %1, %0" : "=v"(even) : "v"(a), "v"(b));
-        __asm__("vpmuludq %2, %1, %0" : "=v"(odd) : "v"(Pairs(a) >> 32), "v"(Pairs(b) >> 32));
+        NINETOOTHED_X86("vpmuludq %2, %1, %0" : "=v"(even) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vpmuludq %2, %1, %0" : "=v"(odd) : "v"(Pairs(a) >> 32),
+                        "v"(Pairs(b) >> 32));
         return V(even >> 32 | (odd & 0xffffffff00000000));
+    } else if constexpr (width<V> == 4 && fills_neon_register<V>) {
+        V low, high;
+        NINETOOTHED_NEON("umull %0.2d, %1.2s, %2.2s" : "=w"(low) : "w"(a), "w"(b));
+        NINETOOTHED_NEON("umull2 %0.2d, %1.4s, %2.4s" : "=w"(high) : "w"(a), "w"(b));
+        NINETOOTHED_NEON("uzp2 %0.4s, %0.4s, %1.4s" : "+w"(low) : "w"(high));
+        return low;
     } else {
         return convert<Element<V>>(convert_unsigned<u64>(a) * convert_unsigned<u64>(b) >> bits<V>);
     }
@@ -159,6 +174,11 @@ NINETOOTHED_INLINE V umulhi(V a, V b) {
 template <class T, class V>
 NINETOOTHED_INLINE Like<T, V> to_signed(V x) {
     using R = Like<T, V>;
+    if constexpr (fills_neon_register<V> && width<T> == width<V>) {
+        R whole;
+        NINETOOTHED_NEON_INSTRUCTION("fcvtzs", whole, x)
+        return whole;
+    }
     constexpr Element<V> limit = u64(1) << (bits<T> - 1);
     const R inside = convert<T>(convert<typename Integers<(width<T> < 4 ? 4 : width<T>)>::Signed>(
         abs(x) < limit ? x : V{}));
@@ -168,6 +188,11 @@ NINETOOTHED_INLINE Like<T, V> to_signed(V x) {
 
 template <class T, class V>
 NINETOOTHED_INLINE Like<T, V> to_unsigned(V x) {
+    if constexpr (fills_neon_register<V> && width<T> == width<V>) {
+        Like<T, V> whole;
+        NINETOOTHED_NEON_INSTRUCTION("fcvtzu", whole, x)
+        return whole;
+    }
     constexpr Element<V> limit = Element<V>(u64(1) << (bits<T> - 1)) * 2;
     const V positive = x > 0 ? x : V{};
     const auto inside = convert<Unsigned<T>>(positive < limit ? positive : V{});
@@ -183,6 +208,9 @@ NINETOOTHED_INLINE V square_root(V x) {
             NINETOOTHED_INSTRUCTION("vsqrtpd", x, x);
         }
         return x;
+    } else if constexpr (fills_neon_register<V>) {
+        NINETOOTHED_NEON_INSTRUCTION("fsqrt", x, x)
+        return x;
     } else if constexpr (width<V> == 4) {
         return per_lane([](f32 a) { return __builtin_sqrtf(a); }, x);
     } else {
@@ -194,9 +222,16 @@ template <class V>
 NINETOOTHED_INLINE V fused_multiply_add(V a, V b, V c) {
     if constexpr (fills_avx_register<V>) {
         if constexpr (width<V> == 4) {
-            __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+            NINETOOTHED_X86("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
         } else {
-            __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+            NINETOOTHED_X86("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+        }
+        return c;
+    } else if constexpr (fills_neon_register<V>) {
+        if constexpr (width<V> == 4) {
+            NINETOOTHED_NEON("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
+        } else {
+            NINETOOTHED_NEON("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b));
         }
         return c;
     } else if constexpr (width<V> == 4) {
@@ -208,6 +243,10 @@ NINETOOTHED_INLINE V fused_multiply_add(V a, V b, V c) {
 
 template <class V>
 NINETOOTHED_INLINE V floor(V x) {
+    if constexpr (fills_neon_register<V>) {
+        NINETOOTHED_NEON_INSTRUCTION("frintm", x, x)
+        return x;
+    }
     // Adding this leaves no bits for a fraction.
     constexpr Element<V> whole = width<V> == 4 ? 0x1p23 : 0x1p52;
     const V nearest = with_sign_of(abs(x) + whole - whole, x);

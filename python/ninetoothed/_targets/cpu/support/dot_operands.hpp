@@ -87,7 +87,7 @@ struct Widening {
 template <class Total, class Format>
 struct Narrow : Widening<Total> {};
 
-#if defined(__AVX512BF16__)
+#if defined(__AVX512BF16__) || defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
 template <>
 struct Narrow<f32, Bfloat16> {
     using Total = f32;
@@ -97,7 +97,11 @@ struct Narrow<f32, Bfloat16> {
 
     template <class V, class Words>
     static NINETOOTHED_INLINE void multiply_add(V &total, Words a, Words b) {
-        __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+#if defined(__aarch64__)
+        __asm__("bfdot %0.4s, %1.8h, %2.8h" : "+w"(total) : "w"(a), "w"(b));
+#else
+        NINETOOTHED_X86("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+#endif
     }
 };
 #endif
@@ -113,7 +117,7 @@ struct Narrow<i32, Plain<i8>> {
 
     template <class V>
     static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
-        __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b ^ i32(0x80808080)), "v"(a));
+        NINETOOTHED_X86("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b ^ i32(0x80808080)), "v"(a));
     }
 };
 #elif defined(__ARM_FEATURE_DOTPROD)

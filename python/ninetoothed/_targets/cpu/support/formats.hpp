@@ -89,6 +89,9 @@ NINETOOTHED_INLINE Like<f32, V> widen_bf16(V code) {
     // GCC would widen each half of the vector by itself.
     if constexpr (fills_avx_register<V>) {
         NINETOOTHED_INSTRUCTION("vpmovzxwd", whole, code);
+    } else if constexpr (fills_neon_register<decltype(whole)>) {
+        NINETOOTHED_NEON("shll %0.4s, %1.4h, #16" : "=w"(whole) : "w"(code));
+        return bitcast<f32>(whole);
     } else {
         whole = convert_unsigned<u32>(code);
     }
@@ -107,7 +110,7 @@ NINETOOTHED_INLINE Like<i16, V> narrow_bf16(V x) {
     auto whole = carry_to_bf16(x) >> 16;
     if constexpr (has_avx2 && sizeof(V) == 32) {
         // GCC would clear the upper halves again, and pack each half of the vector by itself.
-        __asm__("vpackusdw %0, %0, %0\n\tvpermq $8, %0, %0" : "+x"(whole));
+        NINETOOTHED_X86("vpackusdw %0, %0, %0\n\tvpermq $8, %0, %0" : "+x"(whole));
         Like<i16, V> code;
         __builtin_memcpy(&code, &whole, sizeof code);
         return code;

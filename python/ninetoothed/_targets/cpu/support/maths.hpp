@@ -35,7 +35,7 @@ constexpr f32 log2_e = 0x1.715476p0f;
 template <class V>
 NINETOOTHED_INLINE V scale(V x, V n) {
     if constexpr (sizeof(V) == 64) {
-        __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(n));
+        NINETOOTHED_X86("vscalefps %2, %1, %0" : "=v"(x) : "v"(x), "v"(n));
         return x;
     } else {
         const auto biased = bitcast<u32>(n + (rounder + 254)), half = biased >> 1;

@@ -79,12 +79,12 @@ NINETOOTHED_INLINE Vector<T, W> load_contiguous(i64 address, i64 count) {
     if (count == W) {
         x = load<V>(address);
     } else if constexpr (has_byte_masks<V>) {
-        const u64 mask = (u64(1) << count * sizeof(T)) - 1;
-        __asm__("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(x) : "m"(bytes_at<V>(address)), "Yk"(mask));
+        [[maybe_unused]] const u64 mask = (u64(1) << count * sizeof(T)) - 1;
+        NINETOOTHED_X86("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(x) : "m"(bytes_at<V>(address)),
+                        "Yk"(mask));
     } else if constexpr (has_word_masks<V>) {
-        __asm__("vmaskmovps %1, %2, %0"
-                : "=x"(x)
-                : "m"(bytes_at<V>(address)), "x"(first_lanes<V>(count)));
+        NINETOOTHED_X86("vmaskmovps %1, %2, %0" : "=x"(x) : "m"(bytes_at<V>(address)),
+                        "x"(first_lanes<V>(count)));
     } else {
         x = load_each<V>(address, sizeof(T), count);
     }
@@ -96,12 +96,11 @@ NINETOOTHED_INLINE void store_contiguous(i64 address, V x, i64 count) {
     if (count == lanes<V>) {
         store(address, x);
     } else if constexpr (has_byte_masks<V>) {
-        const u64 mask = (u64(1) << count * width<V>)-1;
-        __asm__("vmovdqu8 %1, %0%{%2%}" : "+m"(bytes_at<V>(address)) : "v"(x), "Yk"(mask));
+        [[maybe_unused]] const u64 mask = (u64(1) << count * width<V>)-1;
+        NINETOOTHED_X86("vmovdqu8 %1, %0%{%2%}" : "+m"(bytes_at<V>(address)) : "v"(x), "Yk"(mask));
     } else if constexpr (has_word_masks<V>) {
-        __asm__("vmaskmovps %1, %2, %0"
-                : "+m"(bytes_at<V>(address))
-                : "x"(x), "x"(first_lanes<V>(count)));
+        NINETOOTHED_X86("vmaskmovps %1, %2, %0" : "+m"(bytes_at<V>(address)) : "x"(x),
+                        "x"(first_lanes<V>(count)));
     } else {
         store_each(address, width<V>, x, count);
     }

@@ -98,6 +98,23 @@ using Signed = typename Integers<width<V>>::Signed;
 template <class V>
 using Unsigned = typename Integers<width<V>>::Unsigned;
 
+// Assembly for one kind of processor. Clang would check it even in a branch that is discarded.
+#if defined(__x86_64__)
+#define NINETOOTHED_X86 __asm__
+#else
+#define NINETOOTHED_X86(...)
+#endif
+
+#if defined(__aarch64__)
+#define NINETOOTHED_NEON __asm__
+template <class V>
+constexpr bool fills_neon_register = sizeof(V) == 16 && lanes<V> > 1;
+#else
+#define NINETOOTHED_NEON(...)
+template <class V>
+constexpr bool fills_neon_register = false;
+#endif
+
 template <int... I>
 struct Indices {};
 #if defined(__clang__)
@@ -216,7 +233,12 @@ NINETOOTHED_INLINE auto fold_lanes(V x, F combine) {
 
 template <class M>
 NINETOOTHED_INLINE bool any_lane(M mask) {
-    return fold_lanes(mask, [](M a, M b) -> M { return a | b; }) != 0;
+    if constexpr (fills_neon_register<M>) {
+        NINETOOTHED_NEON("umaxp %0.4s, %0.4s, %0.4s" : "+w"(mask));
+        return __builtin_bit_cast(Vector<u64, sizeof(M) / 8>, mask)[0] != 0;
+    } else {
+        return fold_lanes(mask, [](M a, M b) -> M { return a | b; }) != 0;
+    }
 }
 
 template <class F, class V, class... Others>
