@@ -32,8 +32,6 @@ struct Queue {
     int borrowed = 0;
     // Whether the device has been made current for more than launches.
     bool is_current = false;
-    // Whether the last thing that was queued is a launch of the same call.
-    bool follows_launch = false;
     // The address of the memory that `Kernel::scratch_for` asks for.
     uint64_t scratch = 0;
 };

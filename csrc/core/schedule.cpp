@@ -263,7 +263,6 @@ NineToothedResult Schedule::queue_all(Queue &queue, const int64_t *values,
                             ? action.kernel->launch(queue, own, action.argument_count, action.grid)
                             : device_->copy(queue, reinterpret_cast<void *>(own[0]),
                                             reinterpret_cast<void *>(own[1]), own[2]));
-        queue.follows_launch = action.kernel != nullptr;
     }
     return NINETOOTHED_SUCCESS;
 }

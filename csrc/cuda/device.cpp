@@ -156,7 +156,7 @@ private:
     NineToothedResult start(const Queue &queue, void **parameters,
                             const int64_t *grid) const noexcept {
         const int64_t programs = std::min(grid[0], most_programs_);
-        if (may_start_early_ && queue.follows_launch) {
+        if (may_start_early_) {
             const LaunchShape shape = {{unsigned(programs), unsigned(grid[1]), unsigned(grid[2])},
                                        {unsigned(threads_), 1, 1},
                                        unsigned(shared_memory_)};

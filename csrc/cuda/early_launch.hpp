@@ -1,5 +1,6 @@
-// Programmatic dependent launch: the GPU sets a step up while the one before it is still finishing.
+// Programmatic dependent launch: the GPU starts a kernel while the one before it still runs.
 // That is safe only for a kernel that waits for its predecessor before it touches any memory.
+// Whatever else was queued before it, such as a copy or an event, is waited for as usual.
 #pragma once
 
 #include "cuda/driver.hpp"

@@ -13,7 +13,6 @@ from ninetoothed._calling.operators import just_in_time
 from ninetoothed._launch.launch import Check, Guard, TunedEntry
 from ninetoothed._launch.steps import Apart, Path, Real, SameAddress, Scratch, Step, Substitute
 from ninetoothed._symbolic.expression import constant, equal, less, variable
-from ninetoothed._targets.triton import compile_for_cuda
 from support import operators as op
 from support import steps
 from support.graphs import capture
@@ -275,15 +274,6 @@ def test_threads_have_their_own_scratch(device):
         list(pool.map(work, inputs, outputs))
     synchronize()
     assert all(map(torch.equal, outputs, (chain_reference(x, 2.0) for x in inputs)))
-
-
-def test_a_gpu_step_waits_for_the_one_before_ahead_of_any_access():
-    kernel = next(chain("cuda").all_variants()).kernel
-    ptx = compile_for_cuda(kernel, 90).ptx
-
-    assert ptx.index("griddepcontrol.wait;") < ptx.index("ld.global") < ptx.index("st.global")
-    assert "griddepcontrol" not in compile_for_cuda(kernel, 80).ptx
-    assert not any(each.kernel.waits for each in steps.axpy("cuda").all_variants())
 
 
 @pytest.mark.gpu

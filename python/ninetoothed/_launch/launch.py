@@ -258,7 +258,7 @@ class Specialization:
     check fails, if a step refuses its arguments or has no code, or if arrays overlap in a way that
     its steps cannot take. The kernel's shape checks may be off, so its guards must say all."""
 
-    def all_variants(self, waits: bool = False) -> Iterator[Variant]:
+    def all_variants(self) -> Iterator[Variant]:
         """Its own and those of its steps, each for the GPUs that can reach it."""
         yield from self.variants
         seen = set()
@@ -269,9 +269,7 @@ class Specialization:
                 if key in seen:
                     continue
                 seen.add(key)
-                inner_waits = waits or self.has_sequence(path.device)
-                inner = step.specialization.as_step(path.device, inner_waits)
-                for variant in inner.all_variants(inner_waits):
+                for variant in step.specialization.as_step(path.device).all_variants():
                     limits = [
                         x for x in (variant.architectures, path.architectures) if x is not None
                     ]
@@ -281,15 +279,8 @@ class Specialization:
                         optional=variant.optional or not self.paths,
                     )
 
-    def has_sequence(self, device: Device) -> bool:
-        """Whether one of its steps may start while another is finishing, as on a GPU."""
-        paths = (*self.paths, *self.shortcuts)
-        return device == "cuda" and any(x.device == device and len(x.steps) > 1 for x in paths)
-
-    def as_step(self, device: Device, waits: bool) -> Specialization:
-        """With only what is for the device. A kernel that `waits` may be started early."""
+    def as_step(self, device: Device) -> Specialization:
+        """With only what is for the device."""
         variants = tuple(each for each in self.variants if each.device == device)
-        if waits:
-            variants = tuple(replace(x, kernel=replace(x.kernel, waits=True)) for x in variants)
         shortcuts = tuple(each for each in self.shortcuts if each.device == device)
         return replace(self, variants=variants, shortcuts=shortcuts)

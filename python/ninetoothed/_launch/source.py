@@ -72,8 +72,6 @@ class KernelSource:
     """For each thread of a GPU: Triton's `maxnreg`."""
     descriptors_as_pointers: bool = False
     """Whether its tensor descriptors become plain loads and stores, which need no alignment."""
-    waits: bool = False
-    """Whether, from sm_90 on, it first waits for the launch before it. It may then start early."""
     gluon_architecture: int | None = None
     """If the function is `@gluon.jit`, the one architecture that it is written for."""
     origins: tuple[Origin | None, ...] = field(default=(), compare=False, repr=False)

@@ -130,24 +130,22 @@ class _Tables:
     def specialization(self, specialization: launch.Specialization) -> int:
         return self._enter("specializations", self._row(specialization, not self._unchecked_shapes))
 
-    def callee(self, step: steps.Step, device: launch.Device, waits: bool) -> int:
+    def callee(self, step: steps.Step, device: launch.Device) -> int:
         """What a step runs, with only the variants for the device."""
         inner = step.specialization
         # Paths often share one object, and writing its row takes long.
-        key = (id(inner), step.name, step.checks_shapes, device, waits)
+        key = (id(inner), step.name, step.checks_shapes, device)
         if key not in self._callees:
             if inner.paths:
                 raise TypeError(f"the step {step.name} has paths of its own")
             compares_shapes = step.checks_shapes and not self._unchecked_shapes
-            row = self._row(inner.as_step(device, waits), compares_shapes, waits)
+            row = self._row(inner.as_step(device), compares_shapes)
             for parameter, each in zip(inner.parameters, row["parameters"], strict=True):
                 each["name"] = parameter.name
             self._callees[key] = self._enter("callees", row | {"name": step.name})
         return self._callees[key]
 
-    def _row(
-        self, specialization: launch.Specialization, compares_shapes: bool, waits: bool = False
-    ) -> Record:
+    def _row(self, specialization: launch.Specialization, compares_shapes: bool) -> Record:
         programs = self.node(specialization.programs)
         row = {
             "parameters": [
@@ -190,13 +188,13 @@ class _Tables:
             row["tuned"] = [vars(entry) for entry in specialization.tuned]
         for kind in ("paths", "shortcuts"):
             if paths := getattr(specialization, kind):
-                row[kind] = [describe_path(each, specialization, self, waits) for each in paths]
+                row[kind] = [describe_path(each, specialization, self) for each in paths]
         return row
 
     def _kernel(self, variant: launch.Variant) -> int:
         kernel = variant.kernel
         row: Record = {"device": variant.device, "digest": kernel.digest, "name": kernel.name}
-        if kernel.waits:
+        if variant.device == "cuda":  # The kernels of earlier releases did not.
             row["waits"] = True
         if kernel.persistent:
             row["persistent"] = True

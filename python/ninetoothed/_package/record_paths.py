@@ -19,14 +19,11 @@ class Tables(Protocol):
     def node(self, expression: Expression) -> int: ...
     def guard(self, guard: Guard) -> int: ...
     def check(self, check: Check) -> int: ...
-    def callee(self, step: Step, device: Device, waits: bool) -> int: ...
+    def callee(self, step: Step, device: Device) -> int: ...
 
 
-def describe_path(
-    path: Path, function: Specialization, tables: Tables, waits: bool
-) -> dict[str, Any]:
-    """`waits` is whether the function is itself a step that may be started early."""
-    writer = _StepWriter(function, path.device, tables, waits or function.has_sequence(path.device))
+def describe_path(path: Path, function: Specialization, tables: Tables) -> dict[str, Any]:
+    writer = _StepWriter(function, path.device, tables)
     steps = [writer.step(step) for step in path.steps]
     row: dict[str, Any] = {
         "device": path.device,
@@ -57,10 +54,7 @@ def _scratch(scratch: Scratch, tables: Tables) -> dict[str, Any]:
 
 
 class _StepWriter:
-    def __init__(
-        self, function: Specialization, device: Device, tables: Tables, waits: bool
-    ) -> None:
-        self._waits = waits
+    def __init__(self, function: Specialization, device: Device, tables: Tables) -> None:
         self._function = function
         self._device = device
         self._tables = tables
@@ -69,7 +63,7 @@ class _StepWriter:
     def step(self, step: Step) -> dict[str, Any]:
         pairs = zip(step.specialization.parameters, step.arguments, strict=True)
         return {
-            "callee": self._tables.callee(step, self._device, self._waits),
+            "callee": self._tables.callee(step, self._device),
             "arguments": [self._argument(step, parameter, given) for parameter, given in pairs],
         } | ({} if step.condition is None else {"condition": self._tables.node(step.condition)})
 

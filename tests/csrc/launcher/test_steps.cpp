@@ -200,7 +200,7 @@ void test_a_step_takes_another_variant_if_its_best_does_not_load() {
     CHECK(launches.size() == step_count && stand_in.entry == std::string("4"));
 }
 
-void test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits() {
+void test_a_step_starts_early_only_if_its_code_waits() {
     const auto count = [](int architecture, uint64_t output = out_address) {
         Chain chain;
         chain.op.build_for(architecture);
@@ -210,9 +210,9 @@ void test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits() {
         CHECK(launches.size() == step_count && stand_in.grid[0] == length / 256);
         return stand_in.early_launches - before;
     };
-    CHECK_EQUAL(count(90), step_count - 1);
+    CHECK_EQUAL(count(90), step_count);
     // The last step follows the copy of its input.
-    CHECK_EQUAL(count(90, x_address + 64), step_count - 2);
+    CHECK_EQUAL(count(90, x_address + 64), step_count);
     CHECK_EQUAL(count(80), 0);
     setenv("NINETOOTHED_OVERLAP_STEPS", "0", 1);
     CHECK_EQUAL(count(90), 0);
@@ -312,7 +312,7 @@ int main() {
     RUN(test_a_refused_call_launches_nothing);
     RUN(test_a_schedule_for_arrays_beyond_any_memory_is_refused);
     RUN(test_a_step_takes_another_variant_if_its_best_does_not_load);
-    RUN(test_a_step_starts_early_only_after_a_launch_and_if_its_code_waits);
+    RUN(test_a_step_starts_early_only_if_its_code_waits);
     RUN(test_a_warm_call_asks_the_driver_only_to_launch);
     RUN(test_each_allocation_of_a_first_call_may_fail);
     RUN(test_mutated_paths_give_a_result);

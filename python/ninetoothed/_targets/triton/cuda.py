@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,11 +12,9 @@ from typing import Any
 
 from ninetoothed._errors import KernelError
 from ninetoothed._launch.source import KernelSource
+from ninetoothed._targets.triton import waiting
 from ninetoothed._targets.triton.environment import pinned_environment
 from ninetoothed._targets.triton.front_end import front_end, preload
-
-_FIRST_THAT_WAITS = 90
-_ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
 
 
 @dataclass(frozen=True)
@@ -59,8 +56,8 @@ def compile_for_cuda(
                 current = outputs[name] = stage(current, metadata)
             if name == "llir":
                 check_needs(metadata)
-            if name == "ptx" and source.waits and architecture >= _FIRST_THAT_WAITS:
-                current = outputs[name] = _waiting_first(current)
+            if name == "ptx" and architecture >= waiting.FIRST_ARCHITECTURE:
+                current = outputs[name] = waiting.with_wait(current)
     if not assemble:
         _check_ptx(outputs["ptx"], architecture)
     del metadata["extern_libs"]  # It holds absolute paths.
@@ -81,18 +78,6 @@ def _rewrite_descriptors(module: Any) -> None:
     passes.common.add_inliner(manager)
     passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)
     manager.run(module, "descriptors_as_pointers")
-
-
-def _waiting_first(ptx: str) -> str:
-    """The wait ends when the launch before has finished, and all that it wrote can be seen."""
-    waiting, count = _ENTRY_HEAD.subn("\\g<0>\n\tgriddepcontrol.wait;", ptx)
-    if count != 1:
-        raise KernelError(
-            f"Triton's PTX has {count} entries, not one. "
-            "Install a version of Triton that this release supports."
-        )
-    # `ptxas` may move a load of memory that it takes for constant to before the wait.
-    return re.sub(r"(\bld\.global\S*?)\.nc\b", r"\1", waiting)
 
 
 def _check_ptx(ptx: str, architecture: int) -> None:

@@ -1,0 +1,86 @@
+"""Makes a kernel safe to start while the one before it still runs (programmatic dependent launch).
+
+The kernel waits for that one to finish before it touches memory. What it does until then, such as
+working out addresses or prefetching, costs no time.
+"""
+
+from __future__ import annotations
+
+import re
+
+from ninetoothed._errors import KernelError
+
+FIRST_ARCHITECTURE = 90
+
+_WAIT = "\tgriddepcontrol.wait;"
+_START_NEXT = "\tgriddepcontrol.launch_dependents;"
+
+_ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
+_TENSOR_MAP = re.compile(r"\.param \.align \d+ \.b8 ([\w$]+)\[128\]")
+_LABEL = re.compile(r"([\w$]+):")
+_PREDICATE = r"(@!?%?\w+\s+)"
+_BRANCH = re.compile(rf"{_PREDICATE}?bra(?:\.uni)?\s+([\w$]+);")
+# An address, a label, or a way out of the straight line. Inline assembly may hold any of them.
+_EFFECT = re.compile(r"\[|(?<!:):(?!:)|\b(bra|brx|call|ret|exit|trap|griddepcontrol)\b")
+# A prefetch into L2 is safe at any time, since all stores go through that cache.
+_HARMLESS = re.compile(
+    rf"{_PREDICATE}?(ld\.param|st\.shared|mbarrier\.init|prefetch\.global\.L2"
+    r"|cp\.async\.bulk\.prefetch\.L2)[^;]*;"
+)
+
+
+def with_wait(ptx: str) -> str:
+    """Every thread waits before its first access to global memory, and before it ends.
+
+    The next kernel may start once this one has waited, unless the kernel itself says when. So no
+    more than two overlap.
+    """
+    heads = list(_ENTRY_HEAD.finditer(ptx))
+    if len(heads) != 1:
+        raise KernelError(
+            f"Triton's PTX has {len(heads)} entries, not one. "
+            "Install a version of Triton that this release supports."
+        )
+    head, lines = ptx[: heads[0].end()], ptx[heads[0].end() :].split("\n")
+    added = [_WAIT] if _START_NEXT.strip() in ptx else [_WAIT, _START_NEXT]
+    for position in sorted(_places_to_wait(lines), reverse=True):
+        lines[position:position] = added
+    # Otherwise the copy engine's first use of each would stall it, after the wait.
+    for name in _TENSOR_MAP.findall(heads[0][0]):
+        head += f"\n\t{{ .reg .b64 map; cvta.param.u64 map, {name}; prefetch.tensormap [map]; }}"
+    # `ptxas` may move a load of memory that it takes for constant to before the wait.
+    return re.sub(r"(\bld\.global\S*?)\.nc\b", r"\1", head + "\n".join(lines))
+
+
+def _places_to_wait(lines: list[str]) -> set[int]:
+    """On each way from the start, the first line that is not known to be harmless."""
+    statements = [line.partition("//")[0].strip() for line in lines]
+    labels: dict[str, list[int]] = {}
+    for position, statement in enumerate(statements):
+        if label := _LABEL.fullmatch(statement):
+            labels.setdefault(label[1], []).append(position)
+    jumps = [(at, x[2]) for at, each in enumerate(statements) if (x := _BRANCH.fullmatch(each))]
+    # A wait goes before a loop, and not into it. Inline assembly may use one label many times.
+    passable = {name: places[0] for name, places in labels.items() if len(places) == 1}
+    for position, name in jumps:
+        if passable.get(name, position) < position:
+            del passable[name]
+
+    places, seen, pending = set(), set(), [0]
+    while pending:
+        if (position := pending.pop()) in seen:
+            continue
+        seen.add(position)
+        statement = statements[position]
+        branch, label = _BRANCH.fullmatch(statement), _LABEL.fullmatch(statement)
+        if branch and branch[2] in passable:
+            pending += [passable[branch[2]], *([position + 1] if branch[1] else [])]
+        elif (label and label[1] in passable) or _is_harmless(statement):
+            pending.append(position + 1)
+        else:
+            places.add(position)
+    return places
+
+
+def _is_harmless(statement: str) -> bool:
+    return not _EFFECT.search(statement) or bool(_HARMLESS.fullmatch(statement))

@@ -1,0 +1,81 @@
+"""A kernel may start before the one ahead of it has ended, and must then wait for it."""
+
+import pytest
+import torch
+
+import ninetoothed
+from ninetoothed._targets.triton import compile_for_cuda
+from ninetoothed._targets.triton.waiting import with_wait
+from ninetoothed.kernels import relu
+from support.triton_sources import triton_source
+
+WAIT, START_NEXT = "griddepcontrol.wait;", "griddepcontrol.launch_dependents;"
+
+
+def test_it_waits_before_any_access_from_sm_90_on():
+    source = triton_source("x: *fp32, y: *fp32", "tl.store(y, tl.load(x))")
+    ptx = compile_for_cuda(source, 90).ptx
+    places = list(map(ptx.index, (WAIT, START_NEXT, "ld.global", "st.global")))
+    assert places == sorted(places)
+    assert "griddepcontrol" not in compile_for_cuda(source, 80, assemble=False).ptx
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "ld.param.b64 %rd1, [x]; | prefetch.global.L2 [%rd1]; | * | ld.global.b32 %r1, [%rd1];",
+        "mov.b32 %r1, 0; // [not an address] | * | ret;",
+        "@%p1 bra END; | * | @%p2 st.global.b32 [%rd1], %r1; | END: | * | ret;",
+        "bra.uni END; | trap; | END: | * | atom.global.add.u32 %r1, [%rd1], 1;",
+        "* | LOOP: | add.s32 %r1, %r1, 1; | @%p1 bra LOOP; | ret;",
+        "{ | * | AGAIN: | } | { | AGAIN: | } | ret;",
+        "* | prefetch.global.L2 [%rd1]; ld.global.b32 %r1, [%rd1];",
+        "* | { .reg .pred p; SPIN: mov.b32 %r1, 0; }",
+        "* | cp.async.cg.shared.global [%r1], [%rd1], 16;",
+        "* | call.uni helper;",
+        "* | brx.idx %r1, TARGETS;",
+    ],
+)
+def test_every_way_through_the_kernel_waits_in_time(marked):
+    lines = marked.split(" | ")
+    ptx = "\n".join([".entry kernel() {", *(each for each in lines if each != "*")])
+    expected = "\n".join(lines).replace("*", f"{WAIT}\n{START_NEXT}").split("\n")
+    assert [each.strip() for each in with_wait(ptx).split("\n")[1:]] == expected
+
+
+def test_a_kernel_may_say_when_the_next_one_starts():
+    ptx = with_wait(f".entry kernel() {{\nld.global.nc.b32 %r1, [%rd1];\n{START_NEXT}\nret;")
+    assert ptx.split()[3:] == f"{WAIT} ld.global.b32 %r1, [%rd1]; {START_NEXT} ret;".split()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_calls_see_all_that_was_queued_before_them(is_captured):
+    rectify = ninetoothed.make(*relu.premake(ndim=1))
+    x = torch.rand(1 << 22, device="cuda").mul(100).floor()
+    a, b, c = (torch.empty_like(x) for _ in range(3))
+    side = torch.cuda.Stream()
+
+    def work():
+        a.copy_(x)
+        for _ in range(10):
+            # Each reads what the one before wrote last, and overwrites what that one read.
+            rectify(a, b)
+            rectify(b[-1024:], a[:1024])
+            torch.add(a, 1, out=c)
+            rectify(c, b)
+            a.copy_(b)
+            rectify(a, c)
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                torch.add(c, 1, out=b)
+            torch.cuda.current_stream().wait_stream(side)
+            rectify(b, a)
+
+    work()
+    if is_captured:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            work()
+        a.fill_(torch.nan)
+        graph.replay()
+    assert torch.equal(a, torch.cat([x[-1024:], x[1024:]]) + 20)
