@@ -11,6 +11,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
+from rich.console import Console
+from rich.progress import track
 
 import models
 from models import timing
@@ -19,7 +21,12 @@ from models import timing
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python benchmarks/models", description=__doc__)
     add = parser.add_argument
-    add("families", nargs="*", metavar="FAMILY", help=f"of {', '.join(models.FAMILIES)}; or all")
+    add(
+        "families",
+        nargs="*",
+        metavar="FAMILY",
+        help=f"of {', '.join(models.FAMILIES)}; by default the first six",
+    )
     add("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")
     add("--match", default="", metavar="REGEX", help="only the cases with this in their names")
     add("--build-folder", type=Path, help="keep the library here, for the next run")
@@ -45,7 +52,21 @@ def run(options: argparse.Namespace, folder: Path) -> list[models.Result]:
     library = models.build(cases, device, folder, options.architecture, options.jobs)
     if options.build_only:
         sys.exit("\n".join(map(str, library.failures.values())) or 0)
-    return list(models.measure(cases, library, device, cold=options.cold))
+    results = []
+    measured = models.measure(cases, library, device, cold=options.cold)
+    for result in track(
+        measured,
+        "Measuring",
+        len(cases),
+        console=Console(stderr=True),
+        transient=True,
+        auto_refresh=False,
+    ):
+        results.append(result)
+        # A run that is cut short keeps what it has.
+        if options.json:
+            models.save(options.json, timing.describe_machine(device), results)
+    return results
 
 
 def main() -> None:
@@ -56,8 +77,6 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             results = run(options, options.build_folder or Path(folder))
         title = timing.describe_machine(options.device)
-    if options.json:
-        models.save(options.json, title, results)
     missed = models.show(results, title)
     sys.exit(f"Missed: {'; '.join(missed)}" if missed else 0)
 

@@ -44,7 +44,8 @@ def build(
 ) -> Library:
     """Build `jobs` operators at a time. What `folder` holds already is only brought up to date."""
     folder = Path(folder).resolve() / device
-    operators = list(dict.fromkeys(case.operator for case in cases))
+    used = (each for case in cases for each in (case.operator, case.rival) if each)
+    operators = list(dict.fromkeys(used))
     jobs = jobs or len(os.sched_getaffinity(0))
     at_once = max(1, min(jobs, len(operators)))
     environment = {"NINETOOTHED_JOBS": str(-(-jobs // at_once)), **os.environ}

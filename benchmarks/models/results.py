@@ -47,11 +47,12 @@ def show(results: Iterable[Result], title: str = "Times torch") -> list[str]:
     summary = Report(title, ["Cases", "Times torch"])
     for name, members in by_family(results).items():
         family = FAMILIES[name]
-        mean, worst = (Target(at_least=each) for each in family.targets[members[0].device])
+        bounds = family.targets.get(members[0].device, (None, None))
+        mean, worst = (each and Target(at_least=each) for each in bounds)
         show_cases(family.title, members, worst)
         timed = [each for each in members if not each.error]
         if len(timed) < len(members):
-            summary.add(f"{name}: failed", [str(len(members) - len(timed)), None], worst)
+            summary.add(f"{name}: failed", [str(len(members) - len(timed)), None], Target())
         if not timed:
             continue
         dtypes = dict.fromkeys(each.dtype for each in timed)
@@ -64,12 +65,12 @@ def show(results: Iterable[Result], title: str = "Times torch") -> list[str]:
     return summary.missed
 
 
-def show_cases(title: str, results: Sequence[Result], target: Target) -> None:
+def show_cases(title: str, results: Sequence[Result], target: Target | None) -> None:
     report = Report(title, ["Ours, µs", "torch, µs", "GB/s", "TFLOP/s", "Times torch"])
     for each in results:
         name = f"{each.case}, {each.dtype}"
         if each.error:
-            report.add(f"{name}: FAILED", [None] * 5, target)
+            report.add(f"{name}: FAILED", [None] * 5, Target())
             continue
         rates = each.bytes / each.seconds / 1e9, each.operations / each.seconds / 1e12 or None
         figures = each.seconds * 1e6, each.peer_seconds * 1e6, *rates, each.ratio

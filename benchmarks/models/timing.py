@@ -45,9 +45,9 @@ class Race:
     """How many times one run of a contender does the work."""
     bytes: int
     operations: int
-    copies: list[Sequence[Any]]
+    arrays: list[torch.Tensor]
     """A graph does not keep its arrays alive."""
-    output: torch.Tensor
+    problem: Problem
 
 
 def measure(
@@ -64,10 +64,10 @@ def measure(
     races: list[Race] = []
     for case in cases:
         try:
-            races.append(prepare(case, library.load(case.operator), device, lock, cold))
+            races.append(prepare(case, library, device, lock, cold))
         except Exception as error:
             yield failure(case, device, error)
-        held = sum(race.bytes * len(race.copies) for race in races)
+        held = sum(bytes_in(race.arrays) for race in races)
         if held >= BATCH_BYTES or len(races) >= BATCH_CASES:
             yield from run(races, device, lock)
             races = []
@@ -110,33 +110,34 @@ def failure(case: Case, device: str, error: Exception) -> Result:
     return Result(device, case.family, case.name, case.dtype, error=text)
 
 
-def prepare(case: Case, operator: Callable[..., None], device: str, lock: Lock, cold: bool) -> Race:
-    dtype = getattr(torch, case.dtype)
+def prepare(case: Case, library: Library, device: str, lock: Lock, cold: bool) -> Race:
+    operator, dtype = library.load(case.operator), getattr(torch, case.dtype)
     problem = case.prepare(lambda *shape: torch.randn(shape, device=device).to(dtype))
-    # In its first call, cuDNN times its own ways to convolve.
-    tunes = device == "cuda" and case.operator.kernel == "conv2d"
-    with lock() if tunes else contextlib.nullcontext():
-        peers, output = working_peers(problem)
-    output = torch.full_like(output, math.nan)
-    operator(*problem.inputs, output)
-    check(output, problem)
+    if case.rival:
+        peers, results = {case.rival.kernel: library.load(case.rival)}, problem.inputs[:1]
+    else:
+        # In its first call, cuDNN times its own ways to convolve.
+        tunes = device == "cuda" and case.operator.kernel == "conv2d"
+        with lock() if tunes else contextlib.nullcontext():
+            peers, results = working_peers(problem)
+    outputs = [torch.full_like(x, math.nan if x.is_floating_point() else -1) for x in results]
+    operator(*problem.inputs, *outputs)
+    check(outputs, problem)
 
-    read = sum(each.nbytes for each in problem.inputs if torch.is_tensor(each))
+    read = bytes_in(problem.inputs)
     count = min(math.ceil(COLD_BYTES / read), MOST_COPIES) if cold or device == "cuda" else 1
-    copies = [problem.inputs]
-    copies += (
-        [each.clone() if torch.is_tensor(each) else each for each in problem.inputs]
-        for _ in range(count - 1)
-    )
-    moved = read + output.nbytes
+    copies = peer_copies = copies_of(problem.inputs, count)
+    if problem.peer_inputs:
+        peer_copies = copies_of(problem.peer_inputs, count)
+    moved = problem.bytes or read + bytes_in(outputs)
     calls = count
     if device == "cuda":
         # A graph should last long enough that the time to start it does not count.
         least_seconds = max(moved / 3e12, problem.operations / 6e14, 2e-6)
         calls *= math.ceil(3e-4 / least_seconds / count)
 
-    def contender(function: Callable[..., object], *outputs: torch.Tensor) -> Contender:
-        arguments = [(*each, *outputs) for each in itertools.islice(itertools.cycle(copies), calls)]
+    def contender(function: Callable[..., object], copies: Sequence[Sequence[Any]]) -> Contender:
+        arguments = list(itertools.islice(itertools.cycle(copies), calls))
 
         def call_all() -> None:
             for each in arguments:
@@ -144,40 +145,59 @@ def prepare(case: Case, operator: Callable[..., None], device: str, lock: Lock, 
 
         return capture_graph(call_all) if device == "cuda" else call_all
 
-    contenders = {OURS: contender(operator, output)}
-    contenders |= {name: contender(function) for name, function in peers.items()}
-    return Race(case, contenders, calls, moved, problem.operations, copies, output)
+    contenders = {OURS: contender(operator, [(*each, *outputs) for each in copies])}
+    contenders |= {name: contender(function, peer_copies) for name, function in peers.items()}
+    arrays = set(filter(torch.is_tensor, itertools.chain(outputs, *copies, *peer_copies)))
+    return Race(case, contenders, calls, moved, problem.operations, list(arrays), problem)
 
 
-def working_peers(problem: Problem) -> tuple[dict[str, Function], torch.Tensor]:
-    """The peers that take this problem, and the result of one. A back end of torch may refuse."""
+def bytes_in(arguments: Iterable[Any]) -> int:
+    return sum(each.nbytes for each in arguments if torch.is_tensor(each))
+
+
+def copies_of(arguments: Sequence[Any], count: int) -> list[Sequence[Any]]:
+    clones = ([x.clone() if torch.is_tensor(x) else x for x in arguments] for _ in range(count - 1))
+    return [arguments, *clones]
+
+
+def as_tuple(results: torch.Tensor | tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def working_peers(problem: Problem) -> tuple[dict[str, Function], Sequence[torch.Tensor]]:
+    """The peers that take this problem, and the results of one. A back end of torch may refuse."""
     peers, refusals = {}, []
     for name, function in problem.peers.items():
         try:
             with warnings.catch_warnings(action="ignore"):
-                output = function(*problem.inputs)
+                results = function(*(problem.peer_inputs or problem.inputs))
             peers[name] = function
         except RuntimeError as error:
             refusals.append(error)
     if not peers:
         raise refusals[0]
-    return peers, output
+    return peers, as_tuple(results)
 
 
-def check(output: torch.Tensor, problem: Problem) -> None:
-    is_narrow = output.dtype.itemsize < 4
+def check(outputs: Sequence[torch.Tensor], problem: Problem) -> None:
+    is_narrow = outputs[0].dtype.itemsize < 4
     wide = torch.float32 if is_narrow else torch.float64
     inputs = (
         each.to(wide) if torch.is_tensor(each) and each.is_floating_point() else each
         for each in problem.inputs
     )
     with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
-        expected = (problem.reference or next(iter(problem.peers.values())))(*inputs)
-    # Where terms cancel, an element errs as much as its larger neighbours do.
-    scale = expected.abs() + expected.square().mean(-1, keepdim=True).sqrt()
-    tolerance = 3 * torch.finfo(output.dtype).eps if is_narrow else 1e-4
-    if wrong := int((~((output - expected).abs() <= tolerance * scale)).sum()):
-        raise AssertionError(f"{wrong} of {output.numel()} elements are wrong")
+        results = (problem.reference or next(iter(problem.peers.values())))(*inputs)
+    for output, expected in zip(outputs, as_tuple(results), strict=True):
+        is_right = output == expected
+        if output.is_floating_point():
+            # Where terms cancel, an element errs as much as its larger neighbours do.
+            scale = expected.abs() + expected.square().mean(-1, keepdim=True).sqrt()
+            usual = 3 * torch.finfo(output.dtype).eps if is_narrow else 1e-4
+            is_right = (output - expected).abs() <= (problem.tolerance or usual) * scale
+            is_right |= output.isnan() & expected.isnan()
+        if wrong := int((~is_right).sum()):
+            raise AssertionError(f"{wrong} of {output.numel()} elements are wrong")
 
 
 def describe_machine(device: str) -> str:
