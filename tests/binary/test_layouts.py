@@ -131,6 +131,19 @@ def test_transposes(runtime, dtype):
             check(runtime, generator, "sub", [c, a, place(b_dtype, shape, b_strides, a[1].stop)])
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64"])
+def test_short_rows_apart_and_in_place(runtime, dtype):
+    generator = np.random.default_rng(7)
+    for columns in (24, 49, 64, 100, 129, 256, 333):
+        shape, pitched = (150, columns), (columns + 5, 1)
+        c = place(dtype, shape, pitched, 24)
+        a = place(dtype, shape, pitched, c[1].stop)
+        for b_strides in (pitched, (1, 0), (0, 1), (0, 0)):
+            b = place(dtype, shape, b_strides, a[1].stop)
+            check(runtime, generator, "sub", [c, a, b])
+            check(runtime, generator, "sub", [c, c, b])
+
+
 @pytest.mark.parametrize("op", ["pow", "atan2"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_an_inexact_value_does_not_depend_on_its_place(runtime, op, dtype):

@@ -22,7 +22,8 @@ struct MendedBlocks : SameTypeBlock<T> {
         constexpr int length = MendedBlocks::length;
         constexpr bool quick = Isa::has_fma;
         T results[length];
-        int unsure_count = length;
+        // As wide as an element. With a narrower count, the compiler would use narrower vectors.
+        std::conditional_t<sizeof(T) == 8, int64_t, int32_t> unsure_count = length;
         if constexpr (quick) {
             unsure_count = 0;
             NINETOOTHED_VECTORIZE
@@ -54,6 +55,41 @@ struct MendedBlocks : SameTypeBlock<T> {
     }
 };
 
+// Takes the two bfloat16 of a word apart with a shift and a mask, so that no lane has to move.
+struct BFloat16Pairs : SameTypeBlock<bfloat16> {
+    template <typename Isa, typename Function>
+    NINETOOTHED_INLINE static void run(char *c, const char *a, const char *b, Function function) {
+        constexpr uint32_t upper = 0xffff0000;
+        NINETOOTHED_VECTORIZE
+        for (int offset = 0; offset < detail::block_bytes; offset += sizeof(uint32_t)) {
+            const auto x = detail::load<uint32_t>(a + offset),
+                       y = detail::load<uint32_t>(b + offset);
+            const uint32_t low = rounded(function, x << 16, y << 16);
+            const uint32_t high = rounded(function, x & upper, y & upper);
+            detail::store(c + offset, low >> 16 | (high & upper));
+        }
+    }
+
+    // A NaN here is an operand's or the processor's own. Its low half is 0, so nothing carries.
+    template <typename Function>
+    NINETOOTHED_INLINE static uint32_t rounded(Function function, uint32_t a, uint32_t b) {
+        using detail::bit_cast;
+        const auto bits = bit_cast<uint32_t>(function(bit_cast<float>(a), bit_cast<float>(b)));
+        constexpr bool is_exact =
+            std::is_same_v<Function, Maximum> || std::is_same_v<Function, Minimum>;
+        return is_exact ? bits : bits + 0x7fff + (bits >> 16 & 1);
+    }
+};
+
+template <typename Function, typename T>
+Kernel cheap_kernel(cpu::Level level) noexcept {
+    if constexpr (std::is_same_v<T, bfloat16>) {
+        return make_block_kernel<BFloat16Pairs, Function>(level);
+    } else {
+        return make_kernel<Function, T>(level);
+    }
+}
+
 template <typename T>
 Kernel costly_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
     using Blocks = MendedBlocks<T>;
@@ -75,17 +111,17 @@ template <typename T>
 Kernel float_kernel(NineToothedBinaryOp op, cpu::Level level) noexcept {
     switch (op) {
     case NINETOOTHED_OP_ADD:
-        return make_kernel<Add, T>(level);
+        return cheap_kernel<Add, T>(level);
     case NINETOOTHED_OP_SUB:
-        return make_kernel<Subtract, T>(level);
+        return cheap_kernel<Subtract, T>(level);
     case NINETOOTHED_OP_MUL:
-        return make_kernel<Multiply, T>(level);
+        return cheap_kernel<Multiply, T>(level);
     case NINETOOTHED_OP_DIV:
-        return make_kernel<Divide, T>(level);
+        return cheap_kernel<Divide, T>(level);
     case NINETOOTHED_OP_MAX:
-        return make_kernel<Maximum, T>(level);
+        return cheap_kernel<Maximum, T>(level);
     case NINETOOTHED_OP_MIN:
-        return make_kernel<Minimum, T>(level);
+        return cheap_kernel<Minimum, T>(level);
     default:
         if constexpr (detail::is_half<T>) {
             return {};

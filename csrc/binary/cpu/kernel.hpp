@@ -10,6 +10,14 @@ namespace ninetoothed::binary {
 // The most bytes in one block of one operand: float64 beside a bool.
 constexpr int max_block_bytes = 8 * detail::block_bytes;
 
+// A built-in loop takes several rows in one call, if its options have these as their context. A row
+// need not be whole blocks: its last one may overlap the one before, unless `c` is also an input.
+struct Rows {
+    int64_t count;
+    // In bytes.
+    int64_t c_pitch, a_pitch, b_pitch;
+};
+
 // A loop over neighbouring elements, for one instruction set.
 struct Kernel {
     detail::Loop loop; // NULL if there is none

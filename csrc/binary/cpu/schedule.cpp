@@ -1,7 +1,7 @@
 #include "binary/cpu/schedule.hpp"
 
+#include "binary/cpu/streaming.hpp"
 #include "binary/types.hpp"
-#include "cpu/threads.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -19,6 +19,9 @@ constexpr int64_t cache_line = 64;
 
 // Less than this is likely to be near at hand, where prefetching only gets in the way.
 constexpr int64_t least_prefetched_bytes = 16 << 20;
+
+// Arrays of more elements may be large enough to prefetch and to stream.
+constexpr int64_t longest_single_run = 1 << 19;
 
 Kernel find_kernel(NineToothedBinaryOp op, int dtype, cpu::Level level) noexcept {
     if (is_comparison(op)) {
@@ -114,7 +117,11 @@ bool packing_pays(const Schedule &schedule, int64_t columns) noexcept {
         return is_dense(lane, columns) || lane.pitch.row == 0;
     };
     const bool has_remainder = columns * schedule.kernel.c_size % cache_line != 0;
-    return columns < (has_remainder ? 8 * short_row : short_row) ||
+    // Only a packed tile is long enough to stream.
+    const int64_t ragged_row = streaming_pays(schedule.total_bytes, 1)
+                                   ? 8 * short_row
+                                   : std::min<int64_t>(8 * short_row, 3 * schedule.kernel.multiple);
+    return columns < (has_remainder ? ragged_row : short_row) ||
            (is_free(schedule.c) && is_free(schedule.a) && is_free(schedule.b));
 }
 
@@ -220,8 +227,7 @@ void make_schedule(const Plan &plan, Schedule &schedule) noexcept {
     const int transposed_axis = find_transposed_axis(plan);
     const bool transposed = transposed_axis >= 0;
     const int row_axis = schedule.row_axis = transposed ? transposed_axis : find_row_axis(plan);
-    schedule.single_run =
-        last == 0 && plan.element_count < 2 * cpu::elements_per_thread / schedule.kernel.cost;
+    schedule.single_run = last == 0 && plan.element_count <= longest_single_run;
     for (Lane *lane : {&schedule.c, &schedule.a, &schedule.b}) {
         const int64_t *strides = plan.walk.strides[lane->operand];
         const int size = lane->element_size = plan.element_size(lane->operand);
@@ -237,6 +243,10 @@ void make_schedule(const Plan &plan, Schedule &schedule) noexcept {
         schedule.c.conversion.loop || schedule.a.conversion.loop || schedule.b.conversion.loop;
     schedule.total_bytes = count_bytes(plan);
     choose_tile(schedule, whole, transposed);
+    // A longer row gains more from starting its stores on a cache line.
+    schedule.takes_rows = plan.custom == nullptr && !schedule.packed && !schedule.converts &&
+                          schedule.c.access == Access::direct && schedule.tile.rows > 1 &&
+                          schedule.tile.columns * schedule.c.element_size <= 32 * cache_line;
     schedule.a.lookahead = choose_lookahead(schedule, schedule.a, whole);
     schedule.b.lookahead = choose_lookahead(schedule, schedule.b, whole);
     // The lines at the ends of a run cannot be streamed, so a short run would gain nothing.

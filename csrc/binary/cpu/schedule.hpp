@@ -41,7 +41,7 @@ struct Lane {
 struct Schedule {
     Kernel kernel;
     Lane c, a, b;
-    // The whole plan is one call of the kernel, on this thread.
+    // Each thread's share is one call of the kernel.
     bool single_run;
 
     // The rest is set only if it is not.
@@ -49,6 +49,8 @@ struct Schedule {
     Extent tile;
     // Whether a tile is one run, with its rows end to end, rather than a run for each row.
     bool packed;
+    // Whether the kernel takes many rows in one call, when it does not stream.
+    bool takes_rows;
     // The elements from one row of a buffer to the next, unless the tile is packed.
     int64_t buffer_columns;
     // How many equal parts the tile buffer is cut into.

@@ -26,7 +26,9 @@ bool streaming_pays(int64_t bytes, int threads) noexcept {
     }
     static const int64_t own = cache_size(2, mebibyte, 4 * mebibyte);
     static const int64_t shared = cache_size(3, 32 * mebibyte, 32 * mebibyte);
-    return bytes > shared / 2 + threads * own;
+    // AMD's last cache serves only a few cores, and is much faster than memory. Intel's is neither.
+    static const bool is_near = (__builtin_cpu_init(), __builtin_cpu_is("amd"));
+    return bytes > shared / 8 * (is_near ? 7 : 4) + threads * own;
 }
 
 #else

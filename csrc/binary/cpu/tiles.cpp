@@ -5,6 +5,7 @@
 #include "cpu/threads.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace ninetoothed::binary {
 namespace {
@@ -78,6 +79,20 @@ public:
         return run_buffer_;
     }
 
+    int64_t most_rows() const noexcept { return run_buffer_bytes >> __builtin_ctz(block_bytes_); }
+
+    // Gives several rows of an input that needs no conversion, and the bytes from one to the next.
+    std::pair<const char *, int64_t> rows(int64_t first, int64_t count) noexcept {
+        if (lane_.access != Access::uniform || row_pitch_ == 0) {
+            return {run(first, 0, 0), row_pitch_};
+        }
+        const int64_t columns = block_bytes_ >> __builtin_ctz(lane_.element_size);
+        gather_(run_buffer_, block_bytes_, tile_ + first * row_pitch_, lane_.pitch,
+                {count, columns});
+        converted_ = nullptr;
+        return {run_buffer_, block_bytes_};
+    }
+
 private:
     void repeat(const char *element) noexcept {
         char converted[8];
@@ -109,8 +124,8 @@ private:
 // One thread's buffers.
 class Worker {
 public:
-    Worker(const Plan &plan, const Schedule &schedule, bool streams) noexcept
-        : schedule_(schedule), streams_(streams),
+    Worker(const Plan &plan, const Schedule &schedule, bool streams, bool in_place) noexcept
+        : schedule_(schedule), streams_(streams), in_place_(in_place),
           a_(schedule, schedule.a, schedule.kernel.a_size, tile_buffer_),
           b_(schedule, schedule.b, schedule.kernel.b_size,
              tile_buffer_ + (schedule.buffer_count - 1) * tile_buffer_bytes / 2),
@@ -121,6 +136,11 @@ public:
         a_.start_tile(a, extent);
         b_.start_tile(b, extent);
         const Lane &output = schedule_.c;
+        const int block = schedule_.kernel.multiple;
+        if (schedule_.takes_rows && !streams_ && extent.columns >= block &&
+            !(in_place_ && (extent.columns & (block - 1)) != 0)) {
+            return compute_rows(c, extent);
+        }
         const Extent run = {schedule_.packed ? extent.rows : 1, extent.columns};
         for (int64_t row = 0; row < extent.rows; row += run.rows) {
             char *c_run = c + row * output.pitch.row;
@@ -141,6 +161,19 @@ public:
     }
 
 private:
+    void compute_rows(char *c, Extent extent) noexcept {
+        const int64_t c_pitch = schedule_.c.pitch.row;
+        const int64_t most = std::min(a_.most_rows(), b_.most_rows());
+        for (int64_t row = 0; row < extent.rows; row += most) {
+            const int64_t count = std::min(most, extent.rows - row);
+            const auto [a, a_pitch] = a_.rows(row, count);
+            const auto [b, b_pitch] = b_.rows(row, count);
+            const Rows rows = {count, c_pitch, a_pitch, b_pitch};
+            schedule_.kernel.loop(c + row * c_pitch, a, b, extent.columns,
+                                  {options_.a, options_.b, false, &rows});
+        }
+    }
+
     void compute_run(char *c, int64_t row, int64_t count) noexcept {
         if (!schedule_.converts) {
             schedule_.kernel.run(c, a_.run(row, 0, count), b_.run(row, 0, count), count, options_);
@@ -164,7 +197,7 @@ private:
     }
 
     const Schedule &schedule_;
-    const bool streams_;
+    const bool streams_, in_place_;
     alignas(64) char tile_buffer_[tile_buffer_bytes];
     Input a_, b_;
     const detail::LoopOptions options_;
@@ -256,7 +289,7 @@ void run_tiles(const Plan &plan, const Schedule &schedule, const Pointers &point
 
     cpu::parallel_for(tile_count, threads, [&](int64_t begin, int64_t end, int) {
         const DefaultFloatMode float_mode;
-        Worker worker(plan, schedule, streams);
+        Worker worker(plan, schedule, streams, in_place);
         TileCursor cursor(plan, schedule, begin);
         for (int64_t tile = begin; tile < end; ++tile, cursor.advance()) {
             worker.compute_tile(pointers.c + cursor.offset(schedule.c),

@@ -21,6 +21,8 @@
 #define NINETOOTHED_TARGET_AVX512                                                                  \
     gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c,bmi,bmi2,prefer-vector-width=512")
 #endif
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 // No element depends on another. Unrolling is held back, lest it come before vectorising.
@@ -34,9 +36,28 @@
 
 namespace ninetoothed::detail {
 
+// Each instruction set is a struct. If it has `float16_lanes`, `widen` makes one vector of floats.
+// `narrow` takes two, and stores one whole vector: `stream` would have to wait to load two halves.
+#ifdef __aarch64__
+// Every AArch64 processor has NEON.
+struct Baseline {
+    static constexpr int vector_bytes = 16, float16_lanes = 4;
+    static constexpr bool has_fma = true;
+
+    static void stream(void *to, const void *from) { std::memcpy(to, from, vector_bytes); }
+    static void widen(float *to, const void *from) {
+        vst1q_f32(to,
+                  vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(static_cast<const uint8_t *>(from)))));
+    }
+    static void narrow(void *to, const float *from) {
+        const auto halves = vcvt_high_f16_f32(vcvt_f16_f32(vld1q_f32(from)), vld1q_f32(from + 4));
+        vst1q_u8(static_cast<uint8_t *>(to), vreinterpretq_u8_f16(halves));
+    }
+};
+#else
 struct Baseline {
     static constexpr int vector_bytes = 16, float16_lanes = 0;
-#if defined(__FP_FAST_FMA) || defined(__aarch64__)
+#ifdef __FP_FAST_FMA
     static constexpr bool has_fma = true;
 #else
     static constexpr bool has_fma = false;
@@ -50,10 +71,9 @@ struct Baseline {
 #endif
     }
 };
+#endif
 
 #ifdef __x86_64__
-// `widen` makes one vector of floats. `narrow` takes two, and stores one whole vector: `stream`
-// would have to wait to load it from two halves.
 struct Avx2 {
     static constexpr int vector_bytes = 32, float16_lanes = 8;
     static constexpr bool has_fma = true;
@@ -105,9 +125,10 @@ struct Operand {
 template <typename T>
 using Widened = Operand<T, std::conditional_t<is_half<T>, float, T>>;
 
-// Compilers do not find F16C by themselves, so such a block is converted through an array.
+// Compilers do not find the instructions for float16, so such a block is converted through an
+// array.
 template <typename Isa, typename Kind>
-constexpr bool uses_f16c = Isa::float16_lanes != 0 && std::is_same_v<Kind, Widened<float16>>;
+constexpr bool is_staged = Isa::float16_lanes != 0 && std::is_same_v<Kind, Widened<float16>>;
 
 // `c[i] = function(a[i], b[i])`, for operands of the kinds C, A and B.
 template <typename C, typename A, typename B>
@@ -127,13 +148,13 @@ struct Block {
         for (int index = 0; index < Length; ++index) {
             const auto value = static_cast<typename C::Value>(
                 function(read<Isa, A>(a, a_floats, index), read<Isa, B>(b, b_floats, index)));
-            if constexpr (uses_f16c<Isa, C>) {
+            if constexpr (is_staged<Isa, C>) {
                 c_floats[index] = value;
             } else {
                 store<typename C::Stored>(c + index * c_size, value);
             }
         }
-        if constexpr (uses_f16c<Isa, C>) {
+        if constexpr (is_staged<Isa, C>) {
 #pragma GCC unroll 8
             for (int index = 0; index < Length; index += 2 * Isa::float16_lanes) {
                 Isa::narrow(c + index * c_size, c_floats + index);
@@ -145,7 +166,7 @@ private:
     template <typename Isa, typename Kind, int Length>
     NINETOOTHED_INLINE static void widen([[maybe_unused]] float *floats,
                                          [[maybe_unused]] const char *data) {
-        if constexpr (uses_f16c<Isa, Kind>) {
+        if constexpr (is_staged<Isa, Kind>) {
 #pragma GCC unroll 8
             for (int index = 0; index < Length; index += Isa::float16_lanes) {
                 Isa::widen(floats + index, data + index * Kind::size);
@@ -156,7 +177,7 @@ private:
     template <typename Isa, typename Kind>
     NINETOOTHED_INLINE static typename Kind::Value read([[maybe_unused]] const char *data,
                                                         [[maybe_unused]] float *floats, int index) {
-        if constexpr (uses_f16c<Isa, Kind>) {
+        if constexpr (is_staged<Isa, Kind>) {
             return floats[index];
         } else {
             return load<typename Kind::Stored>(data + index * Kind::size);
