@@ -66,6 +66,7 @@ def other_cases() -> Iterator[Case]:
     yield "i8 with a transposed input", square(byte, 2 * SIDE), square(byte, 2 * SIDE).T
     yield "f64 with a transposed input", square(torch.float64), square(torch.float64).T
     yield "f16 8191x8191 with a transposed input", square(half, odd), square(half, odd).T
+    yield "i8 8191x8191 with a transposed input", square(byte, odd), square(byte, odd).T
     yield "f32 8191x8191 with a transposed input", square(side=odd), square(side=odd).T
     last = random(128, 56, 56, 128, dtype=half).permute(0, 3, 1, 2)
     yield "f16 (128,128,56,56), one channels-last", random(128, 128, 56, 56, dtype=half), last

@@ -67,7 +67,9 @@ def _cases():
     yield "a narrow transpose", "gathered", _with((3, 4001), (3, 4001), order=(1, 0))
     yield "six axes", "stretched", _with((3, 4, 3, 4, 5, 16), (4, 1, 4, 1, 16))
     yield "six short axes", "gathered", _with((7, 4, 3, 4, 5, 3), (4, 1, 4, 1, 3))
-    for rank in (7, 9, 16):
+    yield "eight axes", "stretched", _with((2, 3) * 3 + (5, 16), (3, 1, 3, 1, 3, 1, 16))
+    yield "seven short axes", "gathered", _high_rank(7)
+    for rank in (9, 16):
         yield f"{rank} axes", "general", _high_rank(rank)
 
 

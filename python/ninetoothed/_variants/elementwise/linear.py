@@ -38,7 +38,7 @@ from ninetoothed._variants.elementwise.tiling import (
     vector_length,
 )
 
-_RANK = 6
+_RANK = 8
 """The most axes that these tilings walk."""
 
 

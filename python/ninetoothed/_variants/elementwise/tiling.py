@@ -146,7 +146,7 @@ class Tiling:
         quotient = index.to(UINT32).named("quotient")
         state: Sequence[Value] = [quotient, *(quotient * self.step(x, 0) for x in operands)]
         # A call pays for about as many axes as it has.
-        for first, end in itertools.pairwise((*(x for x in (1, 2, 3, 4, 8) if x < rank), rank)):
+        for first, end in itertools.pairwise((*(x for x in (1, 2, 3, 4, 6, 8) if x < rank), rank)):
             more = functools.partial(add_axes, range(first, end), *state)
             state = self.builder.branch(
                 self.argument(RANK, "rank") > first, more, functools.partial(list, state)

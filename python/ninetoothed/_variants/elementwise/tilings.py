@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ninetoothed._ir.nodes import Value
 from ninetoothed._ir.types import INT32, INT64, UINT32
 from ninetoothed._launch.launch import Device, Variant
@@ -50,9 +52,9 @@ def contiguous(application: Application) -> Variant:
 def transposed(application: Application, device: Device, *, aligned: bool) -> Variant:
     """Square tiles, where some input runs down the columns and the outputs run along the rows."""
     length = vector_length(application) if aligned else 1
-    # On the GPU a tile's edge is a whole cache line, or near it, and a thread holds little.
-    height = width = 64 if length > 4 or device == "cpu" else 32
-    warps = 4 if len(application.inputs) <= 2 else 8
+    # A tile's edge is a cache line or two, and on the GPU a thread holds little.
+    side = 64 if vector_length(application) >= 4 or device == "cpu" else 32
+    warps = 4 if side == 32 and len(application.inputs) <= 2 else 8
     tiling = Tiling(application)
     tiling.require(at_most(_FEWEST_ROWS, size(1)), f"there are at least {_FEWEST_ROWS} rows")
     tiling.require(at_most(_FEWEST_COLUMNS, size(0)), f"rows have {_FEWEST_COLUMNS} elements")
@@ -62,45 +64,6 @@ def transposed(application: Application, device: Device, *, aligned: bool) -> Va
     for position in (0, 1):
         tiling.require(divides(length, size(position)), f"the sizes are multiples of {length}")
 
-    tile_counts = count_of(size(0), width), count_of(size(1), height)
-    across, down = (tiling.argument(tiles, "tiles") for tiles in tile_counts)
-    columns, rows = (tiling.argument(size(i), f"size_{i}", multiple=length) for i in (0, 1))
-    builder = tiling.builder
-    band = (builder.program_id() // across).named("band")
-    matrix, depth = (band // down).named("matrix"), tiling.argument(size(2), "size_2")
-    outer = matrix // depth, matrix % depth
-    column = builder.program_id() % across * width + builder.along(tiling.lanes(width), 1, 2)
-    row = band % down * height + builder.along(tiling.lanes(height), 0, 2)
-    indices = column.named("column"), row.named("row"), *outer[::-1]
-    inside = ((row < rows) & (column < columns)).named("inside")
-
-    def offset(operand: Operand, slow: int | None, unit: int = length) -> Value:
-        """In the matrix, axis `slow` has a stride, and the other has unit stride."""
-
-        def term(position: int) -> Value:
-            pitch, name = (
-                stride(operand, position) // unit * unit,
-                f"stride_{operand.parameter}_{position}",
-            )
-            return indices[position] * tiling.argument(pitch, name, multiple=unit)
-
-        start = term(3) + term(2)
-        return start if slow is None else start + term(slow) + indices[1 - slow]
-
-    def choose(operand: Operand, along_rows: Value, down_columns: Value) -> Value:
-        def uniform() -> Value:
-            return builder.broadcast(
-                tiling.load(operand, offset(operand, None, 1)), (height, width)
-            )
-
-        def otherwise() -> Value:
-            is_uniform = tiling.flag(_is_uniform(operand), "uniform")
-            return tiling.either(is_uniform, uniform, lambda: along_rows)
-
-        return tiling.either(
-            tiling.flag(_runs_down(operand), "down"), lambda: down_columns, otherwise
-        )
-
     for operand in application.operands:
         layouts = _runs(operand, 0, length)
         if not operand.is_stored:
@@ -108,17 +71,59 @@ def transposed(application: Application, device: Device, *, aligned: bool) -> Va
         runs = f"aligned runs of {length}" if aligned else "runs of"
         tiling.require(layouts, f"{tiling.name_of(operand)} lies in {runs} elements")
 
-    # The loads are predicated, so that all are in flight before any branch waits for one.
-    inputs, turned = {}, {}
-    for operand in application.inputs:
-        along = tiling.flag(equal(stride(operand, 0), 1), "along")
-        inputs[operand] = tiling.load(operand, offset(operand, 1), inside & along, length)
+    tile_counts = count_of(size(0), side), count_of(size(1), side)
+    across, down = (tiling.argument(tiles, "tiles", UINT32) for tiles in tile_counts)
+    builder = tiling.builder
+    program = builder.program_id().to(UINT32)
+    band = (program // across).named("band")
+    matrix, depth = (band // down).named("matrix"), tiling.argument(size(2), "size_2", UINT32)
+    places = program % across * side, band % down * side, matrix % depth, matrix // depth
+    corner = [each.to(INT32) for each in places]
+    room = [tiling.argument(size(i), f"size_{i}", multiple=length) - corner[i] for i in (0, 1)]
+    slow, fast = (builder.along(tiling.lanes(side), axis, 2) for axis in (0, 1))
+
+    def pitch(elements: Expression, unit: int = length) -> Value:
+        return tiling.argument(elements // unit * unit, "stride", multiple=unit)
+
+    def start(operand: Operand, unit: int = length) -> Value:
+        return corner[2] * pitch(stride(operand, 2), unit) + corner[3] * pitch(
+            stride(operand, 3), unit
+        )
+
+    def tile_of(operand: Operand) -> tuple[Value, Value]:
+        """Its offsets and its mask, in the order of the operand's memory."""
+        turns = constant(0) if operand.is_stored else _runs_down(operand)
+
+        def in_order(pair: Sequence[Value]) -> Sequence[Value]:
+            if turns == 0:
+                return pair
+            return [
+                builder.call("where", tiling.flag(turns, "down"), pair[1 - i], pair[i])
+                for i in (0, 1)
+            ]
+
+        (left, top), (width, height) = in_order(corner[:2]), in_order(room)
+        gap = pitch(turns * stride(operand, 0) + equal(turns, 0) * stride(operand, 1))
         if not operand.is_stored:
-            mask = inside & tiling.flag(_runs_down(operand), "down")
-            turned[operand] = tiling.load(operand, offset(operand, 0), mask, length)
-    inputs |= {x: choose(x, inputs[x], value) for x, value in turned.items()}
-    for operand, value in tiling.apply((height, width), inputs).items():
-        tiling.store(operand, offset(operand, 1), value, inside, length)
+            height *= tiling.argument(equal(_is_uniform(operand), 0), "varies")
+        offsets = start(operand) + top * gap + left + fast + slow * gap
+        return offsets, ((fast < width) & (slow < height)).named("inside")
+
+    def upright(operand: Operand, loaded: Value) -> Value:
+        def uniform() -> Value:
+            return builder.broadcast(tiling.load(operand, start(operand, 1)), (side, side))
+
+        # In this order, Triton works in the layout of the loads, and moves only what is turned.
+        is_turned = tiling.flag(_runs_down(operand), "down")
+        block = tiling.either(is_turned, lambda: builder.call("trans", loaded), lambda: loaded)
+        return tiling.either(tiling.flag(_is_uniform(operand), "uniform"), uniform, lambda: block)
+
+    # All loads are in flight before any branch waits for one.
+    inputs = {x: tiling.load(x, *tile_of(x), length) for x in application.inputs}
+    inputs |= {x: upright(x, value) for x, value in inputs.items() if not x.is_stored}
+    for operand, value in tiling.apply((side, side), inputs).items():
+        offsets, inside = tile_of(operand)
+        tiling.store(operand, offsets, value, inside, length)
     programs = multiply(*tile_counts, size(2), size(3))
     return tiling.variant(
         "aligned transposed" if aligned else "transposed", device, programs, warps
