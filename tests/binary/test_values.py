@@ -78,6 +78,34 @@ def test_quotients_beside_an_integer(runtime, dtype):
         check(runtime, op, dtype, a, dtype, b, dtype)
 
 
+@pytest.mark.parametrize("dtype", reference.FLOATS)
+def test_whole_blocks_of_small_quotients(runtime, dtype):
+    """These take the quick way, which one unusual element would close to all its block."""
+    generator = np.random.default_rng(2)
+    b = generator.choice([-1, 1], 20000) * 2 ** generator.uniform(-10, -4, 20000)
+    b = reference.encode(b, dtype)
+    factors = np.floor(2 ** generator.uniform(-1, 19, b.size)) + generator.choice(
+        [0, 0.5, 0.75], b.size
+    )
+    exact = reference.encode(reference.decode(b, dtype) * factors, dtype)
+    bits = exact.view(f"uint{8 * exact.itemsize}")
+    a = np.concatenate([np.maximum(bits, 1) - 1, bits, bits + 1]).view(exact.dtype)
+    a = np.where(np.isnan(reference.decode(a, dtype)), np.tile(exact, 3), a)
+    for op, divisors in itertools.product(
+        ("floor_div", "mod"), (b, reference.encode(-reference.decode(b, dtype), dtype))
+    ):
+        check(runtime, op, dtype, a, dtype, np.tile(divisors, 3), dtype)
+
+
+@pytest.mark.parametrize("half", reference.HALVES)
+def test_powers_and_angles_of_every_half(runtime, half):
+    generator = np.random.default_rng(3)
+    a = np.arange(65536, dtype="uint16").view(reference.storage(half))
+    b = generator.normal(size=a.size) * 2 ** generator.uniform(-3, 8, a.size)
+    for op, values in ("pow", b), ("pow", np.round(b)), ("atan2", b):
+        check(runtime, op, half, a, half, reference.encode(values, half), half)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_powers_over_the_whole_range(runtime, dtype):
     generator, limits = np.random.default_rng(3), np.finfo(dtype)

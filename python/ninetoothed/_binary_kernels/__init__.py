@@ -47,7 +47,8 @@ def _variants(family: Family) -> tuple[Variant, ...]:
     if family == COSTLY:
         return linear.gathered(application, vectors=1), general
     if family.kind in ("dividing", "powers"):
-        flat = linear.flat(application, warps=4, vectors=2 if family.size == 8 else 1)
+        warps, vectors = {2: (2, 2), 8: (4, 2)}.get(family.size, (4, 1))
+        flat = linear.flat(application, warps, vectors)
         return flat, *_variants(UNIVERSAL if family.size == 8 else COSTLY)
     return *gpu_ladder(application), general
 

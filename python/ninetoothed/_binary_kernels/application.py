@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import ninetoothed.language as ntl
-from ninetoothed._binary_kernels import arithmetic, conversions
+from ninetoothed._binary_kernels import arithmetic, conversions, quick_division
 from ninetoothed._binary_kernels.families import (
-    AND,
     BOOL,
     COSTLY,
     EQ,
@@ -17,10 +16,8 @@ from ninetoothed._binary_kernels.families import (
     FLOAT64,
     INT64,
     LE,
-    OR,
     QUICK_POW,
     UINT64,
-    XOR,
     Family,
 )
 from ninetoothed._binary_kernels.series import Block
@@ -32,10 +29,13 @@ def application_for(family: Family) -> Callable[..., None]:
     on_floats = tuple(x for x in arithmetic.ON_FLOATS if x[0] in family.float_operations)
     on_doubles = tuple(x for x in on_floats if x[0] < QUICK_POW)
     on_integers = tuple(x for x in arithmetic.ON_INTEGERS if x[0] in family.operations)
+    if family.kind == "dividing":
+        on_floats = on_doubles = tuple(quick_division.ON_FLOATS.items())
+        if family.size < COSTLY.size:
+            on_integers = tuple(quick_division.ON_NARROW_INTEGERS.items())
     can_compare = EQ in family.operations
     # The GPU works on narrow integers in 32 bits, and would cut them back after every step.
-    widens = family.kind in ("dividing", "powers") and family.size < COSTLY.size
-    on_bools = tuple(case for case in on_integers if case[0] in (AND, OR, XOR))
+    widens = family.size < COSTLY.size
     narrow_floats = tuple(code for code in family.floats if code != FLOAT64)
     rounds_any_way = family.kind == "universal"
     wide_results = tuple(x for x in family.floats if rounds_any_way or x in (FLOAT32, FLOAT64))
@@ -68,13 +68,11 @@ def application_for(family: Family) -> Callable[..., None]:
                 return on_float(op, a, code, b, code, code, number, floats[:1], floats[:1])
             return alike(op, a, b, code, number, floats[1:])
         if widens:
-            x = conversions.wrap(COSTLY, a.to(ntl.uint32), code)
-            y = conversions.wrap(COSTLY, b.to(ntl.uint32), code)
-            return on_integer(COSTLY, op, x, y, code, number, on_integers).to(family.output)
-        if family.size == 1 and code == BOOL:
-            i, j = (a != 0).to(ntl.uint8), (b != 0).to(ntl.uint8)
-            return on_integer(family, op, i, j, code, number, on_bools)
-        return on_integer(family, op, a, b, code, number, on_integers)
+            x, y = conversions.widen(family, a, b, code)
+            _substitute(x, y, number[0], conversions.wrap(COSTLY, number[1].to(x.dtype), code))
+            # In 32 bits, even the unsigned ones are right as signed integers.
+            return calculate(op, x, y, ntl.full((), 1 << 31, x.dtype)).to(family.output)
+        return on_integer(op, a, b, code, number).to(family.output)
 
     def mixed(
         op: Block,
@@ -100,7 +98,7 @@ def application_for(family: Family) -> Callable[..., None]:
                 is_negative = ntl.where(a_type == INT64, i, j) >> 63 != 0
                 i = ntl.where(is_negative, (b_type == INT64).to(family.register), i)
                 j = ntl.where(is_negative, (a_type == INT64).to(family.register), j)
-            result = on_integer(family, op, i, j, work, number, on_integers)
+            result = on_integer(op, i, j, work, number)
         if rounds_any_way and _is_float(c_type) and (_compares(op) or not _is_float(work)):
             sign = conversions.sign_of(family, work)
             result = conversions.from_integer_to_float(family, result, sign, c_type)
@@ -127,15 +125,17 @@ def application_for(family: Family) -> Callable[..., None]:
         result = _switch(op, on_doubles if FLOAT64 in inputs else on_floats, x, y)
         return conversions.from_float(family, result, c_type, outputs)
 
-    def on_integer(
-        held: Family, op: Block, a: Block, b: Block, work: Block, number: Any, cases: _Cases
-    ) -> Block:
-        """The integers are in the registers of `held`."""
-        x, y, sign = a, b, conversions.sign_of(held, work)
-        _substitute(x, y, number[0], conversions.wrap(held, number[1].to(x.dtype), work))
-        if can_compare and (not cases or _compares(op)):
-            return arithmetic.compare(op, x ^ sign, y ^ sign, family.output)
-        return conversions.wrap(family, _switch(op, cases, x, y, sign), work)
+    def on_integer(op: Block, a: Block, b: Block, work: Block, number: Any) -> Block:
+        x, y = a, b
+        _substitute(x, y, number[0], conversions.wrap(family, number[1].to(x.dtype), work))
+        return conversions.wrap(
+            family, calculate(op, x, y, conversions.sign_of(family, work)), work
+        )
+
+    def calculate(op: Block, x: Block, y: Block, sign: Block) -> Block:
+        if can_compare and (not on_integers or _compares(op)):
+            return arithmetic.compare(op, x ^ sign, y ^ sign, x.dtype)
+        return _switch(op, on_integers, x, y, sign)
 
     return application
 
@@ -149,8 +149,14 @@ def _switch(operation: Block, cases: _Cases, *operands: Block) -> Block:
 def _substitute(x: Block, y: Block, side: Block, number: Block) -> None:
     """Assigns to the caller's variables, as an inlined function may."""
     if side != 0:
-        x = ntl.where(side == 1, number, x)
-        y = ntl.where(side == 2, number, y)
+        x, y = _replaced(x, number, side - 1), _replaced(y, number, 2 - side)
+
+
+def _replaced(block: Block, number: Block, keep: Block) -> Block:
+    """The compiler would move a `where` out of its branch, and every call would pay for it."""
+    bits = ntl.uint64 if block.dtype.primitive_bitwidth == 64 else ntl.uint32
+    fill = number.to(bits, bitcast=True) * (1 - keep).to(bits)
+    return (block.to(bits, bitcast=True) * keep.to(bits) + fill).to(block.dtype, bitcast=True)
 
 
 def _compares(operation: Block) -> Block:

@@ -59,24 +59,16 @@ def _has_wrong_sign(left: Block, b: Block) -> Block:
     return (left != 0) & ((b < 0) != (left < 0))
 
 
-def quick_power(a: Block, b: Block) -> Block:
-    return ntl.where((b == 0) | (a == 1), 1, ntl.libdevice.pow(a, b))
-
-
-def quick_arc_tangent(a: Block, b: Block) -> Block:
-    return ntl.libdevice.atan2(a, b)
-
-
 # libdevice promises 2 ulp in float64, but only 4 and 3 in float32.
 def power(a: Block, b: Block) -> Block:
     if a.dtype == ntl.float64:
-        return quick_power(a, b)
+        return ntl.where((b == 0) | (a == 1), 1, ntl.libdevice.pow(a, b))
     return series.power(a, b)
 
 
 def arc_tangent(a: Block, b: Block) -> Block:
     if a.dtype == ntl.float64:
-        return quick_arc_tangent(a, b)
+        return ntl.libdevice.atan2(a, b)
     return series.arc_tangent(a, b)
 
 
@@ -124,15 +116,18 @@ def integer_remainder(a: Block, b: Block, sign: Block) -> Block:
 
 
 def integer_power(a: Block, b: Block, sign: Block) -> Block:
-    # Of the negative powers, only those of 1 and -1 do not truncate to 0.
-    is_negative = (b & sign) != 0
-    result = (~is_negative | (a == 1) | (a + 1 == 0)).to(a.dtype)
-    base, exponent = a, ntl.where(is_negative, b & 1, b)
-    # The block's greatest exponent only decides when to stop, so no element depends on another.
-    greatest = ntl.max(exponent)
+    # The block's greatest exponent only decides what to skip, so no element depends on another.
+    result, base, exponent, greatest = a * 0 + 1, a, b, ntl.max(b)
+    if (greatest & sign) != 0:
+        # Of the negative powers, only those of 1 and -1 do not truncate to 0.
+        is_negative = (b & sign) != 0
+        result = (~is_negative | (a == 1) | (a + 1 == 0)).to(a.dtype)
+        exponent = ntl.where(is_negative, b & 1, b)
+        greatest = ntl.max(exponent)
+    bit = ntl.full((), 1, a.dtype)
     while greatest != 0:
-        result = ntl.where((exponent & 1) != 0, result * base, result)
-        base, exponent, greatest = base * base, exponent >> 1, greatest >> 1
+        result = ntl.where((exponent & bit) != 0, result * base, result)
+        base, bit, greatest = base * base, bit << 1, greatest >> 1
     return result
 
 
@@ -159,8 +154,8 @@ ON_FLOATS = (
     (families.MOD, remainder),
     (families.POW, power),
     (families.ATAN2, arc_tangent),
-    (families.QUICK_POW, quick_power),
-    (families.QUICK_ATAN2, quick_arc_tangent),
+    (families.QUICK_POW, series.quick_power),
+    (families.QUICK_ATAN2, series.quick_arc_tangent),
 )
 ON_INTEGERS = (
     (families.ADD, add),

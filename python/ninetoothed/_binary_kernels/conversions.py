@@ -28,6 +28,18 @@ def to_integer(family: Family, bits: Block, code: Block) -> Block:
     return wrap(family, bits, code)
 
 
+def widen(family: Family, a: Block, b: Block, code: Block) -> tuple[Block, Block]:
+    """Two blocks of one narrow integer dtype, in 32 bits."""
+    if code <= INT64:
+        signed = ntl.int8 if family.size == 1 else ntl.int16
+        x, y = a.to(signed).to(ntl.int32), b.to(signed).to(ntl.int32)
+    elif family.size == 1 and code == BOOL:
+        x, y = (a != 0).to(ntl.int32), (b != 0).to(ntl.int32)
+    else:
+        x, y = a.to(ntl.int32), b.to(ntl.int32)
+    return x.to(ntl.uint32), y.to(ntl.uint32)
+
+
 def wrap(family: Family, value: Block, code: Block) -> Block:
     """Cut an integer to a dtype's bits, and extend those to the whole register."""
     if not family.is_mixed:
