@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 from support import aarch64
-from support.cpu_kernels import HOST_LEVELS, CpuKernel
+from support.cpu_kernels import HOST_DOT_LEVELS, HOST_LEVELS, CpuKernel
 from support.kernels_from_c import run_from_c
+from support.random_folds import RandomFold
 from support.random_triton import RandomKernel
 
 SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:30").split(":")))
@@ -27,8 +28,8 @@ def run_in_process(kernel, calls):
     return np.concatenate(results)
 
 
-def make_case(seed):
-    kernel = RandomKernel(seed)
+def make_case(seed, kind=RandomKernel):
+    kernel = kind(seed)
     calls = [kernel.call() for _ in range(24)]
     expected = run_in_process(CpuKernel(kernel.source, optimize=False, level="baseline"), calls)
     assert not np.array_equal(expected, np.concatenate([b for call in calls for b in call.buffers]))
@@ -61,4 +62,23 @@ def test_clang_gives_the_same_bits(seed, tmp_path):
 def test_aarch64_gives_the_same_bits(seed, tmp_path):
     source, calls, expected = make_case(3000 + seed)
     result = run_from_c(source, calls, tmp_path, aarch64.COMPILER, "baseline", aarch64.EMULATOR)
+    assert np.array_equal(result, expected), source.text
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) * 2 // 5])
+def test_folds_and_chunks_give_the_same_bits(seed):
+    source, calls, expected = make_case(seed, RandomFold)
+    kernel = CpuKernel(source, level=HOST_DOT_LEVELS[-1 - seed // 4 % len(HOST_DOT_LEVELS)])
+    assert np.array_equal(run_in_process(kernel, calls), expected), source.text
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 10])
+def test_folds_and_chunks_under_sanitizers_with_clang_and_on_aarch64(seed, tmp_path):
+    source, calls, expected = make_case(1001 + seed, RandomFold)
+    ways = (
+        (("gcc", *SANITIZERS), HOST_DOT_LEVELS[-1]),
+        (("clang",), HOST_DOT_LEVELS[-1]),
+        (aarch64.COMPILER, ("neon_dotprod", "baseline")[seed // 3 % 2], aarch64.EMULATOR),
+    )
+    result = run_from_c(source, calls, tmp_path, *ways[seed % 3])
     assert np.array_equal(result, expected), source.text

@@ -163,7 +163,9 @@ class _Renderer:
         if name in ELEMENTWISE:
             self.headers.add(ELEMENTWISE[name].header)
             if name != "external":
-                return ELEMENTWISE[name].spelling.format(*operands, to=element)
+                return ELEMENTWISE[name].spelling.format(
+                    *operands, to=element, all=", ".join(operands)
+                )
             parameters = ", ".join(f"auto {letter}" for letter in "abcd"[: len(operands)])
             function = f"[]({parameters}) -> {element} {{ return {attributes['expression']}; }}"
             return f"per_lane({', '.join([function, *operands])})"
@@ -237,8 +239,16 @@ class _Renderer:
     def render_lanes(self, operation: Operation, body: Block) -> None:
         self.headers.add("memory")
         self.quoted = 0
+        self.variables(operation.results)
         with self.braces(""):
             self.row(f"constexpr int W = vector_bytes / {operation.attributes['widest']};")
+            self.body(body)
+            self.assign(operation.results, body.yielded)
+
+    def render_parts(self, operation: Operation, body: Block) -> None:
+        self.headers.add("chunks")
+        part, size = self.name(body.arguments[0], "part"), operation.attributes["size"]
+        with self.braces(f"for_each_part(UpTo<{size} / W>{{}}, NINETOOTHED_PART({part})", ");"):
             self.body(body)
 
     def render_vectors(self, operation: Operation, body: Block) -> None:

@@ -11,16 +11,21 @@ from ninetoothed._targets.cpu.instruction_sets import useful_levels
 from ninetoothed._targets.cpu.ir import Block, Operation, verify
 from ninetoothed._targets.cpu.ir.elementwise import ELEMENTWISE
 from ninetoothed._targets.cpu.lowering import lower
+from ninetoothed._targets.cpu.passes.byte_dots import find_byte_dots
 from ninetoothed._targets.cpu.passes.carried_offsets import carry_offsets
+from ninetoothed._targets.cpu.passes.chunks import take_chunks
 from ninetoothed._targets.cpu.passes.cost import estimate_cost, is_cost_a_guess
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
+from ninetoothed._targets.cpu.passes.folds import find_folds
 from ninetoothed._targets.cpu.passes.fusion import plan_fusion, plan_without_fusion
 from ninetoothed._targets.cpu.passes.index_loops import sink_index_loops
 from ninetoothed._targets.cpu.passes.narrow_products import narrow_products
 from ninetoothed._targets.cpu.passes.prefetch import add_prefetches
+from ninetoothed._targets.cpu.passes.remarks import Remark, remarks_on_blocks
 from ninetoothed._targets.cpu.passes.scratch import assign_scratch
 from ninetoothed._targets.cpu.passes.simplify import simplify
-from ninetoothed._targets.cpu.passes.vectorize import Remark, serialize, vectorize
+from ninetoothed._targets.cpu.passes.vectorize import serialize, vectorize
+from ninetoothed._targets.cpu.passes.wide_bytes import widen_bytes
 from ninetoothed._targets.cpu.render import render
 from ninetoothed._targets.triton.diagnostics import first_origin
 
@@ -65,15 +70,21 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     """Without `optimize`, each operation gets a scalar loop and a buffer of its own."""
     kernel = _verified(remove_dead_code(import_kernel(source)))
     if optimize:
-        for rewrite in (simplify, carry_offsets, sink_index_loops, narrow_products):
+        for rewrite in (simplify, carry_offsets, sink_index_loops, narrow_products, widen_bytes):
             kernel = _verified(rewrite(kernel))
     cost = f"{min(max(1, estimate_cost(kernel)), 2**60)}" + " | guessed" * is_cost_a_guess(kernel)
+    remarks: list[Remark] = []
+    if optimize:
+        kernel, remarks = find_folds(kernel, may_reorder=not source.exact_arithmetic)
+        remarks += remarks_on_blocks(_verified(kernel))
     kernel = _verified(lower(kernel, (plan_fusion if optimize else plan_without_fusion)(kernel)))
     scratch_size = assign_scratch(kernel)
     if scratch_size > SCRATCH_LIMIT:
         raise _too_large(source, kernel, scratch_size)
-    remarks: list[Remark] = []
-    kernel, remarks = vectorize(kernel) if optimize else (serialize(kernel), [])
+    if optimize:
+        kernel = _verified(take_chunks(find_byte_dots(kernel)))
+    kernel, slow_nests = vectorize(kernel) if optimize else (serialize(kernel), [])
+    remarks += slow_nests
     streams = add_prefetches(kernel)
     text = render(_verified(kernel), source, streams=streams, scratch=scratch_size, cost=cost)
     notes = (Note(each.what, each.why, first_origin(source, each.lines)) for each in remarks)
@@ -107,6 +118,8 @@ def _too_large(source: KernelSource, kernel: Block, size: int) -> KernelError:
 def _gains_from_width(operation: Operation) -> bool:
     if operation.name in ELEMENTWISE:
         return ELEMENTWISE[operation.name].header in ("maths", "formats")
+    if operation.attributes.get("header") == "chunks":
+        return True
     function = operation.attributes.get("function", "")
     is_from_memory = operation.attributes.get("access") is not None
     return bool(function.startswith(("dot", "sort")) or ("load" in function and is_from_memory))

@@ -62,7 +62,14 @@ def indices_of(builder: Builder, shape: Shape) -> list[Value]:
     return [index_along(builder, shape, axis) for axis in range(len(shape))]
 
 
-def take(builder: Builder, value: Value, old: Shape, new: Shape, index: Sequence[Value]) -> Value:
+def take(
+    builder: Builder,
+    value: Value,
+    old: Shape,
+    new: Shape,
+    index: Sequence[Value],
+    **attributes: bool,
+) -> Value:
     """The elements at `index`, of a value that is read as if it had the shape `old`."""
     if scalar := value.repeated:
         return builder.repeat(scalar, squeeze(new))
@@ -70,13 +77,13 @@ def take(builder: Builder, value: Value, old: Shape, new: Shape, index: Sequence
     for size, part in zip(old, index, strict=True):
         position = builder.apply("add", builder.apply("mul", position, size), part)
     position = builder.repeat(position, squeeze(new))
-    return builder.pure("take", [value, position], Type(value.element, squeeze(new)))
+    return builder.pure("take", [value, position], Type(value.element, squeeze(new)), **attributes)
 
 
 def _reshape(builder: Builder, value: Value, shape: Shape) -> Value:
     if value.shape == squeeze(shape):
         return value
-    return take(builder, value, shape, shape, indices_of(builder, shape))
+    return take(builder, value, shape, shape, indices_of(builder, shape), reshapes=True)
 
 
 def _stack(builder: Builder, pair: Sequence[Value], old: Shape, axis: int) -> Value:

@@ -16,7 +16,7 @@ MATHS = ("exp", "exp2", "log", "log2", "erf", "tanh", "sigmoid", "sin", "cos", "
 class Elementwise:
     arity: int | None
     spelling: str
-    """`{0}` is the first operand, and `{to}` the element type of the result."""
+    """`{0}` is the first operand, `{all}` all of them, and `{to}` the result's element type."""
     header: str = "arithmetic"
     cost: int = 1
     """Roughly, in instructions."""
@@ -44,6 +44,9 @@ ELEMENTWISE = {
     "ule": Elementwise(2, "mask_of(as_unsigned({0}) <= as_unsigned({1}))"),
     "select": _function("select", 3),
     "fma": _function("fused_multiply_add", 3),
+    # A total and pairs of factors, each of which is four bytes. See support/byte_dot.hpp.
+    "dot_bytes": Elementwise(None, "dot_bytes({all})", "byte_dot", cost=8),
+    "dot_nibbles": Elementwise(None, "dot_nibbles({all})", "byte_dot", cost=4),
     "sqrt": _function("square_root", 1, cost=8),
     **{name: _function(name, 1) for name in ("abs", "floor", "ceil")},
     **{name: _function(name, 2) for name in ("shl", "lshr", "ashr", "umulhi")},

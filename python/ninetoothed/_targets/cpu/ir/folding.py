@@ -23,7 +23,24 @@ _INTEGER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "widen_f16": lambda bits: struct.unpack("e", struct.pack("h", bits))[0],
     "widen_bf16": lambda bits: struct.unpack("f", struct.pack("i", bits << 16))[0],
 }
-_RIGHT_IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "or": 0, "xor": 0, "shl": 0, "sdiv": 1}
+_ON_NATURALS: dict[str, Callable[[int, int], int]] = {
+    **dict.fromkeys(("sdiv", "udiv"), lambda a, b: a // b if b else 0),
+    **dict.fromkeys(("srem", "urem"), lambda a, b: a % b if b else 0),
+    **dict.fromkeys(("lshr", "ashr"), operator.rshift),
+    "shl": lambda a, b: a << min(b, 64),
+    "smin": min,
+    "smax": max,
+}
+_RIGHT_IDENTITIES = {
+    "add": 0,
+    "sub": 0,
+    "mul": 1,
+    "or": 0,
+    "xor": 0,
+    "shl": 0,
+    "sdiv": 1,
+    "udiv": 1,
+}
 _COMMUTATIVE = ("add", "mul", "and", "or", "xor")
 
 
@@ -42,7 +59,10 @@ def fold(name: str, operands: Sequence[Value], element: str) -> Value | None:
     if None not in numbers:
         if name in _INTEGER_FUNCTIONS:
             return constant(_INTEGER_FUNCTIONS[name](*numbers), element)
-        if name == "convert" and element.startswith("i"):
+        if name in _ON_NATURALS and min(numbers) >= 0:
+            return constant(_ON_NATURALS[name](*numbers), element)
+        is_plain = name == "convert" or (name == "convert_unsigned" and numbers[0] >= 0)
+        if is_plain and element.startswith("i"):
             return constant(numbers[0], element)
     if len(operands) != 2:
         return None

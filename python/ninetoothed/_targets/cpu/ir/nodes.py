@@ -9,15 +9,19 @@ Everywhere
     if condition;  for start stop step initial...;  while initial...;  yield values...
 On blocks
     iota;  view x [axes]: axis `i` of `x` becomes axis `axes[i]`, and other axes repeat it
-    take x position: elements of `x` by their row-major position
+    take x position [reshapes]: elements of `x` by their row-major position
     map operands...: its region, applied to each element
     reduce operands... [axis];  scan operands... [axis, reverse];  sort x;  histogram x mask
     dot a b c [sizes]: `c + a @ b`, with sizes (batch, m, n, k). Also [narrow], if the kernel gave
         both as "bf16" or "i8", and [formats], once they may be narrower than `c`
+    fold turns initial... blocks... [terms]: what its region yields in each turn, combined into the
+        initial values. `blocks` are those that the region uses
 In nests
     load, store: also [scratch], or [access], which is equal in all copies of one access
     allocate [size]: the address of a buffer in scratch
     nest extents... [serial]: its region for each index, in any order unless it is serial
+        A fold's nest has [fold]. That is "summed", or if each lane has its own total, "kept" or
+        "in order". What a loop over chunks leaves of any nest is "rest"
     accumulate address value [combiner]: the one way for a nest's iterations to meet
     probe extents...: a nest of `overlap`, which tells whether no store can disturb a load
     overlap load_address load_mask store_address store_mask [sizes]
@@ -28,6 +32,7 @@ On vectors
     stream [position]: the state of a prefetcher, which lasts from one program to the next
     lanes [widest]: a scope in which a vector has as many lanes as fit for that element size
     vectors length [extent]: its region gets an offset and a count of lanes
+    parts [size]: its region for each vector of a chunk of that many elements
 """
 
 from __future__ import annotations

@@ -164,9 +164,12 @@ _RULES: dict[str, Callable[[Operation], bool]] = {
     "accumulate": _accumulate,
     "overlap": lambda each: _types(each.operands) == [_INDEX, _CONDITION] * 2,
     "runs": lambda each: _has_signature(each.regions[0], [_INDEX], [_INDEX]),
+    "fold": lambda each: _types(each.operands[1 : 1 + len(each.results)]) == _types(each.results),
     "print": _one_shape,
     **dict.fromkeys(
         ("program_id", "program_count", "allocate", "stream"), lambda e: not e.operands
     ),
-    **dict.fromkeys(("yield", "histogram", "call", "local", "lanes", "vectors"), lambda _: True),
+    **dict.fromkeys(
+        ("yield", "histogram", "call", "local", "lanes", "vectors", "parts"), lambda _: True
+    ),
 }

@@ -3,23 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator, Sequence
 
-from ninetoothed._targets.cpu.ir import SIZES, Operation, Type, Value, constant
+from ninetoothed._targets.cpu.ir import Operation, Type, Value, constant
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements, Index
+from ninetoothed._targets.cpu.lowering.folds import lower_fold
 from ninetoothed._targets.cpu.lowering.products import lower_dot
-from ninetoothed._targets.cpu.passes.fusion import combiner_of
-
-
-def identity_of(combiner: str, element: str) -> Value:
-    top = 1 << (8 * SIZES[element] - 1)
-    identities = {
-        **{"add": -0.0, "mul": 1, "and": -1, "or": 0, "xor": 0},
-        **{"smin": top - 1, "smax": -top, "umin": -1, "umax": 0},
-        **{"minnum": math.nan, "maxnum": math.nan, "minimum": math.inf, "maximum": -math.inf},
-    }
-    return constant(identities[combiner], element)
+from ninetoothed._targets.cpu.passes.fusion import combiner_of, identity_of
 
 
 def _replaced(index: Sequence[Value], axis: int, part: Value) -> Index:
@@ -137,6 +127,7 @@ def _histogram(code: Elements, operation: Operation) -> None:
 
 COLLECTIVES: dict[str, Callable[[Elements, Operation], None]] = {
     "reduce": _reduce,
+    "fold": lower_fold,
     "scan": _scan,
     "sort": _sort,
     "histogram": _histogram,

@@ -80,7 +80,12 @@ class Elements(Cloner):
 
     @contextlib.contextmanager
     def nest(
-        self, extents: Sequence[int | Value], *, serial: bool = False, name: str = "nest"
+        self,
+        extents: Sequence[int | Value],
+        *,
+        serial: bool = False,
+        name: str = "nest",
+        **attributes: str,
     ) -> Iterator[Index]:
         operands = [each if isinstance(each, Value) else constant(each) for each in extents]
         self._computed = {}
@@ -88,7 +93,7 @@ class Elements(Cloner):
             yield tuple(body.arguments)
         self._computed = {}
         types = [Type("bool")] if name == "probe" else []
-        self.builder.emit(name, operands, types, [body], serial=serial)
+        self.builder.emit(name, operands, types, [body], serial=serial, **attributes)
 
     def fill(self, buffer: Buffer, value: Value) -> Buffer:
         """Compute a block, or repeat a scalar, into a buffer."""
@@ -141,6 +146,8 @@ class Elements(Cloner):
         if name == "take":
             block, position = operation.operands
             return [self.take(block, self.element(position, index))]
+        if name == "reduce":
+            return [self.unrolled(operation, index)]
         operands = [self.element(operand, index) for operand in operation.operands]
         self.builder.lines = operation.lines
         if name == "map":
@@ -150,6 +157,15 @@ class Elements(Cloner):
             attributes = {**operation.attributes, "access": self.access_number(operation)}
             return self.builder.emit(name, operands, types, **attributes).results
         return [self.builder.apply(name, *operands, to=types[0].element, **operation.attributes)]
+
+    def unrolled(self, reduction: Operation, index: Index) -> Value:
+        """One element of a short reduction inside a fold."""
+        (block,), axis = reduction.operands, reduction.attributes["axis"]
+        places = ((*index[:axis], constant(i), *index[axis:]) for i in range(block.shape[axis]))
+        first, *others = (self.element(block, place) for place in places)
+        for other in others:
+            (first,) = self.inline(reduction.regions[0], [first, other])
+        return first
 
     def take(self, block: Value, position: Value) -> Value:
         position = self.builder.apply("convert", position, to="i64")

@@ -68,6 +68,13 @@ class Run:
         form = self.form(value)
         return form.first if form and form.step is None else None
 
+    def is_strided(self, operation: Operation) -> bool:
+        """Whether it is a load that is not known to be contiguous."""
+        if operation.name != "load":
+            return False
+        form = self.form(operation.operands[0])
+        return form is None or form.stride.literal != SIZES[operation.result.element]
+
     def analyse(self, operations: Iterable[Operation]) -> None:
         for operation in operations:
             self.builder.lines = operation.lines

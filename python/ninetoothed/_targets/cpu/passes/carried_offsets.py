@@ -12,14 +12,14 @@ def carry_offsets(kernel: Block) -> Block:
     return remove_dead_code(_OffsetCarrier().clone(kernel))
 
 
-def _steps(value: Value, argument: Value) -> list[tuple[str, Value]] | None:
+def steps_between(value: Value, argument: Value) -> list[tuple[str, Value]] | None:
     """The scalars that are added to and taken from `argument` to give `value`, if that is all."""
     if value is argument:
         return []
     terms = value.operands_if("add")
     for name, pair in (("add", terms), ("add", terms[::-1]), ("sub", value.operands_if("sub"))):
         if pair and (scalar := pair[1].repeated):
-            earlier = _steps(pair[0], argument)
+            earlier = steps_between(pair[0], argument)
             return None if earlier is None else [*earlier, (name, scalar)]
     return None
 
@@ -33,7 +33,7 @@ class _OffsetCarrier(Cloner):
             position: found
             for position, argument in enumerate(body.arguments[1:])
             if argument.shape and argument.type.is_integer
-            if (found := _steps(body.yielded[position], argument)) is not None
+            if (found := steps_between(body.yielded[position], argument)) is not None
         }
 
         def whole(carried: Sequence[Value]) -> list[Value]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import bisect
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ninetoothed._targets.cpu.ir import ELEMENTWISE, Block, Operation, Value
+from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Block, Operation, Value, constant
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
 from ninetoothed._targets.cpu.passes.tables import tabulated
 
@@ -21,7 +22,11 @@ COMBINERS = {
     *("minnum", "maxnum", "minimum", "maximum"),
 }
 
+TINY = 4
+"""So few elements are faster one at a time, and faster copied than probed for overlaps."""
+
 _CHEAPER_THAN_A_BUFFER = 4
+_CHEAP_ENOUGH_TO_REPEAT = 3
 _MOST_COPIES = 8
 """Even cheap code, if repeated in more loops than this, makes the C++ slow to compile."""
 SMALLEST_TRANSPOSITION = 8
@@ -59,6 +64,16 @@ def combiner_of(reduction: Operation) -> str | None:
     first = region.operations[0]
     plain = set(first.operands) == set(region.arguments) and first.results == region.yielded
     return first.name if plain and first.name in COMBINERS else None
+
+
+def identity_of(combiner: str, element: str) -> Value:
+    top = 1 << (8 * SIZES[element] - 1)
+    identities = {
+        **{"add": -0.0, "mul": 1, "and": -1, "or": 0, "xor": 0},
+        **{"smin": top - 1, "smax": -top, "umin": -1, "umax": 0},
+        **{"minnum": math.nan, "maxnum": math.nan, "minimum": math.inf, "maximum": -math.inf},
+    }
+    return constant(identities[combiner], element)
 
 
 def plan_without_fusion(kernel: Block) -> Plan:
@@ -100,6 +115,11 @@ def _is_free(operation: Operation) -> bool:
     )
 
 
+def _planned_regions(operation: Operation) -> list[Block]:
+    """Nothing inside a fold gets a buffer."""
+    return [] if operation.name == "fold" else operation.regions
+
+
 class _Planner:
     def __init__(self) -> None:
         self.plan = Plan()
@@ -117,7 +137,7 @@ class _Planner:
             self.blocks[operation], self.loops[operation] = block, loop
             if operation.writes and not operation.regions:
                 self.write_times.append(self.times[operation])
-            for region in operation.regions:
+            for region in _planned_regions(operation):
                 self.survey(region, operation if operation.name in ("for", "while") else loop)
             if is_fusible(operation):
                 self.measure(operation)
@@ -147,7 +167,7 @@ class _Planner:
                 v.source for v, _ in carried if v.source and is_fusible(v.source)
             )
         for operation in reversed(block.operations):
-            for region in operation.regions:
+            for region in _planned_regions(operation):
                 self.decide(region, operation)
             demands = self.place(operation)
             for position, operand in enumerate(operation.operands):
@@ -203,7 +223,11 @@ class _Planner:
         return {_Demand(operation)}
 
     def needs_buffer(self, operation: Operation, demands: set[_Demand]) -> bool:
-        if any(d.repeated or self.loops[d.site] is not self.loops[operation] for d in demands):
+        if any(self.loops[d.site] is not self.loops[operation] for d in demands):
+            return True
+        # To load a vector again for each row of a sum is no slower than to read a copy of it.
+        is_cheap = self.costs[operation.results[0]] <= _CHEAP_ENOUGH_TO_REPEAT
+        if any(d.repeated and not (is_cheap and self.is_one_sum(d.site)) for d in demands):
             return True
         if operation.name == "load" and any(
             demand.settled or self.is_written_between(operation, demand.site) for demand in demands
@@ -212,6 +236,12 @@ class _Planner:
         sites = {demand.site for demand in demands}
         is_costly = self.costs[operation.results[0]] > _CHEAPER_THAN_A_BUFFER
         return len(sites) > (1 if is_costly else _MOST_COPIES)
+
+    def is_one_sum(self, site: Operation) -> bool:
+        """Whether it is a reduction along the last axis, and no loop."""
+        if site in self.plan.accumulated:
+            return bool(site.attributes["axis"] == len(site.operands[0].shape) - 1)
+        return site.name == "fold" and site.operands[0].literal == 1
 
     def is_written_between(self, first: Operation, second: Operation) -> bool:
         earlier = bisect.bisect_right(self.write_times, self.times[first])
@@ -236,10 +266,13 @@ def _pass_on(demand: _Demand, user: Operation, position: int) -> _Demand:
         return replace(demand, aligned=False, repeated=demand.repeated or grows, axis=axis)
     if user.name == "take" and position == 0:
         return replace(demand, aligned=False, repeated=True, axis=None)
+    if user.name == "fold":
+        is_repeated = position > len(user.results) and user.operands[0].literal != 1
+        return replace(demand, aligned=False, repeated=is_repeated)
     if user.name == "dot" and position < 2:
         return replace(demand, aligned=False)
     if user.name in ("atomic", "map") and user.writes:
         return replace(demand, settled=True)
-    if user.name == "store" and position != 1:
+    if user.name == "store" and (position != 1 or user.operands[1].type.count <= TINY):
         return replace(demand, settled=True)
     return demand

@@ -16,14 +16,23 @@ from ninetoothed._targets.cpu.ir import (
     Value,
     constant,
 )
-from ninetoothed._targets.cpu.lowering.collectives import identity_of
 from ninetoothed._targets.cpu.passes.affine import Run
+from ninetoothed._targets.cpu.passes.fusion import identity_of
 
 
 def accumulate_scalar(builder: Builder, address: Value, value: Value, combiner: str) -> None:
     operands = [address, TRUE, constant(0, value.element)]
     total = builder.emit("load", operands, [value.type], scratch=True).result
     builder.emit("store", [address, builder.apply(combiner, total, value), TRUE], scratch=True)
+
+
+def accumulate_copies(
+    builder: Builder, address: Value, value: Value, count: Value, combiner: str
+) -> None:
+    """For any combiner but `mul` and `xor`."""
+    if combiner == "add":
+        value = builder.apply("mul", value, builder.apply("convert", count, to=value.element))
+    accumulate_scalar(builder, address, value, combiner)
 
 
 def emit_lanes(run: Run, extent: int) -> None:
@@ -61,10 +70,7 @@ def _accumulate_at_once(run: Run, operation: Operation) -> bool:
     combiner = operation.attributes["combiner"]
     if not address or not value or combiner in ("mul", "xor"):
         return False
-    if combiner == "add":
-        count = run.builder.apply("convert", run.length, to=value.element)
-        value = run.builder.apply("mul", value, count)
-    accumulate_scalar(run.builder, address, value, combiner)
+    accumulate_copies(run.builder, address, value, run.length, combiner)
     return True
 
 

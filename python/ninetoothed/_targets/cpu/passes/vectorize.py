@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from ninetoothed._targets.cpu.ir import (
     FALSE,
@@ -19,23 +19,19 @@ from ninetoothed._targets.cpu.ir import (
     Value,
     constant,
 )
+from ninetoothed._targets.cpu.ir.elementwise import MATHS
 from ninetoothed._targets.cpu.passes import padding
 from ninetoothed._targets.cpu.passes.affine import Affine, NotVectorizableError, Run
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
+from ninetoothed._targets.cpu.passes.fusion import TINY
 from ninetoothed._targets.cpu.passes.lanes import accumulate_scalar, emit_lanes
+from ninetoothed._targets.cpu.passes.layouts import DIVISIONS
 from ninetoothed._targets.cpu.passes.nested_runs import divisions_along, runs_within_runs
+from ninetoothed._targets.cpu.passes.remarks import Remark
 
 _TYPICAL_LANES = 16
+_FEW_LANES = 4
 _COST_OF_A_RUN = 16
-
-
-@dataclass(frozen=True)
-class Remark:
-    """Something that is slower than it could be."""
-
-    lines: tuple[int, ...]
-    what: str
-    why: str
 
 
 def vectorize(kernel: Block) -> tuple[Block, list[Remark]]:
@@ -45,10 +41,10 @@ def vectorize(kernel: Block) -> tuple[Block, list[Remark]]:
 
 def serialize(kernel: Block) -> Block:
     """Turn each nest into plain scalar loops."""
-    return _Serializer().clone(kernel)
+    return Serializer().clone(kernel)
 
 
-class _Serializer(Cloner):
+class Serializer(Cloner):
     @contextlib.contextmanager
     def loops(self, extents: Sequence[Value]) -> Iterator[list[Value]]:
         if not extents:
@@ -70,7 +66,7 @@ class _Serializer(Cloner):
         return super().rewrite(operation, operands)
 
 
-class _Vectorizer(_Serializer):
+class _Vectorizer(Serializer):
     def __init__(self) -> None:
         super().__init__()
         self.remarks: list[Remark] = []
@@ -84,6 +80,7 @@ class _Vectorizer(_Serializer):
             operation.name not in ("nest", "probe")
             or operation.attributes["serial"]
             or not operands
+            or _is_tiny(operation)
         ):
             return super().rewrite(operation, operands)
         # A copy in terms of the new values, in which a probe's known answer has been folded.
@@ -91,7 +88,7 @@ class _Vectorizer(_Serializer):
         copier.values = dict(self.values)
         body = remove_dead_code(copier.clone(operation.regions[0]))
         try:
-            trials = [_trial(body, axis) for axis in range(len(operands))]
+            trials = [trial_along(body, axis) for axis in range(len(operands))]
         except NotVectorizableError as error:
             if operation.name == "probe":
                 return [FALSE]
@@ -99,9 +96,18 @@ class _Vectorizer(_Serializer):
             return super().rewrite(operation, operands)
         last = len(operands) - 1
         axis = min(range(last, -1, -1), key=lambda a: _cost(trials[a], operands[a], a == last))
+        if "fold" in operation.attributes:
+            axis = last
         if operation.name == "probe":
             return [self.probe(body, operands, axis, trials[axis])]
-        self.explain(trials[axis])
+        if operation.attributes.get("fold") != "rest":
+            self.explain(trials[axis])
+            lengths = [each.literal or _TYPICAL_LANES for each in operands]
+            if lengths[axis] <= _FEW_LANES and math.prod(lengths) >= _TYPICAL_LANES**2:
+                why = "that is the length of the block's contiguous axis"
+                self.remark(
+                    operation, f"a loop uses only {lengths[axis]} lanes of each vector", why
+                )
         emit = functools.partial(self.live_or_padding, extent=operands[axis].literal or 0)
         self.runs(body, operands, axis, trials[axis], emit)
         return []
@@ -191,11 +197,18 @@ class _Vectorizer(_Serializer):
             name = operation.name
             if name == "external":
                 self.remark(operation, "a function goes one element at a time", "it is libm's")
-            if name not in ("load", "store") or operation.attributes.get("scratch"):
+            if name in DIVISIONS and operation.operands[1].literal is None:
+                why = "no vector instruction divides integers, except by a constant"
+                self.remark(operation, "a division goes one element at a time", why)
+            if name not in ("load", "store"):
                 continue
             address, mask = operation.operands[0], operation.operands[1 if name == "load" else 2]
             form, size = run.form(address), _size(operation)
-            if form is None:
+            if operation.attributes.get("scratch"):
+                if form is None or form.stride.literal not in (size, 2 * size):
+                    why = "the loop that needs it goes in another order"
+                    self.remark(operation, "a block is rearranged one element at a time", why)
+            elif form is None:
                 why = f"its address is not affine: {run.causes[address]}"
                 self.remark(operation, f"a {name} goes one element at a time", why)
             elif form.stride.literal is None:
@@ -211,7 +224,12 @@ class _Vectorizer(_Serializer):
                 self.remark(operation, f"a {name} tests a mask for each element", why)
 
 
-def _trial(body: Block, axis: int) -> Run:
+def _is_tiny(nest: Operation) -> bool:
+    count = math.prod(each.literal or TINY + 1 for each in nest.operands)
+    return nest.name == "nest" and count <= TINY and not any(x.name in MATHS for x in nest.walk())
+
+
+def trial_along(body: Block, axis: int) -> Run:
     """The analysis along one axis, with its code thrown away."""
     index = body.arguments[axis]
     run = Run(Builder(), {index: Affine(index, constant(1))}, Value(Type("i64")))

@@ -86,16 +86,12 @@ NINETOOTHED_INLINE Like<i16, V> narrow_f16(V x) {
 template <class V>
 NINETOOTHED_INLINE Like<f32, V> widen_bf16(V code) {
     Like<u32, V> whole;
-    // GCC would widen each half of the vector by itself.
-    if constexpr (fills_avx_register<V>) {
-        NINETOOTHED_INSTRUCTION("vpmovzxwd", whole, code);
-    } else if constexpr (fills_neon_register<decltype(whole)>) {
+    if constexpr (fills_neon_register<decltype(whole)>) {
         NINETOOTHED_NEON("shll %0.4s, %1.4h, #16" : "=w"(whole) : "w"(code));
         return bitcast<f32>(whole);
     } else {
-        whole = convert_unsigned<u32>(code);
+        return bitcast<f32>(convert_unsigned<u32>(code) << 16);
     }
-    return bitcast<f32>(whole << 16);
 }
 
 // The upper half of each lane is the nearest bfloat16.

@@ -5,6 +5,13 @@
 
 #define NINETOOTHED_INLINE inline __attribute__((always_inline))
 #define NINETOOTHED_UNROLL _Pragma("GCC unroll 16")
+// An operand of an instruction that may be in memory. Given that choice, Clang always puts it
+// there.
+#if defined(__clang__)
+#define NINETOOTHED_ANYWHERE "v"
+#else
+#define NINETOOTHED_ANYWHERE "vm"
+#endif
 
 // One program may hold copies for several instruction sets, which the linker must not merge.
 namespace {
@@ -139,11 +146,37 @@ NINETOOTHED_INLINE auto as_unsigned(V x) {
     return bitcast<Unsigned<V>>(x);
 }
 
+// GCC would widen each half of such a vector by itself, and in two steps.
+#if defined(__AVX2__) && !defined(__clang__)
+template <class T, class V>
+constexpr bool widens_at_once = !is_float<V> && sizeof(T) == 4 && width<V> < 4 && lanes<V> >= 8;
+#else
+template <class T, class V>
+constexpr bool widens_at_once = false;
+#endif
+
+template <class V>
+NINETOOTHED_INLINE Like<i32, V> widen_at_once(V x) {
+    Like<i32, V> wide;
+    if constexpr (width<V> == 1 && Element<V>(-1) < 0) {
+        NINETOOTHED_X86("vpmovsxbd %1, %0" : "=v"(wide) : "vm"(x));
+    } else if constexpr (width<V> == 1) {
+        NINETOOTHED_X86("vpmovzxbd %1, %0" : "=v"(wide) : "vm"(x));
+    } else if constexpr (Element<V>(-1) < 0) {
+        NINETOOTHED_X86("vpmovsxwd %1, %0" : "=v"(wide) : "vm"(x));
+    } else {
+        NINETOOTHED_X86("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(x));
+    }
+    return wide;
+}
+
 // As a cast does it, lane by lane.
 template <class T, class V>
 NINETOOTHED_INLINE Like<T, V> convert(V x) {
     if constexpr (lanes<V> == 1) {
         return static_cast<T>(x);
+    } else if constexpr (widens_at_once<T, V>) {
+        return __builtin_convertvector(widen_at_once(x), Like<T, V>);
     } else if constexpr (!is_float<V> && sizeof(T) > 2 * width<V>) {
         // GCC vectorizes only conversions that at most double or halve the width.
         using Wider = Integers<2 * width<V>>;
