@@ -24,6 +24,7 @@ KEYS = {
     "attention": ["causal"],
     "conv2d": ["stride", "padding"],
     "max_pool2d": ["kernel_size", "padding"],
+    "pack_weight": ["format"],
     "quantized_linear": ["format"],
     "rotary_embedding": ["interleaved"],
 }
@@ -44,6 +45,7 @@ SHAPES = {
     "linear": [(5, 3), (7, 3), (5, 7)],
     "matmul": [(5, 3), (3, 7), (5, 7)],
     "max_pool2d": [(2, 3, 9, 7), (2, 3, 4, 3)],
+    "pack_weight": [(64, 68), (2, 32 * 68)],
     "paged_attention": [(5, 6, 64), *[(9, 4, 3, 64)] * 2, (2, 7), (3,), (2,), (), (5, 6, 64)],
     "quantized_linear": [(5, 64), (7, 68), (5, 7)],
     "relu": [(9,)] * 2,
@@ -56,7 +58,13 @@ SHAPES = {
 }
 
 # The sizes that need agree with no other: the kernel, the argument and the dimension.
-FREE = {("argmax", 0, 1), ("embedding", 1, 0), ("paged_attention", 3, 1), ("sample", 0, 1)}
+FREE = {
+    ("argmax", 0, 1),
+    ("embedding", 1, 0),
+    ("pack_weight", 0, 1),
+    ("paged_attention", 3, 1),
+    ("sample", 0, 1),
+}
 
 
 def accepts(specialization, shapes):

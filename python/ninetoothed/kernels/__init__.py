@@ -24,6 +24,7 @@ __all__ = [
     "linear",
     "matmul",
     "max_pool2d",
+    "pack_weight",
     "paged_attention",
     "quantized_linear",
     "relu",

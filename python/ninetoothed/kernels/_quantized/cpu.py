@@ -1,0 +1,171 @@
+"""Quantised weights on the CPU.
+
+The input is rounded to int8, and multiplied by panels of the weight, whose layout `pack_weight`
+describes. Each lane then works on a row of the weight of its own, and the compiler finds the
+processor's instruction for four products of bytes. A weight that is not packed is packed a panel
+at a time, unless the input has too few rows to pay for that.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+import ninetoothed
+from ninetoothed.kernels._quantized.ending import finish
+from ninetoothed.kernels._quantized.layer import Layer
+
+_FEW_ROWS = 3
+_TILE_ROWS = 8
+# A program's rows of the input stay in the second cache while panels go by.
+_GROUP_ROWS = 128
+_GROUP_ROWS_TO_PACK_FOR = 1024
+_WEIGHT_ROWS = 16
+
+# A rounded block of the input has its 32 codes, its scale, and what the weights' offset adds.
+_ROUNDED = tl.constexpr(40)
+
+
+def multiply(layer: Layer) -> None:
+    (m, k), n, weight = layer.input.shape, layer.output.shape[1], layer.weight
+    blocks, panels = triton.cdiv(k, 32), triton.cdiv(n, 32)
+    sizes = m, n, blocks, weight.stride(0)
+    settings = {"BITS": layer.bits, "ACTIVATION": layer.activation}
+    if not layer.is_packed and m <= _FEW_ROWS:
+        multiply_rows[m, triton.cdiv(n, _WEIGHT_ROWS)](
+            layer.input, weight, layer.ending(), *sizes, k, layer.input.stride(0),
+            ROWS=_WEIGHT_ROWS, **settings,
+        )  # fmt: skip
+        return
+
+    rounded = ninetoothed.empty((m, blocks * _ROUNDED.value), ninetoothed.int8)
+    offset = 1 << (layer.bits - 1)
+    round_rows[(m,)](layer.input, rounded, k, blocks, layer.input.stride(0), offset)
+    group, room, workers = _GROUP_ROWS, None, panels
+    if not layer.is_packed:
+        group = _GROUP_ROWS_TO_PACK_FOR
+        workers = ninetoothed.device_properties().processors
+        shape = (triton.cdiv(m, group) * workers, 32 * weight.shape[1])
+        room = ninetoothed.empty(shape, ninetoothed.uint8)
+    multiply_panels[workers, triton.cdiv(m, group)](
+        rounded, weight, room, layer.ending(), *sizes,
+        GROUP=group, ROWS=1 if m <= _FEW_ROWS else _TILE_ROWS, **settings,
+    )  # fmt: skip
+
+
+def pack(weight: Any, output: Any, bits: int) -> None:
+    n, blocks = weight.shape[0], weight.shape[1] // (2 + 4 * bits)
+    strides = weight.stride(0), output.stride(0)
+    pack_panels[(output.shape[0],)](weight, output, n, blocks, *strides, bits)
+
+
+@triton.jit
+def as_pointer(address, dtype: tl.constexpr):
+    return address.to(tl.pointer_type(dtype))
+
+
+@triton.jit
+def round_rows(input, rounded, k, blocks, input_stride, offset):
+    row = tl.program_id(0).to(tl.int64)
+    for block in range(blocks.to(tl.int64)):
+        columns = block * 32 + tl.arange(0, 32)
+        values = tl.load(input + row * input_stride + columns, columns < k, 0).to(tl.float32)
+        # As an integer, NaN is the largest of all, and so it reaches the output through the scale.
+        largest = tl.max(values.to(tl.int32, bitcast=True) & 0x7FFFFFFF)
+        scale = tl.maximum(largest, 8 << 23).to(tl.float32, bitcast=True) * (1 / 127)
+        # In a sum with this number, the last bit is worth 1.
+        codes = (values * (1 / scale) + 1.5 * 2**23).to(tl.int32, bitcast=True) - 0x4B400000
+        excess = tl.sum(codes) * offset
+        target = rounded + (row * blocks + block) * _ROUNDED
+        tl.store(target + tl.arange(0, 32), codes.to(tl.int8))
+        tl.store(as_pointer(target + 32, tl.float32), scale)
+        tl.store(as_pointer(target + 36, tl.int32), -excess)
+
+
+@triton.jit
+def pack_panel(weight, target, panel, n, blocks, weight_stride, BITS: tl.constexpr):
+    SIZE: tl.constexpr = 2 + 4 * BITS
+    lanes, words = tl.arange(0, 32), tl.arange(0, BITS)[:, None]
+    rows = panel * 32 + lanes
+    for block in range(blocks.to(tl.int64)):
+        source, start = weight + rows * weight_stride + block * SIZE, target + block * 32 * SIZE
+        scales = tl.load(as_pointer(source, tl.int16), rows < n, 0)
+        codes = tl.load(as_pointer(source + 2, tl.int32) + words, rows < n, 0)
+        if BITS == 8:
+            codes ^= -0x7F7F7F80  # The top bit of each byte.
+        tl.store(as_pointer(start, tl.int16) + lanes, scales)
+        tl.store(as_pointer(start + 64, tl.int32) + words * 32 + lanes, codes)
+
+
+@triton.jit
+def pack_panels(weight, output, n, blocks, weight_stride, output_stride, BITS: tl.constexpr):
+    panel = tl.program_id(0).to(tl.int64)
+    pack_panel(weight, output + panel * output_stride, panel, n, blocks, weight_stride, BITS)
+
+
+@triton.jit
+def panel_product(rounded, panel, blocks, BITS: tl.constexpr):
+    """`rounded` is a column of pointers to rows. The axes are (row, lane, depth)."""
+    lanes, depth = tl.arange(0, 32)[None, :], tl.arange(0, 32)[None, None, :]
+    byte = depth % (4 * BITS)
+    total = tl.zeros((rounded.shape[0], 32), tl.float32)
+    for block in range(blocks.to(tl.int64)):
+        left, right = rounded + block * _ROUNDED, panel + block * 32 * (2 + 4 * BITS)
+        codes = tl.load(right + 64 + lanes[:, :, None] * 4 + (byte // 4 * 128 + byte % 4))
+        codes = codes.to(tl.int32)
+        if BITS == 4:
+            codes = codes >> depth // 16 * 4 & 15
+        sums = tl.sum(codes * tl.load(left[:, :, None] + depth).to(tl.int32), 2)
+        sums += tl.load(as_pointer(left + 36, tl.int32))
+        scales = tl.load(as_pointer(right, tl.float16) + lanes).to(tl.float32)
+        total += sums.to(tl.float32) * (scales * tl.load(as_pointer(left + 32, tl.float32)))
+    return total
+
+
+@triton.jit
+def multiply_panels(
+    rounded, weight, room, ending, m, n, blocks, weight_stride,
+    GROUP: tl.constexpr, ROWS: tl.constexpr, BITS: tl.constexpr, ACTIVATION: tl.constexpr,
+):  # fmt: skip
+    """If there is `room`, the weight is not packed, and each program has a panel's worth there."""
+    worker, workers = tl.program_id(0).to(tl.int64), tl.num_programs(0)
+    group = tl.program_id(1).to(tl.int64)
+    for number in range(worker, tl.cdiv(n, 32), workers):
+        if room is None:
+            panel = weight + number * weight_stride
+        else:
+            panel = room + (group * workers + worker) * blocks * 32 * (2 + 4 * BITS)
+            pack_panel(weight, panel, number, n, blocks, weight_stride, BITS)
+        columns = number * 32 + tl.arange(0, 32)[None, :]
+        for first in range(group * GROUP, tl.minimum((group + 1) * GROUP, m), ROWS):
+            rows = first + tl.arange(0, ROWS)[:, None]
+            starts = rounded + tl.minimum(rows, m - 1) * blocks * _ROUNDED
+            total = panel_product(starts, panel, blocks, BITS)
+            finish(total, ending, rows, columns, m, n, ACTIVATION)
+
+
+@triton.jit
+def multiply_rows(
+    input, weight, ending, m, n, blocks, weight_stride, k, input_stride,
+    ROWS: tl.constexpr, BITS: tl.constexpr, ACTIVATION: tl.constexpr,
+):  # fmt: skip
+    """One row of the input, as it is, by some rows of a weight that is not packed."""
+    row = tl.program_id(0).to(tl.int64)
+    outputs = tl.program_id(1).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    places = tl.arange(0, 4 * BITS)
+    input += row * input_stride
+    total = tl.zeros((ROWS,), tl.float32)
+    for block in range(blocks.to(tl.int64)):
+        start = weight + outputs * weight_stride + block * (2 + 4 * BITS)
+        scales = tl.load(as_pointer(start, tl.float16), outputs < n, 0).to(tl.float32)
+        codes = tl.load(start[:, None] + 2 + places, outputs[:, None] < n, 0)
+        columns = block * 32 + places
+        values = tl.load(input + columns, columns < k, 0).to(tl.float32)
+        if BITS == 8:
+            products = codes.to(tl.int8).to(tl.float32) * values
+        else:
+            later = tl.load(input + columns + 16, columns + 16 < k, 0).to(tl.float32)
+            codes = codes.to(tl.int32)
+            products = ((codes & 15) - 8) * values + ((codes >> 4) - 8) * later
+        total += tl.sum(products, 1) * scales
+    finish(total, ending, row, outputs, m, n, ACTIVATION)
