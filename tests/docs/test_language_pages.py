@@ -42,3 +42,7 @@ def test_the_script_draws_every_picture_of_the_tutorial(tmp_path):
     linked = set(re.findall(r"\]\(images/(.*?)\)", (DOCS / "tutorial.md").read_text("utf-8")))
     assert {path.name for path in tmp_path.iterdir()} == linked
     assert all((DOCS / "images" / name).is_file() for name in linked)
+
+
+def test_the_binary_operators(tmp_path):
+    assert run_python(DOCS / "binary.md", tmp_path)["matrix"].tolist()[1] == [13, 24, 35]
