@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -30,6 +31,8 @@ class Shadows:
             name: _class_like(getattr(builtins, name), each) for name, each in conversions.items()
         }
         self._converting: list[tuple[dict[str, Any], str]] = []
+        # A kernel may call `math` too, so there each has its original again while one is read.
+        self._maths: list[tuple[dict[str, Any], str, Any, Any]] = []
         self.is_shown = True
 
     def __enter__(self) -> Shadows:
@@ -63,6 +66,8 @@ class Shadows:
         else:
             self._undo.callback(setattr, owner, name, original)
             self._by_original[id(original)] = value
+            if owner is math:
+                self._maths.append((vars(math), name, original, value))
         setattr(owner, name, value)
 
     def follow_imports(self, namespace: dict[str, Any]) -> None:
@@ -71,6 +76,8 @@ class Shadows:
             if id(value) in self._by_original:
                 self._undo.callback(namespace.__setitem__, name, value)
                 namespace[name] = self._by_original[id(value)]
+                if getattr(value, "__module__", None) == "math":
+                    self._maths.append((namespace, name, value, namespace[name]))
 
     def show_conversions(self, is_shown: bool) -> None:
         self.is_shown = is_shown
@@ -79,6 +86,8 @@ class Shadows:
                 namespace[name] = self._conversions[name]
             else:
                 namespace.pop(name, None)
+        for namespace, name, original, replacement in self._maths:
+            namespace[name] = replacement if is_shown else original
 
 
 def notice(frame: FrameType, name: str) -> None:
