@@ -227,3 +227,28 @@ def test_only_a_fill_that_nothing_reads_is_left_out():
 def test_new_arrays_need_a_trace():
     with pytest.raises(RuntimeError, match=r"call what `ninetoothed.make\(function, tensors\)`"):
         ninetoothed.empty((2,), ninetoothed.float32)
+
+
+def test_a_step_has_only_the_variants_that_its_arguments_can_take():
+    def product(a, b, out):
+        if b.stride() == (1, 70):
+            assert (a.stride(), out.stride()) == ((70, 1), (9, 1))
+        wide(a, b, out)
+
+    tensors = array(Symbol("m", upper_bound=99), 70), array(70, 9), array("m", 9)
+    paths = running_paths(trace(product, *tensors))
+    known, *_, unknown = ([x.name for x in y.steps[0].specialization.variants] for y in paths)
+    assert known == ["contiguous, b transposed"]
+    assert {"contiguous", "general"} <= set(unknown)
+
+
+def test_a_step_may_call_math(device):
+    def scale(x, out):
+        out = x * math.log2(8) + math.sqrt(4)
+
+    kernel = ninetoothed.make(
+        lambda x, out: (x.tile((8,)), out.tile((8,))), scale, (Tensor(1), Tensor(1))
+    )
+    x, out = torch.randn(2, 9, device=device)
+    ninetoothed.make(lambda x, out: kernel(x, out), (array("n"), array("n")))(x, out)
+    torch.testing.assert_close(out, x * 3 + 2)

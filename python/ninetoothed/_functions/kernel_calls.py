@@ -11,6 +11,7 @@ from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._functions import shadows
 from ninetoothed._functions.arrays import Array, place_of
 from ninetoothed._functions.data_types import BY_NAME, in_triton
+from ninetoothed._functions.reachable import reachable
 from ninetoothed._functions.shortcuts import add_shortcuts
 from ninetoothed._functions.sizes import (
     as_argument,
@@ -87,7 +88,11 @@ def call_kernel(
             made[key] = add_shortcuts(specialize(program, device), program, architectures)
     module = kernel.application.python.__module__.rpartition(".")[2]
     name = module if kernel.name == "application" else kernel.name
-    trace.add_step(Step(name, made[key], tuple(arguments), trace.setting.checks_shapes))
+    step = made[key]
+    # A shortcut has many paths, and knows too little of its arrays to make this worth the time.
+    if not trace.setting.is_shortcut:
+        step = reachable(step, arguments, trace.facts)
+    trace.add_step(Step(name, step, tuple(arguments), trace.setting.checks_shapes))
 
 
 def _scalar_type(value: Any, subject: str) -> DataType:
