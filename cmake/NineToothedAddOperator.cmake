@@ -15,6 +15,7 @@ function(ninetoothed_add_operator target)
         NAME
         PREMAKE
         KERNEL
+        CPU_LEVEL
         DTYPE_KEYS
         TUNING_FILE
     )

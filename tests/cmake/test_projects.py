@@ -1,12 +1,16 @@
 """Projects that use each keyword, and that must build and run."""
 
 import codecs
+import re
 import shutil
 
+import numpy as np
 import pytest
 
+import ninetoothed
 from ninetoothed._package.record import find_records
 from support.projects import ROOT, Project, run
+from support.shipping import write_project
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +83,17 @@ def test_this_repository_as_a_subdirectory_and_a_cross_compiler(tmp_path):
     project.configure("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64")
     project.build("--target", "scale_scale_kernels")
     assert "AArch64" in run("readelf", "--file-header", project.generated("scale", "scale.cpu.o"))
+
+
+def test_cpu_level_builds_for_one_instruction_set(tmp_path):
+    body = "ninetoothed_add_operator(relu MODULE ninetoothed.kernels.relu GRID ndim=1 dtype=float32"
+    project = write_project(tmp_path, body + " BACKENDS cpu CPU_LEVEL ${LEVEL})")
+    assert "choose from baseline, " in project.configure("-DLEVEL=mmx", fails=True)
+    project.configure("-DLEVEL=native")
+    project.build()
+    code = project.generated("relu", "relu.c").read_text()
+    kernels = re.findall(r"&ninetoothed_([0-9a-f]{32})_(\w+)", code)
+    assert len(set(kernels)) == len({digest for digest, _ in kernels}) > 0
+    x, out = np.float32([-1, 2]), np.float32([9, 9])
+    ninetoothed.load(project.binary / "librelu.so").relu(x, out)
+    assert out.tolist() == [0, 2]

@@ -6,6 +6,7 @@ import contextlib
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--kernel")
     parser.add_argument("--grid")
     parser.add_argument("--dtype-keys", default="ninetoothed")
+    parser.add_argument("--cpu-level")
     parser.add_argument("--broadcast", action="store_true")
     parser.add_argument("--unchecked-shapes", action="store_true")
     for option in ("--backends", "--cuda-architectures", "--compiler"):
@@ -55,6 +57,10 @@ def run(arguments: Namespace) -> None:
     if "native" in " ".join(arguments.cuda_architectures).lower():
         inputs.listed.add(Path("/proc/driver/nvidia/gpus"))
         inputs.variables.add("CUDA_VISIBLE_DEVICES")
+    level = arguments.cpu_level if "cpu" in devices else None
+    if level == "native":
+        inputs.variables.add("NINETOOTHED_CPU_LEVEL")
+    level = level and cpu.parse_level(level, cpu.Toolchain(tuple(arguments.compiler)).machine)
     sources = {file: digest_of(file) for file in arguments.depends}
 
     with watching(inputs), _kernel_warnings() as traps, choosing_configs({}) as configs:
@@ -77,7 +83,7 @@ def run(arguments: Namespace) -> None:
                 targets,
             )
             tuning = Findings()
-        manifest = Manifest.of(operator, targets, arguments.compiler)
+        manifest = replace(Manifest.of(operator, targets, arguments.compiler), cpu_level=level)
     sources |= tuning.files
     sources |= {Path(file): digest for file, digest in user_code.loaded_digests.items()}
 

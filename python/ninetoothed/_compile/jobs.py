@@ -71,18 +71,21 @@ class CpuObjectsJob:
     source: KernelSource
     toolchain: cpu.Toolchain
     optional: bool = False
+    only_for: str | None = None
+    """A level. Only the object that a processor of that level would choose is then made."""
     target = "the CPU"
 
     def key(self) -> str:
         tools = (cpu.backend_fingerprint(), self.toolchain.fingerprint)
-        return make_key("cpu objects", self.source.digest, tools)
+        return make_key("cpu objects", self.source.digest, self.only_for, tools)
 
     def run(self) -> Entry:
         translation = cpu.translate(self.source)
-        symbols = {
-            level: f"ninetoothed_{self.source.digest[:32]}_{level}"
-            for level in translation.levels(self.toolchain.machine)
-        }
+        levels = list(translation.levels(self.toolchain.machine))
+        if self.only_for:
+            highest = cpu.level_position(self.only_for)
+            levels = [each for each in levels if cpu.level_position(each) <= highest][-1:]
+        symbols = {level: f"ninetoothed_{self.source.digest[:32]}_{level}" for level in levels}
         objects = tuple(
             cpu.compile_object(translation, level, symbol, self.toolchain)
             for level, symbol in symbols.items()

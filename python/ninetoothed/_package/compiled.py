@@ -137,7 +137,10 @@ def _jobs(manifest: Manifest) -> Iterator[tuple[ManifestKernel, Job[Any]]]:
     toolchain = cpu.Toolchain(manifest.compiler)
     for kernel in manifest.kernels:
         if kernel.device == "cpu":
-            yield kernel, CpuObjectsJob(kernel.source, toolchain, kernel.optional)
+            yield (
+                kernel,
+                CpuObjectsJob(kernel.source, toolchain, kernel.optional, manifest.cpu_level),
+            )
         else:
             for target in kernel.targets:
                 yield kernel, CudaJob(kernel.source, target, kernel.optional or target.optional)

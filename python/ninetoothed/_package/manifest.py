@@ -40,6 +40,8 @@ class Manifest:
     targets: tuple[Target, ...]
     compiler: tuple[str, ...]
     """The command that compiles C++."""
+    cpu_level: str | None = None
+    """The only one to compile for."""
 
     @classmethod
     def of(cls, operator: Operator, targets: Sequence[Target], compiler: Sequence[str]) -> Manifest:
@@ -72,7 +74,8 @@ class Manifest:
                 raise ValueError(f"its version is {data['version']}, not {VERSION}")
             kernels = map(_read_kernel, data["kernels"])
             targets = (Target(**target) for target in data["targets"])
-            return cls(data["record"], tuple(kernels), tuple(targets), tuple(data["compiler"]))
+            compiler, level = tuple(data["compiler"]), data.get("cpu_level")
+            return cls(data["record"], tuple(kernels), tuple(targets), compiler, level)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} cannot be read ({error}). Run CMake again.") from None
 

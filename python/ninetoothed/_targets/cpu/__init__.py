@@ -1,7 +1,12 @@
 """From Triton IR to C++, and from there to machine code. See docs/cpu.md."""
 
 from ninetoothed._targets.cpu.explanation import explain_if_asked
-from ninetoothed._targets.cpu.instruction_sets import host_level, level_position, levels
+from ninetoothed._targets.cpu.instruction_sets import (
+    host_level,
+    level_position,
+    levels,
+    parse_level,
+)
 from ninetoothed._targets.cpu.toolchain import (
     Toolchain,
     ToolchainError,
@@ -23,5 +28,6 @@ __all__ = [
     "host_level",
     "level_position",
     "levels",
+    "parse_level",
     "translate",
 ]

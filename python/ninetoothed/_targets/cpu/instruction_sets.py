@@ -8,6 +8,8 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
+from ninetoothed._errors import UserError
+
 INT8_DOT = "int8 dot"
 BFLOAT16_DOT = "bfloat16 dot"
 
@@ -72,6 +74,15 @@ def level_flags(machine: str, level: str) -> tuple[str, ...]:
     if level not in levels(machine):
         raise ValueError(f"{machine} has no level {level}; it has {', '.join(levels(machine))}.")
     return tuple(_family(machine)[level].flags.split())
+
+
+def parse_level(name: str, machine: str) -> str:
+    """`native` stands for this machine's, unless the compiler is for another family."""
+    is_host = _family(machine) == _family(platform.machine())
+    choices = (*levels(machine), *("native",) * is_host)
+    if name not in choices:
+        raise UserError(f"CPU_LEVEL is {name!r}: for {machine}, choose from {', '.join(choices)}.")
+    return host_level() if name == "native" else name
 
 
 @functools.cache
