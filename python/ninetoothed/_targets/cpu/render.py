@@ -256,8 +256,7 @@ class _Renderer:
             self.name(body.arguments[0], "offset"),
             self.name(body.arguments[1], "count"),
         )
-        head = (
-            f"for_each_vector<W>({self[operation.operands[0]]}, NINETOOTHED_BODY({offset}, {count})"
-        )
+        function = f"for_each_vector<W{', true' * operation.attributes.get('in_fours', False)}>"
+        head = f"{function}({self[operation.operands[0]]}, NINETOOTHED_BODY({offset}, {count})"
         with self.braces(head, ");"):
             self.body(body)

@@ -10,6 +10,7 @@ from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements, Index
 from ninetoothed._targets.cpu.lowering.folds import lower_fold
 from ninetoothed._targets.cpu.lowering.products import lower_dot
 from ninetoothed._targets.cpu.passes.fusion import combiner_of, identity_of
+from ninetoothed._targets.cpu.passes.limits import spare_value
 
 
 def _replaced(index: Sequence[Value], axis: int, part: Value) -> Index:
@@ -60,10 +61,20 @@ def _reduce(code: Elements, operation: Operation) -> None:
 
 def _accumulate(code: Elements, operation: Operation, combiner: str) -> None:
     (operand,), axis = operation.operands, operation.attributes["axis"]
-    total = code.fill(code.allocate(operation.result.type), identity_of(combiner, operand.element))
+    total = code.allocate(operation.result.type)
+    with code.nest(operation.result.shape) as index:
+        # The loop ends at the limits, so a total starts with what it would have found past them.
+        start = identity_of(combiner, operand.element)
+        last = (*index[:axis], constant(operand.shape[axis] - 1), *index[axis:])
+        for limit in code.limits.get(operation, ()):
+            spare = spare_value(operation)
+            assert spare is not None
+            holds = code.element(limit.comparison, (last[limit.axis],))
+            start = code.builder.apply("select", holds, start, code[spare])
+        code.write(total, index, start)
     guests = [guest for guest, host in code.plan.hosts.items() if host is operation]
     kept = {result: code.allocate(result.type) for guest in guests for result in guest.results}
-    with code.nest(operand.shape) as index:
+    with code.nest_for(operation, operand.shape) as index:
         for value, buffer in kept.items():
             code.write(buffer, index, code.element(value, index))
         operands = [code.locate(total, index[:axis] + index[axis + 1 :])]

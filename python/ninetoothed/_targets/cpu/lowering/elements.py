@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ninetoothed._targets.cpu.ir import SIZES, TRUE, Cloner, Operation, Type, Value, constant
 from ninetoothed._targets.cpu.passes.fusion import Plan
+from ninetoothed._targets.cpu.passes.limits import Limits
 
 Index = tuple[Value, ...]
 
@@ -36,9 +38,10 @@ def _strides(shape: tuple[int, ...], fastest: int | None) -> tuple[int, ...]:
 class Elements(Cloner):
     """Scalars are copied as they are. A block is either in `buffers`, or computed on demand."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, limits: dict[Operation, Limits]) -> None:
         super().__init__()
         self.plan = plan
+        self.limits = limits
         self.buffers: dict[Value, Buffer] = {}
         self.chains: dict[Operation, Value] = {}
         """For a `dot` that waits for the end of its loop, what collects its turns."""
@@ -94,6 +97,29 @@ class Elements(Cloner):
         self._computed = {}
         types = [Type("bool")] if name == "probe" else []
         self.builder.emit(name, operands, types, [body], serial=serial, **attributes)
+
+    @contextlib.contextmanager
+    def nest_for(
+        self, operation: Operation, shape: tuple[int, ...], **options: Any
+    ) -> Iterator[Index]:
+        """A nest that ends at the operation's limits, so that inside it they hold."""
+        builder, limits = self.builder, self.limits.get(operation, ())
+        extents = [constant(size) for size in shape]
+        for limit in limits:
+            end = self[limit.end]
+            first = self[limit.first] if limit.first else constant(0, end.element)
+            count = builder.apply("umin", builder.apply("sub", end, first), shape[limit.axis])
+            count = builder.apply("select", builder.apply("lt", first, end), count, 0)
+            count = builder.apply("convert", count, to="i64")
+            extents[limit.axis] = builder.apply("smin", extents[limit.axis], count)
+        # Runs are found in the first row, so there must be none if there is no row.
+        for limit in limits if len(shape) > 1 else ():
+            is_empty = builder.apply("eq", extents[limit.axis], 0)
+            extents = [builder.apply("select", is_empty, constant(0), each) for each in extents]
+        with self.nest(extents, **options) as index:
+            self._computed |= {(x.comparison, (index[x.axis],)): TRUE for x in limits}
+            yield index
+        builder.block.operations[-1].attributes["sizes"] = shape
 
     def fill(self, buffer: Buffer, value: Value) -> Buffer:
         """Compute a block, or repeat a scalar, into a buffer."""

@@ -12,10 +12,11 @@ from ninetoothed._targets.cpu.lowering.products import chaining
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.fusion import SMALLEST_TRANSPOSITION, Plan, is_fusible
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
+from ninetoothed._targets.cpu.passes.limits import find_limits
 
 
 def lower(kernel: Block, plan: Plan) -> Block:
-    return remove_dead_code(_Lowering(plan).clone(kernel))
+    return remove_dead_code(_Lowering(plan, find_limits(kernel, plan)).clone(kernel))
 
 
 def _scalars(values: Sequence[Value]) -> list[Value]:
@@ -55,7 +56,7 @@ class _Lowering(Elements):
         buffers = [self.allocate_for(result) for result in operation.results]
         shape = (operation.results or operation.operands)[0].shape
         ordered = operation.name == "print" or (operation.writes and operation.name != "store")
-        with self.nest(shape, serial=ordered) as index:
+        with self.nest_for(operation, shape, serial=ordered) as index:
             for buffer, value in zip(buffers, self.compute(operation, index), strict=True):
                 self.write(buffer, index, value)
         self.buffers.update(zip(operation.results, buffers, strict=True))
@@ -85,7 +86,7 @@ class _Lowering(Elements):
         be loaded, the loop writes to a buffer, and a second loop copies that out.
         """
         builder, (address, value, mask) = self.builder, store.operands
-        with self.nest(value.shape, name="probe") as index:
+        with self.nest_for(store, value.shape, name="probe") as index:
             self.element(value, index)
             loads = [each for each in builder.block.operations if each.name == "load"]
             target = [self.element(address, index), self.element(mask, index)]
@@ -96,14 +97,14 @@ class _Lowering(Elements):
         is_direct = builder.block.operations[-1].result
 
         staging = self.allocate(value.type, contiguous_axis(address, value.element))
-        with self.nest(value.shape) as index:
+        with self.nest_for(store, value.shape) as index:
             final, stored, wanted = (self.element(operand, index) for operand in store.operands)
             builder.lines = store.lines
             place = builder.apply("select", is_direct, final, self.locate(staging, index))
             builder.emit("store", [place, stored, wanted], access=self.access_number(store))
         with builder.region() as nothing:
             pass
-        with builder.region() as copy_out, self.nest(value.shape) as index:
+        with builder.region() as copy_out, self.nest_for(store, value.shape) as index:
             final, wanted = self.element(address, index), self.element(mask, index)
             builder.lines = store.lines
             builder.emit("store", [final, self.read(staging, index), wanted])

@@ -2,28 +2,44 @@
 
 from __future__ import annotations
 
+import sys
+
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, Block, Operation
+from ninetoothed._targets.cpu.passes.limits import limits_of_reduction
 
 _UNKNOWN_TRIP_COUNT = 8
 _MULTIPLICATIONS_PER_ELEMENT = 8
+_LANES_BEFORE_A_LIMIT = 2048
 
 
 def estimate_cost(block: Block) -> int:
     """In elements of a plain copy, for a kernel that is still in terms of whole blocks."""
-    return sum(map(_cost, block.operations))
+    return _cost_of_block(block, _LANES_BEFORE_A_LIMIT if _has_limits(block) else sys.maxsize)
 
 
 def is_cost_a_guess(block: Block) -> bool:
     loops = (each for each in block.walk() if each.name in ("for", "while"))
-    return any(_trip_count(loop) is None for loop in loops)
+    return any(_trip_count(loop) is None for loop in loops) or _has_limits(block)
 
 
-def _cost(operation: Operation) -> int:
+def _has_limits(block: Block) -> bool:
+    """If so, its loops end with the data, and a block may be far larger than that."""
+    operations = list(block.walk())
+    is_limited = any(each.name == "reduce" and limits_of_reduction(each) for each in operations)
+    return is_limited and not any(each.name == "dot" for each in operations)
+
+
+def _cost_of_block(block: Block, most_lanes: int) -> int:
+    return sum(_cost(each, most_lanes) for each in block.operations)
+
+
+def _cost(operation: Operation, most_lanes: int) -> int:
     name = operation.name
     count = max((value.type.count for value in operation.operands + operation.results), default=1)
+    count = min(count, most_lanes)
     if name in ("for", "while", "if"):
         turns = _trip_count(operation)
-        each_turn = sum(map(estimate_cost, operation.regions))
+        each_turn = sum(_cost_of_block(each, most_lanes) for each in operation.regions)
         return (_UNKNOWN_TRIP_COUNT if turns is None else turns) * each_turn
     if name == "dot":
         batch, m, n, k = operation.attributes["sizes"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ninetoothed._targets.cpu.ir import (
+    ELEMENTWISE,
     FALSE,
     LANES,
     SIZES,
@@ -18,6 +19,10 @@ from ninetoothed._targets.cpu.ir import (
 )
 from ninetoothed._targets.cpu.passes.affine import Run
 from ninetoothed._targets.cpu.passes.fusion import identity_of
+
+# A long reduction of so little work for each vector is unrolled, as its totals would hold it up.
+_LIGHT_WORK = 12
+_LONG_AXIS = 512
 
 
 def accumulate_scalar(builder: Builder, address: Value, value: Value, combiner: str) -> None:
@@ -41,17 +46,16 @@ def emit_lanes(run: Run, extent: int) -> None:
     operations = [each for each in run.varying if not _accumulate_at_once(run, each)]
     if not operations:
         return
+    reductions = [x for x in operations if x.name == "accumulate" and run.uniform(x.operands[0])]
+    work = sum(ELEMENTWISE[x.name].cost if x.name in ELEMENTWISE else 1 for x in operations)
+    in_fours = len(reductions) == 1 and work <= _LIGHT_WORK and extent >= _LONG_AXIS
     with builder.region() as scope:
-        totals = {
-            operation: _declare_accumulator(builder, operation)
-            for operation in operations
-            if operation.name == "accumulate" and run.uniform(operation.operands[0])
-        }
+        totals = {each: _declare_accumulator(builder, each, in_fours) for each in reductions}
         with builder.region([Type("i64")] * 2) as body:
             lanes = _Lanes(run, totals, *body.arguments)
             for operation in operations:
                 lanes.emit(operation)
-        builder.emit("vectors", [run.length], [], [body], extent=extent)
+        builder.emit("vectors", [run.length], [], [body], extent=extent, in_fours=in_fours)
         for operation, accumulator in totals.items():
             address, value = operation.operands
             total = builder.call("total_of", "reduce", [accumulator], value.type)
@@ -74,9 +78,9 @@ def _accumulate_at_once(run: Run, operation: Operation) -> bool:
     return True
 
 
-def _declare_accumulator(builder: Builder, operation: Operation) -> Value:
+def _declare_accumulator(builder: Builder, operation: Operation, in_fours: bool) -> Value:
     combiner, element = operation.attributes["combiner"], operation.operands[1].element
-    type = f"Accumulator<Combiner::{combiner.capitalize()}, {element}, W>"
+    type = f"Accumulator<Combiner::{combiner.capitalize()}, {element}, W{', true' * in_fours}>"
     operands = [identity_of(combiner, element)]
     return builder.emit("local", operands, [Type("i64")], type=type, header="reduce").result
 

@@ -59,14 +59,33 @@ def add_prefetches(kernel: Block) -> int:
             elif not any(map(_is_dot, operation.walk())):
                 loops += (loop for region in operation.regions for loop in _loops(region, ()))
         rows = [loop for loop in _loops(block, _REPEATING) if loop.extent >= _SHORTEST_ROW]
-        for stream, size in streams.track(rows, "track"):
-            body = max(rows, key=lambda loop: loop.work).body
-            _insert(body, -1, "prefetch", [stream, body.arguments[0], constant(size)])
+        for stream, size in streams.track(rows, "track", skips_shared=block is kernel):
+            _prefetch_during(max(rows, key=lambda loop: loop.work), stream, size)
     for operation in kernel.walk():
         if operation.name == "for":
             _prefetch_beside(_loops(operation.regions[0], _REPEATING), streams.tracked)
     kernel.operations[:0] = streams.builder.block.operations
     return len(streams.tracked)
+
+
+def _prefetch_during(loop: _Loop, stream: Value, size: int) -> None:
+    """The stream is read before the loop, or the compiler would read it again after each store."""
+    builder, operations = Builder(), loop.scope.operations
+    ahead = builder.call("next_of", "prefetch", [stream], Type("i64"))
+    operations.insert(operations.index(loop.vectors), builder.block.operations[0])
+    _insert(loop.body, -1, "prefetch", [ahead, loop.body.arguments[0], constant(size)])
+
+
+def _is_shared(address: Value) -> bool:
+    """Whether all programs use it, as they do the weight of a norm. It then stays in the cache."""
+    pending, seen = [address], {address}
+    while pending:
+        if source := pending.pop().source:
+            if source.name in ("program_id", "load") or source.regions:
+                return False
+            pending += set(source.operands) - seen
+            seen.update(source.operands)
+    return True
 
 
 def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
@@ -112,12 +131,16 @@ class _Streams:
         self.tracked.add(access)
         return self.builder.emit("stream", [], [Type("i64")], position=position).result
 
-    def track(self, loops: Iterable[_Loop], function: str) -> Iterator[tuple[Value, int]]:
+    def track(
+        self, loops: Iterable[_Loop], function: str, *, skips_shared: bool = False
+    ) -> Iterator[tuple[Value, int]]:
         """Give a stream to each access that has none yet, and yield it with its element's size."""
         for loop in loops:
             for access in list(loop.body.walk()):
                 number = access.attributes.get("access")
                 if number is None or number in self.tracked or len(self.tracked) >= _MOST_STREAMS:
+                    continue
+                if skips_shared and _is_shared(access.operands[0]):
                     continue
                 stream, size = self.new(number), _size(access)
                 # The access is at the start of its run, plus the loop's offset.

@@ -95,20 +95,21 @@ class _Vectorizer(Serializer):
             self.remark(operation, "a loop goes one element at a time", str(error))
             return super().rewrite(operation, operands)
         last = len(operands) - 1
-        axis = min(range(last, -1, -1), key=lambda a: _cost(trials[a], operands[a], a == last))
+        sizes = operation.attributes.get("sizes") or [each.literal or 0 for each in operands]
+        axis = min(range(last, -1, -1), key=lambda a: _cost(trials[a], sizes[a], a == last))
         if "fold" in operation.attributes:
             axis = last
         if operation.name == "probe":
             return [self.probe(body, operands, axis, trials[axis])]
         if operation.attributes.get("fold") != "rest":
             self.explain(trials[axis])
-            lengths = [each.literal or _TYPICAL_LANES for each in operands]
+            lengths = [each or _TYPICAL_LANES for each in sizes]
             if lengths[axis] <= _FEW_LANES and math.prod(lengths) >= _TYPICAL_LANES**2:
                 why = "that is the length of the block's contiguous axis"
                 self.remark(
                     operation, f"a loop uses only {lengths[axis]} lanes of each vector", why
                 )
-        emit = functools.partial(self.live_or_padding, extent=operands[axis].literal or 0)
+        emit = functools.partial(self.live_or_padding, extent=sizes[axis])
         self.runs(body, operands, axis, trials[axis], emit)
         return []
 
@@ -133,7 +134,7 @@ class _Vectorizer(Serializer):
                 builder.finish([run.length])
             builder.emit("runs", [extent], [], [region])
 
-        if trial.length.source is None:
+        if trial.length.source is None and extent.literal:
             with self.loops(others) as outer:
                 emit(open_run(outer, constant(0)))
         elif others and _is_same_in_each_row(trial.length, body, axis):
@@ -264,9 +265,9 @@ def _accesses(operation: Operation) -> list[tuple[Value, int]]:
     return [(operation.operands[0], _size(operation))] if is_access else []
 
 
-def _cost(run: Run, extent: Value, is_last: bool) -> float:
+def _cost(run: Run, extent: int, is_last: bool) -> float:
     """Roughly, the instructions for each element."""
-    length = extent.literal or _TYPICAL_LANES
+    length = extent or _TYPICAL_LANES
     cost = _COST_OF_A_RUN / length + len(run.varying) / min(length, _TYPICAL_LANES)
     for operation in run.varying:
         weight = 1 if operation.name == "load" else 1.5

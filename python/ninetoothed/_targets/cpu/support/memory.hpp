@@ -9,11 +9,20 @@
 
 namespace {
 
-// The body is inlined twice, and in the main loop its count is a constant.
-template <int W, class Body>
+// The body is inlined twice, and in the main loop its count is a constant. With `InFours` a loop
+// of four more copies comes first, for a body that is hardly longer than the loop's own test.
+template <int W, bool InFours = false, class Body>
 NINETOOTHED_INLINE void for_each_vector(i64 length, Body body) {
-    const i64 rest = length & (W - 1);
-    for (i64 offset = 0; offset < length - rest; offset += W) {
+    const i64 rest = length & (W - 1), fours = InFours ? length & -(4 * W) : 0;
+    if constexpr (InFours) {
+        for (i64 offset = 0; offset < fours; offset += 4 * W) {
+            body(offset, W);
+            body(offset + W, W);
+            body(offset + 2 * W, W);
+            body(offset + 3 * W, W);
+        }
+    }
+    for (i64 offset = fours; offset < length - rest; offset += W) {
         body(offset, W);
     }
     if (rest != 0) {

@@ -24,8 +24,12 @@ NINETOOTHED_INLINE void track(Stream &stream, i64 address, i64 bytes) {
     stream.last = address;
 }
 
-NINETOOTHED_INLINE void prefetch(const Stream &stream, i64 offset, i64 size) {
-    __builtin_prefetch(reinterpret_cast<const void *>(stream.next + offset * size));
+NINETOOTHED_INLINE i64 next_of(const Stream &stream) {
+    return stream.next;
+}
+
+NINETOOTHED_INLINE void prefetch(i64 address, i64 offset, i64 size) {
+    __builtin_prefetch(reinterpret_cast<const void *>(address + offset * size));
 }
 
 NINETOOTHED_INLINE void prefetch(i64 address, i64 distance) {

@@ -51,14 +51,14 @@ NINETOOTHED_INLINE V combine(V total, V x) {
     }
 }
 
-template <Combiner C, class T, int W>
+template <Combiner C, class T, int W, bool InFours = false>
 struct Accumulator {
     using V = Vector<T, W>;
     static constexpr bool ignores_nan = C == Combiner::Minnum || C == Combiner::Maxnum;
 
     T identity;
-    // Two totals take turns, so that an iteration need not wait for the one before it.
-    V older = splat<T, W>(start()), newer = older;
+    // Two or four totals take turns, so that an iteration need not wait for the one before it.
+    V older = splat<T, W>(start()), newer = older, third = older, fourth = older;
     Vector<Signed<T>, W> has_number{};
 
     NINETOOTHED_INLINE T start() const {
@@ -70,8 +70,9 @@ struct Accumulator {
     }
 };
 
-template <Combiner C, class T, int W>
-NINETOOTHED_INLINE void accumulate(Accumulator<C, T, W> &totals, Vector<T, W> x, i64 count) {
+template <Combiner C, class T, int W, bool InFours>
+NINETOOTHED_INLINE void accumulate(Accumulator<C, T, W, InFours> &totals, Vector<T, W> x,
+                                   i64 count) {
     if (count != W) {
         x = first_lanes<Vector<T, W>>(count) ? x : splat<T, W>(totals.identity);
     }
@@ -80,14 +81,23 @@ NINETOOTHED_INLINE void accumulate(Accumulator<C, T, W> &totals, Vector<T, W> x,
     }
     const auto next = combine<C>(totals.older, x);
     totals.older = totals.newer;
-    totals.newer = next;
+    if constexpr (InFours) {
+        totals.newer = totals.third;
+        totals.third = totals.fourth;
+        totals.fourth = next;
+    } else {
+        totals.newer = next;
+    }
 }
 
-template <Combiner C, class T, int W>
-NINETOOTHED_INLINE T total_of(const Accumulator<C, T, W> &totals) {
+template <Combiner C, class T, int W, bool InFours>
+NINETOOTHED_INLINE T total_of(const Accumulator<C, T, W, InFours> &totals) {
     using V = Vector<T, W>;
-    const T total = fold_lanes(combine<C>(totals.older, totals.newer),
-                               [](V a, V b) { return combine<C>(a, b); });
+    V all = combine<C>(totals.older, totals.newer);
+    if constexpr (InFours) {
+        all = combine<C>(all, combine<C>(totals.third, totals.fourth));
+    }
+    const T total = fold_lanes(all, [](V a, V b) { return combine<C>(a, b); });
     if constexpr (Accumulator<C, T, W>::ignores_nan) {
         if (total == totals.start() && !any_lane(totals.has_number)) {
             return totals.identity;
