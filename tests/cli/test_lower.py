@@ -23,7 +23,7 @@ def test_the_ir_and_each_variant_are_printed(capsys):
     assert "bfloat16[2048] = read(input[%i, :2048])" in ir
     assert "size(((input.source.shape[1] + 2047) // 2048)" in ir
     titles = [variant.partition("\n")[0] for variant in variants]
-    assert {"'row of 256', for cpu, if", "'aligned', for cuda, if"} <= set(titles)
+    assert {"'rows of 128', for cpu, if", "'contiguous', for cuda, if"} <= set(titles)
     for variant in variants:
         compile(variant.partition("\n")[2], "variant", "exec")
 

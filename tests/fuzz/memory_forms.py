@@ -160,6 +160,8 @@ ROW_PASSES = table(
         MENDED,
     ),
     (1, "0|$tmp += $E|ntl.sum($tmp)", "int long float", NEW),
+    (1.5, "ntl.zeros((), $T)|$tmp += ntl.sum($B)|$tmp"),
+    (1, "ntl.full((), -3, $T)|$tmp = ntl.maximum($tmp, ntl.max($B))|$tmp"),
     # In these the turns cannot become one, though they look much like those above.
     (0.5, "ntl.full(out.dtype.shape, 1, $T)|$tmp += $E|ntl.sum($tmp)"),
     (0.5, f"{_START}|$tmp += $E|ntl.max($tmp)"),
@@ -168,7 +170,6 @@ ROW_PASSES = table(
     (0.5, f"{_START}|$tmp += $E - ntl.max($B)|ntl.sum($tmp)"),
     (0.5, f"{_START}|$tmp += $E + $tmp|ntl.sum($tmp)"),
     (0.5, f"{_START}|$tmp = $E|ntl.sum($tmp)"),
-    (0.7, "ntl.zeros((), $T)|$tmp += ntl.sum($B)|$tmp"),
 )
 ROW_STORES = table(
     (6, "out[$i] = $E + $last"),

@@ -67,7 +67,7 @@ def name_of(variant):
 class _PublicCall:
     """The kernel as `make` gives it, which chooses its scalars' types and its variant itself."""
 
-    name, code_key, may_be_dropped = PUBLIC_CALL, None, False
+    name, kernels, may_be_dropped = PUBLIC_CALL, (), False
 
     def __init__(self, *definition):
         self._kernel = ninetoothed.make(*definition)
@@ -118,9 +118,10 @@ class _Trial:
         for variant in choose(program, every) if choose else every:
             self._current = variant
             with self._dropping(variant):
-                if self._device == "cpu" and variant.code_key not in (None, *self.texts):
-                    self.texts[variant.code_key] = variant.translate()
-                    self.outcome.compiled += 1
+                for key in variant.kernels if self._device == "cpu" else ():
+                    if key not in self.texts:
+                        self.texts[key] = variant.translate(key)
+                        self.outcome.compiled += 1
                 self._variants.append(variant)
 
     def run(self, addresses):
@@ -128,8 +129,7 @@ class _Trial:
         layouts = [layouts_for(self._program, *pair) for pair in pairs] if self._variants else []
         for variant in self._variants:
             self._current = variant
-            if variant.code_key in self.texts:
-                variant.address = addresses[self.texts[variant.code_key]]
+            variant.addresses = {key: addresses[text] for key, text in self.texts.items()}
             with self._dropping(variant):
                 calls = sum(self._run_call(variant, *x) for x in enumerate(layouts))
                 self.outcome.calls += calls

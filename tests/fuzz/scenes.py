@@ -192,7 +192,11 @@ def products(scene):
 
 
 def _add_rows(scene, kind, size, lengths):
-    shapes = scene.sizes((3, lengths[0]), (2, lengths[1]), share_declared=0.15)
+    # Short rows share a program, which in these tests takes four.
+    counts = 3, 2
+    if scene.random.random() < 0.4:
+        counts, lengths = (8, 5), [scene.random.choice([16, 48, 96]), scene.random.randint(1, 32)]
+    shapes = scene.sizes(*zip(counts, lengths, strict=True), share_declared=0.15)
     scene.add_operands(Tiling(kind, (size,)), shapes)
     scene.variables = [replace(x, is_mutable=False) for x in scene.variables]
     return shapes
@@ -215,7 +219,16 @@ def whole_rows(scene):
     reduction = scene.fill(scene.choose(forms.REDUCTIONS), scene.main_kind, False, 1, {})
     scene.variables.append(Variable("reduced", scene.main_kind, is_mutable=True))
     scene.budget -= 1
-    return [f"reduced = {reduction}", *scene.body(" + x")]
+    return [f"reduced = {reduction}", *scene.body(" + x"), *_results_of_rows(scene, shapes)]
+
+
+def _results_of_rows(scene, shapes):
+    """Perhaps a store of one element for each row, as of a norm's mean."""
+    if scene.random.random() < 0.6:
+        return []
+    kind = scene.main_kind
+    scene.add_array("each", scene.dtypes[kind], _ELEMENTS, [x[:1] for x in shapes])
+    return [f"each {scene.random.choice(['=', '+='])} {scene.expression(kind, False)}"]
 
 
 def row_loops(scene):
@@ -227,7 +240,7 @@ def row_loops(scene):
         random.choice([192, 208, 256]),
         size * random.randint(2, 4) - random.choice([0, 3, 16, 21]),
     ]
-    _add_rows(scene, "row of blocks", size, lengths)
+    shapes = _add_rows(scene, "row of blocks", size, lengths)
     blocks = [replace(x, name=f"{x.name}[i]") for x in scene.variables if x.is_block]
     scene.variables = [x for x in scene.variables if not x.is_block]
     loop, lines, names = "for i in range(out.shape[0]):", [], {"i": "i"}
@@ -240,7 +253,24 @@ def row_loops(scene):
         scene.variables.append(Variable(names["last"], kind))
     with scene.scope(blocks):
         store = scene.fill(scene.choose(memory_forms.ROW_STORES), kind, True, 1, names)
-    return [*lines, loop, *f"    {store}".split("\n")]
+    if kind == "float" and random.random() < 0.25:
+        lines += (scene.fill(x, kind, True, 1, names) for x in _softmax(scene, loop, blocks))
+    return [*lines, loop, *f"    {store}".split("\n"), *_results_of_rows(scene, shapes)]
+
+
+def _softmax(scene, loop, blocks):
+    """Its two reductions can share a round."""
+    with scene.scope(blocks):
+        row = scene.expression("float", True)
+    return [
+        f"top = ntl.full(out.dtype.shape, {scene.random.choice([-99, 1])}, $T)",
+        loop,
+        f"    top = ntl.maximum(top, {row})",
+        "shift, powers = ntl.max(top), ntl.zeros(out.dtype.shape, $T)",
+        loop,
+        f"    powers += ntl.exp({row} - shift)",
+        "$last = $last + ntl.sum(powers)",
+    ]
 
 
 # The later kinds have many more variants, and so take about half of the time.

@@ -26,8 +26,8 @@ def test_a_seed_always_gives_one_program():
 def test_a_fault_in_one_variant_is_found_and_shrunk(monkeypatch):
     translate = variants.ForcedVariant.translate
 
-    def with_a_fault(variant):
-        text = translate(variant)
+    def with_a_fault(variant, key):
+        text = translate(variant, key)
         return text.replace("smax(", "smin(") if variant.name == "general" else text
 
     monkeypatch.setattr(variants.ForcedVariant, "translate", with_a_fault)

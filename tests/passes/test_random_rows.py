@@ -56,6 +56,6 @@ def test_merged_turns_agree_with_the_loops(seed, tmp_path):
         if row is not None and row.analysis.merges_turns:
             break
     # Small integers, so that sums are exact in any order.
-    x = torch.randint(-9, 9, (5, 301), generator=torch.Generator().manual_seed(seed)).float()
+    x = torch.randint(-9, 9, (5, 515), generator=torch.Generator().manual_seed(seed)).float()
     taken = Variants(arrangement, application, tensors).compare(x, output=x, tolerance=0)
     assert taken == "peeled row of 512", file.read_text()

@@ -35,16 +35,16 @@ def matrix(length, device, dtype=torch.float16, padding=0, offset=0):
 @pytest.mark.parametrize(
     ("length", "expected"),
     [
-        (8, "row of 256"),
-        (256, "row of 256"),
-        (264, "row of 512"),
+        (8, "rows of 8"),
+        (256, "rows of 256"),
+        (264, "rows of 512"),
         (2056, "row of 3072"),
         (3072, "row of 3072"),
-        (32776, "aligned"),
-        (7, "contiguous"),
-        (9, "peeled row of 256"),
-        (263, "peeled row of 256"),
-        (265, "peeled row of 512"),
+        (32776, "long row in parts"),
+        (1, "unaligned rows of 8"),
+        (255, "unaligned rows of 256"),
+        (511, "unaligned rows of 512"),
+        (513, "peeled row of 512"),
         (4099, "peeled row of 4096"),
         (4103, "peeled row of 4096"),
         (4105, "peeled row of 6144"),
@@ -58,19 +58,22 @@ def test_each_length_takes_the_smallest_variant_that_holds_it(device, length, ex
 @pytest.mark.parametrize(
     ("input_layout", "output_layout", "expected"),
     [
-        ({"padding": 8}, {}, "row of 256"),
-        ({"padding": 3}, {"padding": 11}, "peeled row of 256"),
+        ({"padding": 8}, {}, "row of 1024"),
+        ({"padding": 3}, {"padding": 11}, "peeled row of 1024"),
         ({"padding": 3}, {"padding": 4}, "contiguous"),
         ({"offset": 1}, {}, "contiguous"),
         ({}, {"offset": 4}, "contiguous"),
     ],
 )
 def test_rows_must_be_equally_far_off_alignment(device, input_layout, output_layout, expected):
-    input, output = matrix(200, device, **input_layout), matrix(200, device, **output_layout)
+    input, output = matrix(600, device, **input_layout), matrix(600, device, **output_layout)
     assert library("softmax").compare(input, output=output, tolerance=1e-6) == expected
 
 
-@pytest.mark.parametrize(("length", "expected"), [(248, "row of 256"), (259, "peeled row of 256")])
+@pytest.mark.parametrize(
+    ("length", "expected"),
+    [(248, "rows of 256"), (21, "unaligned rows of 32"), (519, "peeled row of 512")],
+)
 def test_shared_vectors_and_masks_of_the_application(device, length, expected):
     input = matrix(length, device) + 3
     weight, bias = (random(length, device=device, dtype=torch.float16) for _ in range(2))
@@ -78,13 +81,13 @@ def test_shared_vectors_and_masks_of_the_application(device, length, expected):
 
 
 def test_more_short_rows_than_run_at_once(device):
-    for length, expected in (128, "row of 256"), (301, "peeled row of 512"):
+    for length, expected in (128, "rows of 128"), (515, "peeled row of 512"):
         input = random(20011, length, device=device, dtype=torch.float16)
         assert library("softmax").compare(input, output=input, tolerance=1e-6) == expected
 
 
 @pytest.mark.parametrize(
-    ("length", "expected"), [(1, "row of 256"), (256, "row of 256"), (16385, "contiguous")]
+    ("length", "expected"), [(1, "rows of 128"), (128, "rows of 128"), (16385, "row of 262144")]
 )
 def test_the_cpu_has_its_own_variants_for_any_alignment(length, expected):
     variants = Variants(*kernels.layer_norm.premake(2, "fp16"), written_for="cpu")
@@ -92,10 +95,21 @@ def test_the_cpu_has_its_own_variants_for_any_alignment(length, expected):
     assert variants.compare(input, input[0], input[1], 1e-5, output=input) == expected
 
 
+def test_a_lone_row_is_aligned_whatever_its_stride(device):
+    input = matrix(576, device, padding=3)[:1]
+    assert library("softmax").compare(input, output=input, tolerance=1e-6) == "row of 1024"
+
+
+def test_short_rows_of_a_slice_share_a_program(device):
+    heads = random(5, 7, 128, device=device, dtype=torch.float16)[:, 2:5]
+    variants = Variants(*kernels.softmax.premake(3, "fp16"))
+    assert variants.compare(heads, output=heads, tolerance=1e-6) == "rows with gaps of 128"
+
+
 def test_in_place(device):
-    input, weight = matrix(259, device), random(259, device=device, dtype=torch.float16)
-    expected = torch.nn.functional.rms_norm(input.float(), (259,), weight.float(), 1e-5)
-    assert library("rms_norm").run(device, input, weight, 1e-5, input) == "peeled row of 256"
+    input, weight = matrix(515, device), random(515, device=device, dtype=torch.float16)
+    expected = torch.nn.functional.rms_norm(input.float(), (515,), weight.float(), 1e-5)
+    assert library("rms_norm").run(device, input, weight, 1e-5, input) == "peeled row of 512"
     torch.testing.assert_close(input, expected.half())
 
 
@@ -103,11 +117,11 @@ def test_inputs_out_of_step(device):
     def application(x, weight, y):
         y = x * weight / ntl.max(x)
 
-    variants = rows_kernel(application, row, 256, ("fp16", "fp32", "fp32"))
-    x, y = matrix(251, device), matrix(251, device, torch.float32)
-    assert variants.compare(x, y + 1, output=y) == "peeled row of 256"
+    variants = rows_kernel(application, row, 1024, ("fp16", "fp32", "fp32"))
+    x, y = matrix(651, device), matrix(651, device, torch.float32)
+    assert variants.compare(x, y + 1, output=y) == "peeled row of 1024"
     taken = variants.compare(x, y[0].expand(9, -1), output=y)
-    assert taken == "peeled row, inputs out of step of 256"
+    assert taken == "peeled row, inputs out of step of 1024"
 
 
 def counts_its_padding(x, y):
@@ -121,10 +135,10 @@ def test_padding_takes_part_in_reductions(device, dtype, other):
     variants = rows_kernel(counts_its_padding, row, 500, (dtype, "fp32"), other)
     element_type = torch.int8 if dtype == "i8" else torch.float32
     for length, padding, expected in (
-        (160, 0, "row of 256"),
-        (496, 0, "row of 512"),
-        (161, 0, "peeled row of 256"),
-        (500, 1, "peeled row of 512"),
+        (160, 0, "rows of 256"),
+        (496, 0, "rows of 512"),
+        (161, 0, "unaligned rows of 256"),
+        (500, 1, "unaligned rows of 512"),
     ):
         x, y = (matrix(length, device, each, padding) for each in (element_type, torch.float32))
         assert variants.compare(x, output=y, tolerance=1e-5) == expected
@@ -144,7 +158,7 @@ def test_narrow_integers_read_a_negative_other_in_every_masked_lane(device):
 def test_a_full_row_has_no_padding_and_a_longer_one_has_two_programs(device):
     variants = rows_kernel(counts_its_padding, row, 256, other=float("inf"))
     x = matrix(256, device, torch.float32, padding=1)
-    assert variants.compare(x, output=x, tolerance=1e-5) == "peeled row of 256"
+    assert variants.compare(x, output=x, tolerance=1e-5) == "unaligned rows of 256"
     x = matrix(512, device, torch.float32)
     assert variants.compare(x, output=x, tolerance=1e-5) == "aligned"
 
@@ -160,7 +174,7 @@ def test_a_loop_that_always_turns_may_still_have_no_padding(device):
 
     x = -1 - matrix(256, device, torch.float32).abs()
     y = torch.empty_like(x)
-    assert rows_kernel(application, row_blocks, 256).run(device, x, y) == "row of 256"
+    assert rows_kernel(application, row_blocks, 256).run(device, x, y) == "rows of 256"
     assert torch.equal(y, x.amax(1, keepdim=True).expand_as(x))
 
 
@@ -169,7 +183,7 @@ def test_the_largest_of_nothing_but_nan_is_nan(device):
         y = ntl.max(x)
 
     x = matrix(256, device, torch.float32, padding=1).fill_(float("nan"))
-    assert rows_kernel(application, row, 256).compare(x, output=x) == "peeled row of 256"
+    assert rows_kernel(application, row, 256).compare(x, output=x) == "unaligned rows of 256"
 
 
 def online(x, y):
@@ -261,7 +275,7 @@ def may_wrap_in_each_lane(x, y):
 )
 def test_loops_that_can_tell_their_turns_apart_may_have_only_one(device, application):
     variants = rows_kernel(application, row_blocks, 256)
-    for length, expected in (255, "peeled row of 256"), (260, "aligned"):
+    for length, expected in (255, "unaligned rows of 256"), (260, "aligned"):
         x = matrix(length, device, torch.float32)
         assert variants.compare(x, output=x, tolerance=1e-5) == expected
 
@@ -311,7 +325,7 @@ def test_bodies_that_can_tell_lanes_apart_get_no_row_variant(application):
 def test_the_size_of_a_block_stays_what_the_body_was_given(device):
     x = matrix(160, device, torch.float32)
     variants = rows_kernel(asks_for_the_lanes, row, 512)
-    assert variants.compare(x, output=x, tolerance=1e-5) == "row of 256"
+    assert variants.compare(x, output=x, tolerance=1e-5) == "rows of 256"
 
 
 def test_a_branch_may_choose_between_rows(device):
@@ -323,7 +337,7 @@ def test_a_branch_may_choose_between_rows(device):
 
     x = matrix(251, device, torch.float32)
     variants = rows_kernel(application, row, 512)
-    assert variants.compare(x, output=x, tolerance=1e-5) == "peeled row of 256"
+    assert variants.compare(x, output=x, tolerance=1e-5) == "peeled row of 512"
 
 
 def test_reducing_the_other_axis_is_left_to_a_plainer_variant(device):
@@ -343,4 +357,4 @@ def test_one_result_for_each_row(device):
     variants = Variants(lambda x, y: (x.tile((1, 300)), y.tile((1, 1))), application, tensors)
     counts = torch.empty(9, 1, dtype=torch.int32, device=device)
     x = matrix(261, device, torch.bfloat16)
-    assert variants.compare(x, output=counts) == "peeled row of 256"
+    assert variants.compare(x, output=counts) == "unaligned rows of 512"

@@ -13,12 +13,17 @@ from ninetoothed._calling import operators
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._frontend.kernel import make_kernel
 from ninetoothed._ir.nodes import walk
+from ninetoothed._launch.launch import Variant
+from ninetoothed._passes.assumptions import Parts
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.pipeline import lower
+from ninetoothed._passes.rows.geometry import row_of
+from ninetoothed._symbolic.expression import constant, divide_up
 from ninetoothed._targets import cpu, triton
 from ninetoothed._targets.cpu.toolchain import SUPPORT_DIRECTORY
 from ninetoothed._variants.elementwise import planned
 from ninetoothed._variants.ladder import ladder
+from ninetoothed._variants.rows import row_variants
 from ninetoothed._variants.specialize import settle, specialize
 
 MARGIN = 64
@@ -29,8 +34,11 @@ class Variants:
         kernel = make_kernel(arrangement, application, tensors)
         dtypes = [find_data_type(layout.dtype) for layout in kernel.layouts]
         self.program = settle(kernel, dtypes, {}, {})
-        self.specialization = specialize(self.program, (written_for,), on_demand=True)
+        # The GPU's choices are then the same on any device.
+        with mock.patch("ninetoothed._variants.rows.gpu._PROCESSORS", constant(132)):
+            self.specialization = specialize(self.program, (written_for,), on_demand=True)
         self.by_name = {variant.name: variant for variant in self.specialization.variants}
+        self.shortcuts = {_name_of(path): path for path in self.specialization.shortcuts}
 
     def lowered(self, name):
         """The operations of one of the GPU's variants, after its passes."""
@@ -45,6 +53,7 @@ class Variants:
         """
         if names is None:
             names = [x for x in self.by_name if device == "cuda" or "descriptors" not in x]
+            names += self.shortcuts
         taken = []
 
         def compile(variant, architecture):
@@ -53,12 +62,16 @@ class Variants:
                 taken.append(variant.name)
             return code
 
-        variants = tuple(
-            dataclasses.replace(self.by_name[x], device=device) for x in (*names, "general")
+        variants = (self.by_name[x] for x in (*names, "general") if x in self.by_name)
+        only = dataclasses.replace(
+            self.specialization,
+            variants=tuple(dataclasses.replace(x, device=device) for x in variants),
+            shortcuts=tuple(
+                _moved(x, device) for name, x in self.shortcuts.items() if name in names
+            ),
         )
-        only = dataclasses.replace(self.specialization, variants=variants)
         operators.just_in_time("kernel", only, compile)(*arguments)
-        return taken[-1]
+        return taken[-1].partition(", round")[0]
 
     def compare(self, *inputs, output, names=None, tolerance=2e-3):
         """Check a call against the general variant, and name the variant that it took.
@@ -83,6 +96,22 @@ class Variants:
         return taken[0]
 
 
+def _name_of(shortcut):
+    return shortcut.steps[0].name.partition(", round")[0]
+
+
+def _moved(shortcut, device):
+    """The same steps, for another device."""
+
+    def move(step):
+        (variant,) = step.specialization.variants
+        variants = (dataclasses.replace(variant, device=device),)
+        moved = dataclasses.replace(step.specialization, variants=variants)
+        return dataclasses.replace(step, specialization=moved)
+
+    return dataclasses.replace(shortcut, device=device, steps=tuple(map(move, shortcut.steps)))
+
+
 def read_kernel(arrangement, application, tensors):
     """What `make` does before any call."""
     return make_kernel(arrangement, application, tensors)
@@ -92,13 +121,26 @@ def forced_variants(kernel, dtypes, constants, device, on_demand):
     """Each variant that `device` can run. `constants` has the constexpr scalars, by position."""
     program = settle(kernel, [x and find_data_type(x) for x in dtypes], constants, {})
     targets = ("cuda", "cpu") if device == "cpu" else ("cuda",)
-    with mock.patch.object(planned, "FEWEST_ELEMENTS", 1):
+    with (
+        mock.patch.object(planned, "FEWEST_ELEMENTS", 1),
+        mock.patch("ninetoothed._variants.ladder.row_variants", _row_variants_for_small_arrays),
+    ):
         specialization = specialize(program, targets, on_demand=on_demand)
-    return [
-        ForcedVariant(specialization, variant, device)
-        for variant in specialization.variants
-        if device == "cuda" or not variant.kernel.tensor_maps
-    ]
+    variants = (x for x in specialization.variants if device == "cuda" or not x.kernel.tensor_maps)
+    ways = (*specialization.shortcuts, *variants)
+    return [ForcedVariant(specialization, way, device) for way in ways]
+
+
+def _row_variants_for_small_arrays(program, device, on_demand):
+    """A few hundred elements then take several turns, parts and programs, as a million would."""
+    for assumptions in row_variants(program, device, on_demand=on_demand):
+        pieces = assumptions.pieces
+        changes = {"guards": (), "rows": min(pieces.rows, 4)}
+        if pieces.streamed:
+            changes["widths"] = (32,)
+        if pieces.parts:
+            changes["parts"] = Parts(0, divide_up(row_of(program).length, 64), constant(2), 2)
+        yield dataclasses.replace(assumptions, pieces=dataclasses.replace(pieces, **changes))
 
 
 class _PassedOverError(Exception):
@@ -106,25 +148,31 @@ class _PassedOverError(Exception):
 
 
 class ForcedVariant:
-    """One variant, called through the launcher, so that its guards and arguments are tested too."""
+    """One variant or shortcut, called through the launcher, so that its guards are tested too."""
 
-    def __init__(self, specialization, variant, device):
-        self.name, self.target, self.source = variant.name, variant.device, variant.kernel.text
-        self.may_be_dropped = variant.optional
-        self.address = None
-        """Of its code on the CPU, from `compile_together`."""
-        self._specialization = specialization
-        self._variant = dataclasses.replace(variant, device=device, optional=False)
+    def __init__(self, specialization, way, device):
+        self.target = way.device
+        self.addresses = {}
+        """Of its code on the CPU, from `compile_together`, for each key of `translate`."""
+        self._specialization, self._device = specialization, device
+        if isinstance(way, Variant):
+            self.name, self.may_be_dropped = way.name, way.optional
+            self._variants = (dataclasses.replace(way, device=device, optional=False),)
+            self._shortcuts = ()
+        else:
+            self.name, self.may_be_dropped = _name_of(way), True
+            self._variants, self._shortcuts = (), (_moved(way, device),)
 
     @property
-    def code_key(self):
-        """Variants that agree in this have the same code on the CPU, which ignores hints."""
-        kernel = self._variant.kernel
-        return kernel.text, tuple(x.type for x in kernel.arguments)
+    def kernels(self):
+        """Those with one key have the same code on the CPU, which ignores hints."""
+        steps = (step.specialization for path in self._shortcuts for step in path.steps)
+        variants = (*self._variants, *(each for step in steps for each in step.variants))
+        return {_key_of(each.kernel): each.kernel for each in variants}
 
-    def translate(self):
+    def translate(self, key):
         """The C++. A `ValueError` says why there is none."""
-        return cpu.translate(self._variant.kernel).text
+        return cpu.translate(self.kernels[key]).text
 
     def call(self, *arguments):
         """Whether the guards took these arguments. If not, nothing has run."""
@@ -136,19 +184,26 @@ class ForcedVariant:
 
     @functools.cached_property
     def _operator(self):
-        variant = self._variant
         # The launcher asks for the code of this stand-in when it has passed the variant over.
         general = [x for x in self._specialization.variants if not x.optional][-1]
         kernel = dataclasses.replace(general.kernel, name="stand_in")
-        last = dataclasses.replace(general, device=variant.device, kernel=kernel)
+        last = dataclasses.replace(general, device=self._device, kernel=kernel)
 
         def compile(asked, architecture):
             if asked is last:
                 raise _PassedOverError
-            return self.address or operators.compile_variant(variant, architecture)
+            required = dataclasses.replace(asked, optional=False)
+            address = self.addresses.get(_key_of(asked.kernel))
+            return address or operators.compile_variant(required, architecture)
 
-        only = dataclasses.replace(self._specialization, variants=(variant, last))
+        only = dataclasses.replace(
+            self._specialization, variants=(*self._variants, last), shortcuts=self._shortcuts
+        )
         return operators.just_in_time("kernel", only, compile)
+
+
+def _key_of(kernel):
+    return kernel.text, tuple(x.type for x in kernel.arguments)
 
 
 def compile_together(texts):

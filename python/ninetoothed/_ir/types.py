@@ -15,7 +15,7 @@ MAX_BLOCK_SIZE = 2**20
 
 _NAMED = {data_type.name: data_type for data_type in DATA_TYPES}
 BOOL, INT32, INT64 = _NAMED["bool"], _NAMED["int32"], _NAMED["int64"]
-UINT32, UINT64 = _NAMED["uint32"], _NAMED["uint64"]
+UINT16, UINT32, UINT64 = _NAMED["uint16"], _NAMED["uint32"], _NAMED["uint64"]
 FLOAT16, BFLOAT16 = _NAMED["float16"], _NAMED["bfloat16"]
 FLOAT32, FLOAT64 = _NAMED["float32"], _NAMED["float64"]
 

@@ -258,9 +258,11 @@ class Addressing:
 
     def _outer_shape(self, parameter: int) -> list[Expression]:
         shape = self._program.outer_shape(parameter)
-        if self._assumptions.pieces is not None and len(shape) > 1 and not shape[-1].is_constant:
-            self.require(equal(shape[-1], 1), f"each row of {self._name(parameter)} is one tile")
-            shape[-1] = constant(1)
+        axis = self._assumptions.single_tile
+        is_alike = len(shape) == len(self._program.outer_shape(self._program.arrays[0]))
+        if axis is not None and is_alike and not shape[axis].is_constant:
+            self.require(equal(shape[axis], 1), f"each row of {self._name(parameter)} is one tile")
+            shape[axis] = constant(1)
         return shape
 
     def _grid_shape(self, parameter: int) -> list[Expression]:

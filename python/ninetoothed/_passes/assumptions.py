@@ -5,12 +5,25 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from ninetoothed._launch.launch import Guard
 from ninetoothed._layout.axes import Split
 from ninetoothed._symbolic.expression import Expression
 
 
 class InapplicableError(Exception):
     """No call could meet a variant's assumptions, or the program does not suit them."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """One of the launches in which several programs share a row."""
+
+    round: int
+    count: Expression
+    turns: Expression
+    """How many pieces each part has."""
+    merge_width: int
+    """How many of the parts' results are merged at once."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,19 @@ class Pieces:
     peeled: bool = False
     """Rows may start and end between vectors, and their two ends make one more piece."""
     inputs_in_step: bool = True
-    """Whether inputs after the first, unless all programs share them, are as far off alignment."""
+    """Whether inputs after the first are as far off alignment or, if all share them, aligned."""
+    aligned: bool = True
+    """Whether accesses have 16 bytes, which on a GPU needs alignment."""
+    rows: int = 1
+    """How many a program takes."""
+    across: frozenset[int] = frozenset()
+    """The parameters whose rows are strided, and lie side by side as a matrix's columns do."""
+    streamed: bool = False
+    """The row may have any length, and goes through one piece in a loop."""
+    parts: Parts | None = None
+    warps: int = 1
+    guards: tuple[Guard, ...] = ()
+    """What else a call must satisfy, for this to be the best way."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +100,9 @@ class Assumptions:
     """No tile reaches past the end of what was tiled, so that masks are not needed."""
 
     pieces: Pieces | None = None
+
+    single_tile: int | None = None
+    """The axis of the outermost levels that runs along a row, and so must have one tile."""
 
     band: int = 1
     """Programs go through the tiles of a matrix in bands of so many rows, a column at a time."""

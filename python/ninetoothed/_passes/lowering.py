@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ninetoothed._dtypes import DataType
 from ninetoothed._errors import KernelError
 from ninetoothed._ir.builder import Builder
 from ninetoothed._ir.nodes import Access, Value
@@ -83,6 +84,12 @@ class Lowering:
         )
         return self._pass_directly(Address(parameter), f"{name}_pointer", Pointer(dtype))
 
+    def scratch(self, number: int, dtype: DataType) -> Value:
+        """The pointer of an array that a step takes after the kernel's own parameters."""
+        return self._pass_directly(
+            Address(len(self.program.layouts) + number), "parts", Pointer(dtype)
+        )
+
     def scalar(self, parameter: int) -> Value:
         name, dtype = (
             self.program.kernel.parameters[parameter],
@@ -95,17 +102,17 @@ class Lowering:
         other = self.program.layouts[parameter].other or 0
         return self.builder.constant(other, self.program.element_type(parameter))
 
-    def load(self, parameter: int, address: Value, mask: Value | None) -> Value:
+    def load(self, parameter: int, address: Value, mask: Value | None, **options: Any) -> Value:
         builder, dtype = self.builder, self.program.element_type(parameter)
         if mask is None:
-            return builder.load(address)
+            return builder.load(address, **options)
         if is_integer(dtype) and dtype.size < 4 and self.program.layouts[parameter].other:
             # Triton packs these into words with their signs extended, which spoils the neighbours.
-            loaded = builder.load(address, mask=mask, other=builder.constant(0, dtype))
+            loaded = builder.load(address, mask=mask, other=builder.constant(0, dtype), **options)
             return loaded | builder.call(
                 "where", mask, builder.constant(0, dtype), self.fill(parameter)
             )
-        return builder.load(address, mask=mask, other=self.fill(parameter))
+        return builder.load(address, mask=mask, other=self.fill(parameter), **options)
 
     def align_address(self, parameter: int) -> None:
         self._divisors[variable(Address(parameter))] = VECTOR_BYTES
@@ -114,11 +121,18 @@ class Lowering:
         """Ask for what lets this access use 16-byte instructions, if anything would."""
         offset = with_lanes_for_indices(self.addressing.place(access).offset, access)
         conditions = [with_lanes_for_indices(each, access) for each in conditions]
-        needed = divisors_for(offset, conditions, self.program.element_type(access.parameter).size)
+        self.align_offset(access.parameter, offset, conditions)
+
+    def align_offset(
+        self, parameter: int, offset: Expression, conditions: Iterable[Expression]
+    ) -> bool:
+        """Whether anything would."""
+        needed = divisors_for(offset, conditions, self.program.element_type(parameter).size)
         if needed is not None:
-            self.align_address(access.parameter)
+            self.align_address(parameter)
             for value, divisor in needed.items():
                 self._divisors[value] = max(divisor, self._divisors.get(value, 1))
+        return needed is not None
 
     def _pass_directly(
         self, key: Address | ScalarValue | FirstProgram, name: str, dtype: Element

@@ -16,6 +16,7 @@ from ninetoothed._passes.idle_stores import remove_idle_stores
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.repetitions import roll_up_repetitions
 from ninetoothed._passes.rows.pieces import merge_turns, split_rows
+from ninetoothed._passes.rows.streams import stream_rows
 from ninetoothed._passes.scatters import mask_scatters
 from ninetoothed._passes.windows.taps import unroll_taps
 
@@ -58,14 +59,15 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     if assumptions.pieces:
         # Before the barriers, of which a single turn needs fewer.
         yield merge_turns
-    if lowering.device == "cuda":
+    is_streamed = assumptions.pieces is not None and assumptions.pieces.streamed
+    if lowering.device == "cuda" and not is_streamed:
         # While accesses are abstract, so that it can tell which are the same.
         yield place_barriers
     elif lowering.program.images:
         yield unroll_taps
     # These two take the accesses that they can, and leave the rest to `lower_accesses`.
     if assumptions.pieces:
-        yield split_rows
+        yield stream_rows if is_streamed else split_rows
     if assumptions.descriptors:
         yield use_descriptors
     # After the barriers, since a loop gets fewer than the statements that it replaces need.

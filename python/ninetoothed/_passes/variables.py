@@ -15,6 +15,7 @@ from ninetoothed._launch.launch import (
     Stride,
     size_of,
 )
+from ninetoothed._launch.steps import Processors
 from ninetoothed._symbolic.expression import Expression, substitute
 
 
@@ -68,7 +69,7 @@ class JaggedLength:
     dimension: int
 
 
-_UNIFORM = (Size, Stride, GroupRank, GroupSize, GroupStride)
+_UNIFORM = (Size, Stride, GroupRank, GroupSize, GroupStride, Processors)
 
 
 def is_uniform(expression: Expression) -> bool:

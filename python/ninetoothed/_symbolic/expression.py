@@ -178,6 +178,10 @@ def floor_divide(dividend: Operand, divisor: Operand) -> Expression:
     return _node("floor_divide", (a, b), -math.inf, math.inf)
 
 
+def divide_up(dividend: Operand, divisor: Operand) -> Expression:
+    return floor_divide(add(dividend, divisor, -1), divisor)
+
+
 @_remembered
 def modulo(dividend: Operand, divisor: Operand) -> Expression:
     a, b = as_expression(dividend), as_expression(divisor)

@@ -78,8 +78,12 @@ class Candidates:
             return default
         whole = specialize(program, (call.device,), *default[1:], on_demand=True)
         taken = variant_taken(name, whole, call.values)
-        # A planned variant is the same for every candidate.
-        if taken is None or taken[0].planned:
+        # A planned variant is the same for every candidate, and so are the steps of a shortcut.
+        if (
+            taken is None
+            or taken[0].planned
+            or all(x.name != taken[0].name for x in whole.variants)
+        ):
             return default
         # Writing every variant of every candidate would take longer than timing them.
         kernels = [(self._describe(x), _only_variant(call, x, taken[0].name)) for x in self.all]

@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping
 
 from ninetoothed._frontend.kernel import Kernel
-from ninetoothed._ir.types import round_up_to_power_of_two
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.sizes import Sizes
@@ -18,7 +17,6 @@ _ONE_WARP_GROUP_TILE = 128 * 128
 _WARP_SIZE = 32
 _ELEMENTS_PER_THREAD = 16
 _DIVIDING_ELEMENTS_PER_THREAD = 2
-_ROW_ELEMENTS_PER_THREAD = 32
 _PREFERRED_ROW = 1024
 _PREFERRED_SIDE = 64
 _PREFERRED_CPU_SIDE = 128
@@ -37,8 +35,7 @@ def default_stages(program: Program, assumptions: Assumptions) -> int:
 
 def default_warps(program: Program, assumptions: Assumptions) -> int:
     if assumptions.pieces is not None:
-        lanes = round_up_to_power_of_two(sum(assumptions.pieces.widths))
-        return max(lanes // (_WARP_SIZE * _ROW_ELEMENTS_PER_THREAD), 1)
+        return assumptions.pieces.warps
     elements = largest_block(program)
     if program.dots:
         return (

@@ -14,6 +14,7 @@ from ninetoothed._launch.launch import Footprint, Size, size_of
 from ninetoothed._layout.axes import Affine, Axis, Split
 from ninetoothed._passes import effects
 from ninetoothed._passes.program import Program
+from ninetoothed._passes.rows.geometry import row_of
 from ninetoothed._symbolic.expression import Expression, constant, substitute, variable
 from ninetoothed._symbolic.symbol import Amount
 
@@ -49,6 +50,9 @@ def _is_loaded_after(program: Program, parameter: int, output: int) -> bool:
 
 
 def _is_looped_with(program: Program, parameter: int, output: int) -> bool:
+    # Each turn of a loop along a row has elements of its own.
+    if (row := row_of(program)) and row.analysis.merges_turns:
+        return False
     return any(
         parameter in effects.parameters_in(walk([loop]), "read")
         and output in effects.parameters_in(walk([loop]), "write")

@@ -17,15 +17,20 @@ from ninetoothed._passes.rows.geometry import row_of
 from ninetoothed._passes.variables import lanes_of
 from ninetoothed._variants.defaults import largest_block
 from ninetoothed._variants.images import image_variants
-from ninetoothed._variants.rows import row_variants
+from ninetoothed._variants.rows import row_variants, takes_any_length
 
 _MOST_TRANSPOSED_PARAMETERS = 3
 _BAND = 16
 _LEAST_DESCRIBED_TILE = 128 * 256
 
 
-def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Assumptions]:
-    """`on_demand` is for variants that are compiled when first needed, so that more are free."""
+def ladder(
+    program: Program, device: Device, *, on_demand: bool, by_name: bool = False
+) -> Iterator[Assumptions]:
+    """`on_demand` is for variants that are compiled when first needed, so that more are free.
+
+    `by_name` is for a caller that takes only some, so that none can stand in for another.
+    """
     on_gpu = device == "cuda"
     # The offsets of a jagged tensor are data, which no guard can bound.
     narrow = on_gpu and not program.jagged
@@ -49,6 +54,8 @@ def ladder(program: Program, device: Device, *, on_demand: bool) -> Iterator[Ass
 
     if program.images:
         yield from image_variants(program, best, on_demand)
+    elif takes_any_length(program) and not (on_demand or by_name):
+        pass  # The row variants have left it no call.
     elif _is_linear(program, best):
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.
         yield replace(best, bits=64, unmasked_interior=on_gpu and not program.loops)

@@ -16,6 +16,7 @@ from ninetoothed._passes.assumptions import Assumptions, InapplicableError
 from ninetoothed._passes.lowering import Argument, Lowering
 from ninetoothed._passes.pipeline import lower
 from ninetoothed._passes.program import Program
+from ninetoothed._passes.rows.tiles import count_programs
 from ninetoothed._symbolic.expression import at_most, variable
 from ninetoothed._variants.defaults import default_stages, default_warps
 
@@ -37,8 +38,9 @@ def render(
         if assumptions.bits == 32 or (program.sees_source and assumptions.visible_bits == 32):
             for parameter in program.arrays if program.sees_source else program.touched:
                 addressing.require_32_bits(parameter)
+        programs = count_programs(program, assumptions.pieces) if assumptions.pieces else None
         if variable(FirstProgram()) not in values:
-            fits = at_most(program.count, MAX_PROGRAMS)
+            fits = at_most(program.count if programs is None else programs, MAX_PROGRAMS)
             addressing.require(fits, "there are fewer than 2^31 programs")
         guards = addressing.guards()
     except InapplicableError:
@@ -54,7 +56,7 @@ def render(
     )
     # Where these do not compile, a plainer variant does the work, or reports the user's mistake.
     optional = assumptions.visible_bits == 64 or assumptions.in_range
-    return Variant(assumptions.name, device, source, values, guards, optional)
+    return Variant(assumptions.name, device, source, values, guards, optional, programs)
 
 
 def print_kernel(

@@ -12,6 +12,7 @@ from ninetoothed._dtypes import DATA_TYPES, DataType, find_data_type
 from ninetoothed._errors import KernelError
 from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import Device, Parameter, Specialization, Variant
+from ninetoothed._launch.steps import Path
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import TOO_INTRICATE
@@ -22,6 +23,7 @@ from ninetoothed._variants.footprints import footprint_of
 from ninetoothed._variants.image_copies import copying_shortcuts
 from ninetoothed._variants.ladder import ladder
 from ninetoothed._variants.render import render
+from ninetoothed._variants.rows.parts import path_in_parts
 
 
 def specialize_ahead_of_time(
@@ -95,28 +97,27 @@ def specialize(
     """Write all variants, or `only` those of these names."""
     variants: list[Variant] = []
     writers = {device: _writer(program, device, num_warps, num_stages) for device in devices}
+    shortcuts: list[Path] = []
     with _blamed_on(program.kernel):
+        parameters = tuple(_parameters(program))
         for device in writers:
-            for assumptions in ladder(program, device, on_demand=on_demand):
+            for assumptions in ladder(program, device, on_demand=on_demand, by_name=bool(only)):
                 if only is not None and assumptions.name not in only:
                     continue
                 if assumptions.planned:
                     variants += planned_variants(program, device, on_demand=on_demand)
                     continue
+                if assumptions.pieces and assumptions.pieces.parts:
+                    path = path_in_parts(program, assumptions, device, parameters, writers[device])
+                    shortcuts += [path] if path else []
+                    continue
                 variant = writers[device](assumptions)
                 if variant is not None and not any(_hides(x, variant) for x in variants):
                     variants.append(variant)
-        parameters = tuple(_parameters(program))
         whole = Specialization(parameters, checks_of(program), program.count, tuple(variants))
-        return replace(
-            whole,
-            shortcuts=tuple(
-                path
-                for device, write in writers.items()
-                if only is None
-                for path in copying_shortcuts(program, whole, device, write)
-            ),
-        )
+        for device, write in writers.items() if only is None else ():
+            shortcuts += copying_shortcuts(program, whole, device, write)
+        return replace(whole, shortcuts=tuple(shortcuts))
 
 
 def _writer(

@@ -13,10 +13,8 @@ from ninetoothed._ir.types import FLOAT32, FLOAT64, INT32, INT64
 from ninetoothed._passes import effects
 from ninetoothed._passes.assumptions import InapplicableError
 from ninetoothed._passes.comparisons import known_size
+from ninetoothed._passes.rows.merging import COMBINATIONS, with_one_turn
 from ninetoothed._symbolic.expression import Expression
-
-COMBINATIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
-"""Each reduction that a row may have, and the operation that does the same for two values."""
 
 # In these a lane's own sum is as exact as the sum over the lanes.
 _WIDE_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
@@ -25,7 +23,7 @@ _WIDE_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 class Analysis:
     """Follows the body as if each loop had one turn. Raises `InapplicableError`.
 
-    Each value must be a single element or a row: a block whose last axis has all its lanes.
+    Each value must be a single element or a row: a block with all its lanes along one axis.
     """
 
     def __init__(self, body: Block, written: Collection[int]) -> None:
@@ -42,7 +40,7 @@ class Analysis:
         operations = list(walk(body.operations))
         shapes = (each.access.shape for each in effects.transfers(operations))
         self.lanes = max(map(math.prod, shapes), default=1)
-        _require(self.lanes > 1 and any(map(_reduces_a_row, operations)))
+        _require(self.lanes > 1 and any(map(reduces_a_row, operations)))
 
         self._written = written
         self._producers = producers_in(body)
@@ -53,7 +51,12 @@ class Analysis:
         self._positions: set[Value] = set()
         self._accumulated: set[Value] = set()
         """The results of loops that hold a partial result in each lane, and are only reduced."""
+        self._folded: set[Operation] = set()
+        """The reductions of one turn's block, whose results a loop only accumulates."""
         self._run(body, None)
+        self.merged = with_one_turn(body)
+        self.is_plain = all(map(_suits_several_rows, walk(self.merged.operations)))
+        """Whether the body could work on several rows at once, or on a part of one."""
 
     def _run(self, block: Block, counter: Value | None) -> None:
         for operation in block.operations:
@@ -72,10 +75,11 @@ class Analysis:
             elif operation.name == "if":
                 for side in operation.blocks:
                     self._run(side, counter)
-            elif _reduces_a_row(operation):
+            elif reduces_a_row(operation):
                 is_whole = operation.results[0].is_single and len(operation.operands) == 1
                 _require(is_whole and operation.options.keys() <= {"axis", "keep_dims"})
-                self.merges_turns &= inputs[0] in self._accumulated and counter is None
+                is_last = inputs[0] in self._accumulated and counter is None
+                self.merges_turns &= is_last or operation in self._folded
             else:
                 _require(operation.definition.effects <= {table.SEES_GRID} and not operation.blocks)
                 keeps_lanes = operation.definition.lanes in (table.EACH, table.FILLS)
@@ -84,7 +88,7 @@ class Analysis:
         _require(self._positions.isdisjoint(block.yields) and counter not in block.yields)
 
     def _is_row(self, shape: tuple[int, ...]) -> bool:
-        return shape[-1:] == (self.lanes,) and math.prod(shape) == self.lanes
+        return self.lanes in shape and math.prod(shape) == self.lanes
 
     def _use_of_position(self, operation: Operation) -> None:
         """The lanes of padding differ in their positions, so all must give the same answer."""
@@ -119,6 +123,8 @@ class Analysis:
         for values in zip(firsts, carried, block.yields, loop.results, strict=True):
             if self._only_accumulates(loop, *values):
                 self._accumulated.add(values[-1])
+            elif reduction := self._reduction_accumulated(loop, *values[1:3]):
+                self._folded.add(reduction)
             else:
                 self.merges_turns = False
         self._run(block, counter)
@@ -137,14 +143,45 @@ class Analysis:
             return False
         return all(COMBINATIONS.get(user.name) == update.name for user in self._users[result])
 
+    def _reduction_accumulated(self, loop: Operation, old: Value, new: Value) -> Operation | None:
+        """The reduction, if the loop does `total += sum(x)` or `top = maximum(top, max(x))`."""
+        update = self._producers.get(new)
+        if update is None or update.options or not new.is_single:
+            return None
+        if self._users[old] != [update] or self._users[new] != [loop]:
+            return None
+        for term in update.inputs():
+            reduction = self._producers.get(term)
+            if reduction in loop.blocks[0].operations and reduces_a_row(reduction):
+                is_exact = reduction.name != "sum" or term.dtype in _WIDE_TYPES
+                is_alike = COMBINATIONS[reduction.name] == update.name and term.dtype == new.dtype
+                if is_exact and is_alike and self._users[term] == [update]:
+                    return reduction
+        return None
+
     def _size(self, operand: Any) -> Expression:
         if (size := known_size(operand, self._producers)) is None:
             raise InapplicableError
         return size
 
 
-def _reduces_a_row(operation: Operation) -> bool:
+def reduces_a_row(operation: Operation) -> bool:
     return operation.name in COMBINATIONS and not all(x.is_single for x in operation.inputs())
+
+
+def keeps_its_element(operation: Operation) -> bool:
+    """Whether, given a single element, it gives that element in some shape."""
+    changes_shape = operation.definition.lanes is table.MOVES or operation.name == "broadcast_to"
+    reduces = operation.name in COMBINATIONS and len(operation.results) == 1
+    return changes_shape or reduces
+
+
+def _suits_several_rows(operation: Operation) -> bool:
+    if operation.blocks or table.SEES_GRID in operation.definition.effects:
+        return False
+    is_known = operation.name in ("read", "write", "offsets", "size", "stride")
+    keeps_lanes = operation.definition.lanes in (table.EACH, table.FILLS)
+    return is_known or keeps_lanes or keeps_its_element(operation)
 
 
 def _require(condition: bool) -> None:
