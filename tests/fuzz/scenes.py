@@ -259,9 +259,18 @@ def row_loops(scene):
 
 
 def _softmax(scene, loop, blocks):
-    """Its two reductions can share a round."""
+    """Online, or in two loops whose reductions can share a round."""
     with scene.scope(blocks):
         row = scene.expression("float", True)
+    if scene.random.random() < 0.5:
+        return [
+            "top, powers = ntl.full((), -99, $T), ntl.full((), 1, $T)",
+            loop,
+            f"    higher = ntl.maximum(top, ntl.max({row}))",
+            f"    powers = powers * ntl.exp(top - higher) + ntl.sum(ntl.exp({row} - higher))",
+            "    top = higher",
+            "$last = $last + powers + top",
+        ]
     return [
         f"top = ntl.full(out.dtype.shape, {scene.random.choice([-99, 1])}, $T)",
         loop,

@@ -149,6 +149,61 @@ def test_a_loop_that_sums_each_block(device):
     assert torch.equal(y, x - (x.sum() + LONG + 3 * padding))
 
 
+def online_softmax(x, y):
+    top, total = float("-inf"), 0.0
+    for i in range(x.shape[0]):
+        higher = ntl.maximum(top, ntl.max(x[i]))
+        total = total * ntl.exp(top - higher) + ntl.sum(ntl.exp(x[i] - higher))
+        top = higher
+    for i in range(x.shape[0]):
+        y[i] = ntl.exp(x[i] - top) / total
+
+
+def stores_before_it_rescales(x, y):
+    top, total = float("-inf"), 0.0
+    for i in range(x.shape[0]):
+        higher = ntl.maximum(top, ntl.max(x[i]))
+        powers = ntl.exp(x[i] - higher)
+        total = total * ntl.exp(top - higher) + ntl.sum(powers)
+        top = higher
+        y[i] = powers
+    y[0] = total
+
+
+def rescales_by_another_base(x, y):
+    top, total = float("-inf"), 0.0
+    for i in range(x.shape[0]):
+        higher = ntl.maximum(top, ntl.max(x[i]))
+        total = total * ntl.exp2(top - higher) + ntl.sum(ntl.exp(x[i] - higher))
+        top = higher
+    for i in range(x.shape[0]):
+        y[i] = total
+
+
+def tritons_softmax(x, y):
+    y = ntl.softmax(x.to(ntl.float32))
+
+
+def softmax_kernel(application):
+    arrange, block = (row, 2**16) if application is tritons_softmax else (row_blocks, 256)
+    tensors = Tensor(2, dtype="fp16", other=-math.inf), Tensor(2, dtype="fp32")
+    return Variants(lambda *x: [arrange(each, block) for each in x], application, tensors)
+
+
+@pytest.mark.parametrize("application", [online_softmax, tritons_softmax])
+def test_other_ways_to_write_a_softmax(device, application):
+    variants = softmax_kernel(application)
+    x, y = random(1, LONG, device=device, dtype=torch.float16), poisoned(1, LONG, device=device)
+    assert len(variants.shortcuts["long row in parts"].steps) == 2
+    assert variants.run(device, x, y) == "long row in parts"
+    torch.testing.assert_close(y, x.float().softmax(1), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("application", [stores_before_it_rescales, rescales_by_another_base])
+def test_loops_that_only_look_like_an_online_softmax_keep_their_turns(application):
+    assert "long row in parts" not in softmax_kernel(application).shortcuts
+
+
 def test_the_bits_do_not_depend_on_the_number_of_threads():
     x, threads, results = random(1, 5 * LONG), torch.get_num_threads(), []
     try:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 import math
 from collections.abc import Collection
 from typing import Any
 
 from ninetoothed._ir import table
-from ninetoothed._ir.nodes import Access, Block, Operation, Value, producers_in, walk
+from ninetoothed._ir.nodes import Access, Block, Operation, Value, walk
 from ninetoothed._ir.types import FLOAT32, FLOAT64, INT32, INT64
 from ninetoothed._passes import effects
 from ninetoothed._passes.assumptions import InapplicableError
 from ninetoothed._passes.comparisons import known_size
 from ninetoothed._passes.rows.merging import COMBINATIONS, with_one_turn
+from ninetoothed._passes.rows.softmax import find_rescaled_sum, spell_out_softmax
+from ninetoothed._passes.rows.uses import Uses
 from ninetoothed._symbolic.expression import Expression
 
 # In these a lane's own sum is as exact as the sum over the lanes.
@@ -37,17 +38,15 @@ class Analysis:
         """Of each loop."""
         self.merges_turns = True
         """Whether one turn over the whole row does what the loops do, however many they have."""
+        body = spell_out_softmax(body)
         operations = list(walk(body.operations))
         shapes = (each.access.shape for each in effects.transfers(operations))
         self.lanes = max(map(math.prod, shapes), default=1)
         _require(self.lanes > 1 and any(map(reduces_a_row, operations)))
 
         self._written = written
-        self._producers = producers_in(body)
-        self._users: dict[Value, list[Operation]] = collections.defaultdict(list)
-        for operation in operations:
-            for value in (*operation.inputs(), *(x for y in operation.blocks for x in y.yields)):
-                self._users[value].append(operation)
+        self._uses = Uses(body)
+        self._producers, self._users = self._uses.producers, self._uses.users
         self._positions: set[Value] = set()
         self._accumulated: set[Value] = set()
         """The results of loops that hold a partial result in each lane, and are only reduced."""
@@ -120,8 +119,11 @@ class Analysis:
         _require((start, step) == (0, 1) and not loop.options)
         self.turns.append(self._size(stop))
         counter, *carried = block.parameters
+        rescaled = find_rescaled_sum(loop, self._uses)
         for values in zip(firsts, carried, block.yields, loop.results, strict=True):
-            if self._only_accumulates(loop, *values):
+            if rescaled and values[1] in rescaled.carried:
+                self._folded.update(rescaled.reductions)
+            elif self._only_accumulates(loop, *values):
                 self._accumulated.add(values[-1])
             elif reduction := self._reduction_accumulated(loop, *values[1:3]):
                 self._folded.add(reduction)

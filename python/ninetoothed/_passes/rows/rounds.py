@@ -29,8 +29,8 @@ class Exponentials:
     function: str
     row: Value
     largest: Operation
-    shift: Value
-    """What the body subtracts: the maximum, or a constant if that is larger."""
+    floor: Value | None
+    """What the body subtracts in place of the maximum, if it is larger."""
 
 
 class Rounds:
@@ -133,20 +133,29 @@ class Rounds:
         if difference.name != "subtract" or len(difference.inputs()) != 2:
             return None
         row, shift = difference.operands
-        largest = self._producers[self._without_floor(shift)]
-        if largest.name != "max" or largest not in self.reductions:
+        floor, largest = None, self._source_of(shift)
+        if largest.name == "maximum" and not largest.options and len(largest.inputs()) == 2:
+            # The first turn of a loop leaves `maximum(start, max(row))`.
+            floor, top = sorted(largest.inputs(), key=self.levels.__getitem__)
+            largest = self._source_of(top)
+        if (
+            largest.name != "max"
+            or largest not in self.reductions
+            or largest.operands[0] is not row
+        ):
             return None
-        dtypes = {row.dtype, shift.dtype, largest.result.dtype, reduction.result.dtype}
-        if largest.operands[0] is not row or dtypes not in ({FLOAT32}, {FLOAT64}):
+        dtypes = {
+            each.dtype for each in (shift, difference.result, largest.result, reduction.result)
+        }
+        if (
+            dtypes not in ({FLOAT32}, {FLOAT64})
+            or (floor and self.levels[floor])
+            or not shift.is_single
+        ):
             return None
-        return Exponentials(terms.name, row, largest, shift)
+        return Exponentials(terms.name, row, largest, floor)
 
-    def _without_floor(self, value: Value) -> Value:
-        """`x`, if the value is `maximum(constant, x)`, as the first turn of a loop leaves it."""
-        operation = self._producers[value]
-        if operation.name == "maximum" and not operation.options and len(operation.inputs()) == 2:
-            for first, other in itertools.permutations(operation.inputs()):
-                start = self._producers[first]
-                if start.name == "full" and not start.inputs() and other.type == value.type:
-                    return other
-        return value
+    def _source_of(self, value: Value) -> Operation:
+        """The operation that works it out, past any that only give it another shape."""
+        source = self._producers[value]
+        return self._source_of(source.operands[0]) if source.name == "expand_dims" else source

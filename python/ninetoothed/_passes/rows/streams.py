@@ -17,7 +17,7 @@ from ninetoothed._passes.dead_code import remove_dead_code
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.rows.copier import Copier, neutral
 from ninetoothed._passes.rows.geometry import row_of
-from ninetoothed._passes.rows.rounds import Exponentials, Rounds
+from ninetoothed._passes.rows.rounds import Rounds
 from ninetoothed._passes.rows.tiles import Piece, Tile
 from ninetoothed._passes.variables import Subscript
 from ninetoothed._symbolic.expression import (
@@ -216,17 +216,12 @@ class _Stream(Copier):
         for reduction, total in totals.items():
             if found := self._rounds.exponentials.get(reduction):
                 # That is 0 unless the maximum is infinite, or less than the loop's first value.
-                gap = self._largest(totals[found.largest]) - self._shift(found)
+                shift = top = totals[found.largest]
+                if found.floor is not None:
+                    shift = self.builder.call("maximum", self.new(found.floor), top)
+                gap = self._largest(top) - shift
                 total *= self.builder.call(found.function, gap)
             self._record(reduction, [total.to(reduction.result.dtype)])
-
-    def _shift(self, found: Exponentials) -> Value:
-        operation = self.producers[found.shift]
-        return (
-            self.copies[found.shift]
-            if operation is found.largest
-            else self.copy_single(operation)[0]
-        )
 
     def _store_results(self) -> None:
         rounds = self._rounds

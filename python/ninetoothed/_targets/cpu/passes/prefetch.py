@@ -59,8 +59,10 @@ def add_prefetches(kernel: Block) -> int:
             elif not any(map(_is_dot, operation.walk())):
                 loops += (loop for region in operation.regions for loop in _loops(region, ()))
         rows = [loop for loop in _loops(block, _REPEATING) if loop.extent >= _SHORTEST_ROW]
-        for stream, size in streams.track(rows, "track", skips_shared=block is kernel):
-            _prefetch_during(max(rows, key=lambda loop: loop.work), stream, size)
+        busiest = max(range(len(rows)), key=lambda position: rows[position].work, default=0)
+        for position, loop in enumerate(rows):
+            for stream, size in streams.track([loop], "track", skips_shared=block is kernel):
+                _prefetch_during(rows[busiest], stream, size, is_next_row=position <= busiest)
     for operation in kernel.walk():
         if operation.name == "for":
             _prefetch_beside(_loops(operation.regions[0], _REPEATING), streams.tracked)
@@ -68,10 +70,11 @@ def add_prefetches(kernel: Block) -> int:
     return len(streams.tracked)
 
 
-def _prefetch_during(loop: _Loop, stream: Value, size: int) -> None:
+def _prefetch_during(loop: _Loop, stream: Value, size: int, *, is_next_row: bool) -> None:
     """The stream is read before the loop, or the compiler would read it again after each store."""
     builder, operations = Builder(), loop.scope.operations
-    ahead = builder.call("next_of", "prefetch", [stream], Type("i64"))
+    length = loop.vectors.operands[0] if is_next_row else constant(0)
+    ahead = builder.call("next_of", "prefetch", [stream, length, constant(size)], Type("i64"))
     operations.insert(operations.index(loop.vectors), builder.block.operations[0])
     _insert(loop.body, -1, "prefetch", [ahead, loop.body.arguments[0], constant(size)])
 
