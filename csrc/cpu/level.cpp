@@ -44,6 +44,15 @@ int host_level() noexcept {
     };
     return static_cast<int>(std::find(std::begin(has_next), std::end(has_next), false) - has_next);
 }
+
+// On Intel's processors with AMX, vdpbf16ps is slower than widening to float32.
+int fastest_level(int highest) noexcept {
+    constexpr unsigned amx_bf16 = 1 << 22;
+    constexpr int avx512_bf16 = 4;
+    unsigned eax, ebx, ecx, edx;
+    const bool has_amx = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & amx_bf16);
+    return highest == avx512_bf16 && has_amx ? highest - 1 : highest;
+}
 #elif defined(__aarch64__)
 constexpr const char *names[] = {"baseline", "neon_dotprod", "neon_bf16"};
 constexpr Level widest = Level::baseline;
@@ -62,14 +71,20 @@ int host_level() noexcept {
 }
 #endif
 
-int capped(int best) noexcept {
+#ifndef __x86_64__
+int fastest_level(int highest) noexcept {
+    return highest;
+}
+#endif
+
+int capped(int highest) noexcept {
     const char *cap = std::getenv("NINETOOTHED_CPU_LEVEL");
-    for (int lower = 0; cap != nullptr && lower < best; ++lower) {
-        if (strcasecmp(cap, names[lower]) == 0) {
-            return lower;
+    for (int level = 0; cap != nullptr && level <= highest; ++level) {
+        if (strcasecmp(cap, names[level]) == 0) {
+            return level;
         }
     }
-    return best;
+    return fastest_level(highest);
 }
 
 } // namespace

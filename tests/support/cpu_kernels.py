@@ -9,11 +9,11 @@ import tempfile
 import numpy as np
 
 from ninetoothed._targets import cpu
-from ninetoothed._targets.cpu.instruction_sets import useful_levels
+from ninetoothed._targets.cpu.instruction_sets import runnable_levels, useful_levels
 from support.triton_sources import triton_source
 
 ALL_LEVELS = cpu.levels(platform.machine())
-HOST_DOT_LEVELS = ALL_LEVELS[: ALL_LEVELS.index(cpu.host_level()) + 1]
+HOST_DOT_LEVELS = runnable_levels()
 """All that the host runs, with those that only add an instruction for dot products."""
 HOST_LEVELS = tuple(
     level for level in useful_levels(platform.machine(), frozenset()) if level in HOST_DOT_LEVELS

@@ -9,6 +9,10 @@
 #include <mutex>
 #include <set>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace {
 
 constexpr uint64_t scratch_size = 1000;
@@ -148,7 +152,10 @@ void test_the_best_level_that_was_built_and_can_run_is_chosen() {
     const char *variable = std::getenv("NINETOOTHED_CPU_LEVEL");
     const std::string cap = variable ? variable : "";
     const bool vnni = allowed == 2 && cap != "avx512" && __builtin_cpu_supports("avx512vnni");
-    const bool bf16 = vnni && cap != "avx512_vnni" && __builtin_cpu_supports("avx512bf16");
+    unsigned eax, ebx, ecx, edx;
+    const bool has_amx = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 22 & 1);
+    const bool bf16 = vnni && cap != "avx512_vnni" && __builtin_cpu_supports("avx512bf16") &&
+                      (!has_amx || cap == "avx512_bf16");
     CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2, kernels + 3}), vnni ? 3 : allowed);
     CHECK_EQUAL(chosen({kernels, kernels + 1, kernels + 2, nullptr, kernels + 4}),
                 bf16 ? 4 : allowed);

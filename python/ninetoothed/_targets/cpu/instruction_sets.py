@@ -85,20 +85,35 @@ def parse_level(name: str, machine: str) -> str:
     return host_level() if name == "native" else name
 
 
-@functools.cache
-def host_level() -> str:
-    """The highest level that this machine runs, and that `NINETOOTHED_CPU_LEVEL` allows."""
+def _host_features() -> set[str]:
     try:
         with Path("/proc/cpuinfo").open() as lines:
             listed = (line for line in lines if line.startswith(("flags", "Features")))
-            features = set(next(listed, "").split())
+            return set(next(listed, "").split())
     except OSError:
-        features = set()
-    best = "baseline"
+        return set()
+
+
+def _requested_level() -> str:
+    return os.environ.get("NINETOOTHED_CPU_LEVEL", "").lower()
+
+
+def runnable_levels() -> tuple[str, ...]:
+    """Those that this machine runs, and that `NINETOOTHED_CPU_LEVEL` allows, lowest first."""
+    features, names = _host_features(), []
     for name, level in _family(platform.machine()).items():
         if not features.issuperset(level.features.split()):
             break
-        best = name
-        if name == os.environ.get("NINETOOTHED_CPU_LEVEL", "").lower():
+        names.append(name)
+        if name == _requested_level():
             break
-    return best
+    return tuple(names)
+
+
+@functools.cache
+def host_level() -> str:
+    """The fastest of the runnable levels, or the one that `NINETOOTHED_CPU_LEVEL` names."""
+    *lower, highest = runnable_levels()
+    # On Intel's processors with AMX, vdpbf16ps is slower than widening to float32.
+    is_slow = highest == "avx512_bf16" and "amx_bf16" in _host_features()
+    return lower[-1] if is_slow and highest != _requested_level() else highest
