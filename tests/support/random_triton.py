@@ -83,6 +83,12 @@ SQUARE = (
 )
 
 
+NARROW_PRODUCTS = {
+    "bf16": "tl.dot(whole({0}).to(tl.bfloat16), whole({1}).to(tl.bfloat16))",
+    "i8": "tl.dot((whole({0}) * 15).to(tl.int8), (whole({1}) * 15).to(tl.int8)).to(tl.float32)",
+}
+
+
 @dataclass
 class Call:
     buffers: list[np.ndarray]
@@ -93,9 +99,13 @@ class Call:
 
 
 class RandomKernel:
-    def __init__(self, seed):
+    def __init__(self, seed, product=None):
+        """With a key of `NARROW_PRODUCTS`, it ends in such a product."""
+        self.product = product
         self.random = random.Random(seed)
         self.shape = self.random.choice([(1, 256), (1, 64), (4, 64), (16, 16), (32, 32), (32, 2)])
+        if product:
+            self.shape = self.random.choice([(32, 32), (64, 64)])
         common = self.random.choice(list(DTYPES))
         self.dtypes = [self.random.choice([common, common, *DTYPES][:5]) for _ in range(4)]
         kinds = ["dense", "dense", "rows", "transposed", "strided", "reversed", "flat", "halves"]
@@ -191,6 +201,11 @@ class RandomKernel:
             self._define(self._load()),
             *self._statements(self.random.randint(1, 7), may_nest=True),
         ]
+        if self.product:
+            operands = (
+                self.random.choice(["{}", "tl.trans({})"]).format(self._value()) for _ in "ab"
+            )
+            lines.append(self._define(NARROW_PRODUCTS[self.product].format(*operands)))
         # Whatever nothing else has used goes into the result, so that no statement is dead.
         text = "\n".join(lines)
         unused = [name for name in self.values[:-1] if len(re.findall(rf"\b{name}\b", text)) == 1]

@@ -43,6 +43,15 @@ def test_optimized_code_gives_the_same_bits(seed):
     assert np.array_equal(run_in_process(kernel, calls), expected), source.text
 
 
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 15 + 1])
+@pytest.mark.parametrize("product", ["bf16", "i8"])
+def test_narrow_products_give_the_same_bits_at_each_level(seed, product):
+    """The highest levels come first, since only they have the instructions."""
+    source, calls, expected = make_case(4000 + seed, lambda each: RandomKernel(each, product))
+    kernel = CpuKernel(source, level=HOST_DOT_LEVELS[-1 - seed % len(HOST_DOT_LEVELS)])
+    assert np.array_equal(run_in_process(kernel, calls), expected), source.text
+
+
 @pytest.mark.parametrize("seed", SEEDS[:6])
 def test_it_is_clean_under_sanitizers(seed, tmp_path):
     source, calls, expected = make_case(1000 + seed)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ninetoothed._targets.cpu.ir import SIZES, TRUE, Cloner, Operation, Type, Value, constant
@@ -22,6 +22,8 @@ class Buffer:
     type: Type
     strides: tuple[int, ...]
     """In elements."""
+    corner: tuple[Value, ...] | None = None
+    """The extents that matter, if the rest may hold anything."""
 
     @property
     def is_row_major(self) -> bool:
@@ -45,6 +47,8 @@ class Elements(Cloner):
         self.buffers: dict[Value, Buffer] = {}
         self.chains: dict[Operation, Value] = {}
         """For a `dot` that waits for the end of its loop, what collects its turns."""
+        self.corners: dict[Value | Operation, tuple[Value, ...]] = {}
+        """The extents that matter of some blocks, and of the stores that they go to."""
         self._accesses: dict[Operation, int] = {}
         self._computed: dict[tuple[Value, Index], Value] = {}
 
@@ -55,7 +59,9 @@ class Elements(Cloner):
 
     def allocate_for(self, value: Value) -> Buffer:
         home = self.plan.homes.get(value)
-        return self.buffers[home] if home else self.allocate(value.type)
+        if home:
+            return self.buffers[home]
+        return replace(self.allocate(value.type), corner=self.corners.get(value))
 
     def locate(self, buffer: Buffer, index: Sequence[Value]) -> Value:
         address = buffer.address
@@ -102,9 +108,10 @@ class Elements(Cloner):
     def nest_for(
         self, operation: Operation, shape: tuple[int, ...], **options: Any
     ) -> Iterator[Index]:
-        """A nest that ends at the operation's limits, so that inside it they hold."""
+        """A nest that ends at the operation's corner, or at its limits, which then hold in it."""
         builder, limits = self.builder, self.limits.get(operation, ())
-        extents = [constant(size) for size in shape]
+        corner = self.corners.get(operation.results[0] if operation.results else operation)
+        extents = list(corner or map(constant, shape))
         for limit in limits:
             end = self[limit.end]
             first = self[limit.first] if limit.first else constant(0, end.element)
@@ -119,12 +126,13 @@ class Elements(Cloner):
         with self.nest(extents, **options) as index:
             self._computed |= {(x.comparison, (index[x.axis],)): TRUE for x in limits}
             yield index
-        builder.block.operations[-1].attributes["sizes"] = shape
+        if not corner:
+            builder.block.operations[-1].attributes["sizes"] = shape
 
     def fill(self, buffer: Buffer, value: Value) -> Buffer:
         """Compute a block, or repeat a scalar, into a buffer."""
         if self.buffers.get(value) != buffer:
-            with self.nest(buffer.type.shape) as index:
+            with self.nest(buffer.corner or buffer.type.shape) as index:
                 self.write(buffer, index, self.element(value, index))
         return buffer
 

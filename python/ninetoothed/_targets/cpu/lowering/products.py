@@ -6,14 +6,26 @@ support/dot_operands.hpp explains the words "line" and "along".
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ninetoothed._targets.cpu.instruction_sets import BFLOAT16_DOT, INT8_DOT
-from ninetoothed._targets.cpu.ir import FALSE, SIZES, TRUE, Cloner, Operation, Type, Value, constant
+from ninetoothed._targets.cpu.ir import (
+    FALSE,
+    SIZES,
+    TRUE,
+    Block,
+    Cloner,
+    Operation,
+    Type,
+    Value,
+    constant,
+)
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements
-from ninetoothed._targets.cpu.lowering.rectangles import Axes, Rectangle, survey
+from ninetoothed._targets.cpu.lowering.rectangles import Axes, Rectangle, extents_of, survey
+from ninetoothed._targets.cpu.passes.corners import find_corners, operations_behind
 from ninetoothed._targets.cpu.passes.layouts import loaded_axis
 
 _LINES, _DEPTH = 0, 1
@@ -21,7 +33,7 @@ _INDEX = Type("i64")
 _FORMATS = {"bf16": "Bfloat16", "f16": "Float16"}
 _INSTRUCTIONS = {"bf16": BFLOAT16_DOT, "i8": INT8_DOT}
 
-_WORKSPACE_WORDS = 64 * 256 + 48 * 272
+_WORKSPACE_WORDS = 64 * 512 + 48 * 528
 """A panel and a strip of support/dot_tiles.hpp."""
 _SMALL_BLOCK = 16
 """A block of at most so many rows gets the code for few rows, wherever its operands come from."""
@@ -147,6 +159,12 @@ def _copy_unless_it_holds(
     return holds
 
 
+def _result(code: Elements, dot: Operation, total: Buffer) -> Value:
+    lines = total.corner or [constant(each.sizes[_LINES]) for each in _factors(code, dot)]
+    fields = [total.address, *lines]
+    return code.builder.emit("local", fields, [_INDEX], type="Result", header="dot").result
+
+
 def _call(
     code: Elements, dot: Operation, function: str, operands: list[Value], kept: list[Value]
 ) -> None:
@@ -169,6 +187,26 @@ def _call(
         code.builder.call("keep", "dot", kept)
 
 
+def measure_corners(code: Elements, kernel: Block) -> None:
+    """To go first in a kernel."""
+    if not any("formats" in each.attributes for each in kernel.walk()):
+        return
+    corners = find_corners(kernel)
+    stores = frozenset().union(*corners.values())
+    # In the kernel's order, so that the code is the same each time.
+    order = [each for each in kernel.walk() if each in stores]
+    for store in order:
+        _, value, mask = store.operands
+        for operation in operations_behind(mask):
+            if not operation.result.shape:
+                code.visit(operation)
+        code.corners[store] = extents_of(code, mask, (value.shape[0], value.shape[1]))
+    larger = functools.partial(code.builder.apply, "smax")
+    for value, own in corners.items():
+        extents = zip(*(code.corners[each] for each in order if each in own), strict=True)
+        code.corners[value] = tuple(functools.reduce(larger, each) for each in extents)
+
+
 def lower_dot(code: Elements, dot: Operation) -> None:
     builder, addend = code.builder, dot.operands[2]
     if "formats" not in dot.attributes:
@@ -184,13 +222,19 @@ def lower_dot(code: Elements, dot: Operation) -> None:
     total = code.allocate_for(dot.result)
     builder.lines = dot.lines
     if chain := code.chains.get(dot):
-        operands = [chain, a, b, builder.apply("and", a_lasts, b_lasts), total.address]
+        operands = [chain, a, b, builder.apply("and", a_lasts, b_lasts), _result(code, dot, total)]
         _call(code, dot, "dot_later", operands, a_kept + b_kept)
     else:
         adds = addend.number != 0
         if adds:
             code.fill(total, addend)
-        _call(code, dot, "dot", [a, b, total.address, TRUE if adds else FALSE], a_kept + b_kept)
+        _call(
+            code,
+            dot,
+            "dot",
+            [a, b, _result(code, dot, total), TRUE if adds else FALSE],
+            a_kept + b_kept,
+        )
     code.define(dot.result, total)
 
 
@@ -220,7 +264,9 @@ def _lower_batch(code: Elements, dot: Operation) -> None:
             _describe(code, factor, address, _pitch(factor), *map(constant, factor.sizes))
             for factor, address in zip(factors, addresses, strict=True)
         )
-        _call(code, dot, "dot", [a, b, target, TRUE], [])
+        _call(
+            code, dot, "dot", [a, b, _result(code, dot, Buffer(target, total.type, ())), TRUE], []
+        )
     builder.emit("for", [constant(0), constant(batch), constant(1)], [], [body])
     code.define(dot.result, total)
 
@@ -262,5 +308,9 @@ def chaining(code: Elements, loop: Operation, totals: dict[Value, Buffer]) -> It
     for position, dot in dots.items():
         code.builder.lines = dot.lines
         _call(
-            code, dot, "dot_chain", [code.chains[dot], totals[loop.results[position]].address], []
+            code,
+            dot,
+            "dot_chain",
+            [code.chains[dot], _result(code, dot, totals[loop.results[position]])],
+            [],
         )

@@ -66,6 +66,13 @@ def survey(code: Cloner, value: Value, axes: Axes, sizes: tuple[int, int]) -> Su
     return Survey(tuple(map(constant, sizes)))
 
 
+def extents_of(code: Cloner, mask: Value, sizes: tuple[int, int]) -> tuple[Value, ...]:
+    """Beyond these, the mask of a matrix is false."""
+    surveyor = _Surveyor(code, sizes)
+    surveyor.restrict(mask, (0, 1), 0)
+    return tuple(surveyor.extents)
+
+
 class _Surveyor:
     def __init__(self, code: Cloner, sizes: tuple[int, int]) -> None:
         self.code, self.apply, self.sizes = code, code.builder.apply, sizes

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Block, Operation, Value
 from ninetoothed._targets.cpu.lowering.collectives import COLLECTIVES
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements
-from ninetoothed._targets.cpu.lowering.products import chaining
+from ninetoothed._targets.cpu.lowering.products import chaining, measure_corners
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.fusion import SMALLEST_TRANSPOSITION, Plan, is_fusible
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
@@ -16,7 +16,12 @@ from ninetoothed._targets.cpu.passes.limits import find_limits
 
 
 def lower(kernel: Block, plan: Plan) -> Block:
-    return remove_dead_code(_Lowering(plan, find_limits(kernel, plan)).clone(kernel))
+    code = _Lowering(plan, find_limits(kernel, plan))
+    with code.builder.region(argument.type for argument in kernel.arguments) as copy:
+        code.values.update(zip(kernel.arguments, copy.arguments, strict=True))
+        measure_corners(code, kernel)
+        code.inline(kernel, copy.arguments)
+    return remove_dead_code(copy)
 
 
 def _scalars(values: Sequence[Value]) -> list[Value]:
@@ -112,7 +117,7 @@ class _Lowering(Elements):
 
     def control(self, operation: Operation) -> None:
         """Scalars stay the arguments and results of regions; blocks pass through buffers."""
-        results = {result: self.allocate(result.type) for result in _blocks(operation.results)}
+        results = {result: self.allocate_for(result) for result in _blocks(operation.results)}
         with chaining(self, operation, results) as unfilled:
             self.copy_control(operation, list(results.values()), [results[x] for x in unfilled])
 

@@ -96,8 +96,9 @@ def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
     for loop in loops:
         for access in list(loop.body.walk()):
             if access.attributes.get("access") not in (None, *tracked):
-                row_bytes = constant(loop.extent * _size(access))
-                _insert(loop.body, -1, "prefetch", [access.operands[0], row_bytes])
+                row = constant(loop.extent) if loop.extent else loop.vectors.operands[0]
+                operands = [access.operands[0], row, constant(_size(access))]
+                _insert(loop.body, -1, "prefetch_beside", operands)
 
 
 def _is_dot(operation: Operation) -> bool:

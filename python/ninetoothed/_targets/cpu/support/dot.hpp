@@ -32,15 +32,32 @@ NINETOOTHED_INLINE void remove_offset(const Left &a, i64 columns, i64 c) {
     }
 }
 
-// c is a dense block of `M` by `N`. `MayBeFew` compiles the code for few rows.
+// It goes on to the end of a vector.
+template <class Math, int N>
+NINETOOTHED_INLINE void clear_rows(const Result &c, i64 first) {
+    constexpr int W = word_lanes<Math>;
+    for (i64 row = first; row < c.rows; ++row) {
+        for (i64 column = 0; column < c.columns; column += W) {
+            store_contiguous(c.address + (row * N + column) * word_bytes<Math>, Totals<Math>{},
+                             smaller(N, W));
+        }
+    }
+}
+
+// c lies in a dense block of `M` by `N`. `MayBeFew` compiles the code for few rows.
 // The order of a sum depends on the rows and the depth, and never on the number of columns in use.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right>
-__attribute__((noinline)) void multiply(const Left &whole_a, const Right &whole_b, i64 c, bool adds,
-                                        i64 workspace, i64 next, Stream *const *streams) {
+__attribute__((noinline)) void multiply(const Left &given_a, const Right &given_b,
+                                        const Result &result, bool adds, i64 workspace, i64 next,
+                                        Stream *const *streams) {
     using Total = typename Math::Total;
-    constexpr int W = word_lanes<Math>, size = sizeof(Total);
-    constexpr bool has_along = MayBeFew && Left::is_along && Right::is_along && size == 4;
-    constexpr bool has_across = MayBeFew && !Right::is_along;
+    constexpr int W = word_lanes<Math>;
+    constexpr bool has_few = MayBeFew && !is_last_resort;
+    constexpr bool has_along = has_few && Left::is_along && Right::is_along && sizeof(Total) == 4;
+    constexpr bool has_across = has_few && !Right::is_along;
+    const auto [c, rows, columns] = result;
+    const Left whole_a = given_a.part(0, rows, 0, given_a.depth);
+    const Right whole_b = given_b.part(0, columns, 0, given_b.depth);
     const i64 depth = at_most(whole_a.depth, whole_b.depth);
     const Left a = whole_a.part(0, M, 0, depth);
     const Right b = whole_b.part(0, N, 0, depth);
@@ -50,9 +67,8 @@ __attribute__((noinline)) void multiply(const Left &whole_a, const Right &whole_
     const bool is_few = (has_along && (M <= 4 || a.lines <= at_most(2 * vectors, 16))) ||
                         (has_across && (M <= 8 || a.lines <= 8));
     if (!adds) {
-        adds = is_empty || is_few || b.lines < N;
-        const i64 written = adds ? 0 : a.lines * N * size;
-        __builtin_memset(reinterpret_cast<void *>(c + written), 0, M * N * size - written);
+        adds = is_empty || is_few || b.lines < columns;
+        clear_rows<Math, N>(result, adds ? 0 : a.lines);
     }
     if (!is_empty) {
         if (!is_few) {
@@ -66,20 +82,20 @@ __attribute__((noinline)) void multiply(const Left &whole_a, const Right &whole_
             // Tiles also multiply the zeros that fill them up.
             const i64 tile =
                 is_few ? has_along ? 1 : tile_vectors<Math, N> * W : narrowest_tile<Math, N> * W;
-            remove_offset<Math, N>(a, at_most(parts_of(b.lines, tile) * tile, N), c);
+            remove_offset<Math, N>(a, at_most(parts_of(b.lines, tile) * tile, columns), c);
         }
     }
     if constexpr (is_float<Total>) {
-        meet_zeros<Total>(whole_a, b.lines, N, whole_b.depth, c, N, 1);
-        meet_zeros<Total>(whole_b, a.lines, M, whole_a.depth, c, 1, N);
+        meet_zeros<Total>(whole_a, b.lines, columns, whole_b.depth, c, N, 1);
+        meet_zeros<Total>(whole_b, a.lines, rows, whole_a.depth, c, 1, N);
     }
 }
 
 // c = a @ b, or c += a @ b. `own` learns how b moves from one call to the next. The other streams
 // are those of operands that were copied, whose next tiles are fetched meanwhile.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
-NINETOOTHED_INLINE void dot(const Left &a, const Right &b, i64 c, bool adds, i64 workspace,
-                            Stream &own, Streams &...others) {
+NINETOOTHED_INLINE void dot(const Left &a, const Right &b, const Result &c, bool adds,
+                            i64 workspace, Stream &own, Streams &...others) {
     Stream *const streams[] = {&others..., nullptr};
     const i64 next = expect(own, b.address, b.stretches() * b.pitch);
     multiply<Math, M, N, MayBeFew>(a, b, c, adds, workspace, next, streams);
@@ -105,8 +121,8 @@ NINETOOTHED_INLINE bool carries_on(const O &earlier, const O &later) {
 }
 
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
-NINETOOTHED_INLINE void dot_chain(Chain<Left, Right> &chain, i64 c, i64 workspace, Stream &own,
-                                  Streams &...others) {
+NINETOOTHED_INLINE void dot_chain(Chain<Left, Right> &chain, const Result &c, i64 workspace,
+                                  Stream &own, Streams &...others) {
     if (!chain.adds || chain.a.depth != 0 || chain.b.depth != 0) {
         Stream *const streams[] = {&others..., nullptr};
         const Left a = chain.a;
@@ -120,7 +136,7 @@ NINETOOTHED_INLINE void dot_chain(Chain<Left, Right> &chain, i64 c, i64 workspac
 // One turn. Operands that are not `lasting` are copies, which the next turn overwrites.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
 NINETOOTHED_INLINE void dot_later(Chain<Left, Right> &chain, const Left &a, const Right &b,
-                                  bool lasting, i64 c, i64 workspace, Stream &own,
+                                  bool lasting, const Result &c, i64 workspace, Stream &own,
                                   Streams &...others) {
     if (chain.a.depth == chain.b.depth && carries_on(chain.a, a) && carries_on(chain.b, b)) {
         chain.a.depth += a.depth;

@@ -14,19 +14,58 @@ NINETOOTHED_INLINE void keep_in_register([[maybe_unused]] V &x) {
 #endif
 }
 
-// In each four lanes, picks from two vectors in turn, `Width` lanes at a time.
-template <int W, int Width, int Half>
-struct Zip {
-    static constexpr int at(int lane) {
-        const int place = Width == 1 ? lane % 4 / 2 : lane % 2;
-        return lane / 4 * 4 + 2 * Half + place + lane / Width % 2 * W;
-    }
+// One shuffle with zeros widens half of a vector of bfloat16, but takes its elements out of order.
+// A sum does not mind, if the other operand is taken in that order too.
+template <class Math, class Right>
+constexpr int halves = Math::group == 1 && __is_same(typename Right::Format, Bfloat16) ? 2 : 1;
+
+template <class Math, class Right>
+constexpr int turn_depth = word_lanes<Math> * Math::group * halves<Math, Right>;
+
+template <int W, int Half>
+struct AboveZeros {
+    static constexpr int at(int lane) { return EveryOtherFour<Half>::at(lane / 2) + lane % 2 * W; }
 };
+
+template <class Math, int Halves, int Half, class O>
+NINETOOTHED_INLINE Words<Math> words_of_half(i64 line, i64 k, i64 count) {
+    using Format = typename O::Format;
+    constexpr int W = word_lanes<Math>;
+    const i64 address = line + k * O::size;
+    if constexpr (Halves == 1) {
+        return words_along<Math, Format>(address, count);
+    } else if constexpr (__is_same(Format, Bfloat16)) {
+        const auto x = load_contiguous<i16, 2 * W>(address, count);
+        const auto wide = shuffle<AboveZeros<2 * W, Half>>(x ^ x, x, UpTo<2 * W>{});
+        return __builtin_bit_cast(Words<Math>, wide);
+    } else {
+        const i64 first = at_most(count, W);
+        const auto low = words_along<Math, Format>(address, first);
+        const auto high = words_along<Math, Format>(address + W * O::size, count - first);
+        return shuffle<EveryOtherFour<Half>>(low, high, UpTo<W>{});
+    }
+}
+
+template <class Math, class Left, class Right, int Half, int Rows>
+NINETOOTHED_INLINE void multiply_half(Totals<Math> (&totals)[Rows][4], const i64 (&rows)[Rows],
+                                      const i64 (&columns)[4], i64 k, i64 count) {
+    constexpr int H = halves<Math, Right>;
+    Words<Math> left[Rows];
+    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
+        left[m] = words_of_half<Math, H, Half, Left>(rows[m], k, count);
+    }
+    NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
+        auto right = words_of_half<Math, H, Half, Right>(columns[n], k, count);
+        keep_in_register(right);
+        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
+            Math::multiply_add(totals[m][n], left[m], right);
+        }
+    }
+}
 
 template <int Width, class V>
 NINETOOTHED_INLINE V add_zipped(V a, V b) {
-    constexpr int W = lanes<V>;
-    return shuffle<Zip<W, Width, 0>>(a, b, UpTo<W>{}) + shuffle<Zip<W, Width, 1>>(a, b, UpTo<W>{});
+    return zip<Width, 0>(a, b) + zip<Width, 1>(a, b);
 }
 
 // The first four lanes of the result are the sums of the four vectors.
@@ -64,22 +103,15 @@ __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, con
         rows[m] = a.at(at_most(m, a.lines - 1), 0);
         NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) totals[m][n] = Totals<Math>{};
     }
-    for_each_vector<word_lanes<Math> * Math::group>(
+    for_each_vector<turn_depth<Math, Right>>(
         b.depth, NINETOOTHED_BODY(k, count) {
-            Words<Math> left[Rows];
-            NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-                left[m] = words_along<Math, typename Left::Format>(rows[m] + k * Left::size, count);
-            }
-            NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
-                auto right =
-                    words_along<Math, typename Right::Format>(columns[n] + k * Right::size, count);
-                keep_in_register(right);
-                prefetch(columns[n], ahead);
-                NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-                    Math::multiply_add(totals[m][n], left[m], right);
-                }
-            }
+            multiply_half<Math, Left, Right, 0>(totals, rows, columns, k, count);
+            NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) prefetch_near(columns[n] + ahead);
             ahead += ahead_step;
+            if constexpr (halves<Math, Right> == 2) {
+                __asm__("" ::: "memory"); // There are too few registers to keep what was loaded.
+                multiply_half<Math, Left, Right, 1>(totals, rows, columns, k, count);
+            }
         });
     Totals<Math> sums[Rows];
     NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) sums[m] = sum_each(totals[m]);
@@ -99,12 +131,10 @@ __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, con
 template <class Math, int M, int N, class Left, class Right>
 NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64 next,
                                        Stream *const *streams) {
-    constexpr int most_rows = smaller(M, has_32_registers ? 4 : 3);
-    constexpr i64 vector_depth = word_lanes<Math> * Math::group, shortest_lead = 1024;
-    // A part of a stays in the first cache, while all lines of b go by.
-    const i64 row_bytes = at_most(a.lines, 8) * Left::size;
-    const i64 parts = parts_of(b.depth * row_bytes, 20 << 10);
-    const i64 step = parts_of(b.depth, parts * vector_depth) * vector_depth;
+    constexpr int most_rows = smaller(M, has_32_registers ? 4 : 2);
+    constexpr i64 vector_depth = turn_depth<Math, Right>, shortest_lead = 1024;
+    // A part of a stays in the second cache, while all lines of b go by.
+    const i64 step = depth_of_parts<Math>(b.depth, (128 << 10) / Left::size / a.lines);
     const i64 spacing = parts_of(b.lines, 4), passes = parts_of(a.lines, most_rows);
     const i64 lead = at_most(parts_of(shortest_lead, step * Right::size), spacing);
     const i64 ahead_step = vector_depth * Right::size / passes;
@@ -116,7 +146,9 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
             NINETOOTHED_UNROLL for (int n = 1; n < 4; ++n) {
                 quartet.count += first + n * spacing < b.lines;
             }
-            if (first + lead >= spacing) {
+            if (passes == 1 && step * Right::size > 2 * shortest_lead) {
+                quartet.ahead = shortest_lead;
+            } else if (first + lead >= spacing) {
                 quartet.ahead += coming - part.at(spacing, 0);
             }
             prefetch_parts(streams, spacing - first);
@@ -130,8 +162,34 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
                 } else {
                     multiply_lines<Math, N, most_rows>(rows, part, quartet, to);
                 }
-                quartet.ahead += step / vector_depth * ahead_step;
+                quartet.ahead += parts_of(step, vector_depth) * ahead_step;
             }
+        }
+    }
+}
+
+// All of a by whole tiles of b, where it is. It fetches from `ahead` bytes further on.
+template <class Math, int N, int Rows, class Right>
+__attribute__((noinline)) void multiply_stretches(const Strip a, const Right b, i64 c, i64 ahead) {
+    constexpr int W = word_lanes<Math>, V = tile_vectors<Math, N>, size = word_bytes<Math>;
+    for (i64 n = 0; n < b.lines; n += V * W) {
+        // The processor does better by itself along stretches that are not short.
+        for (i64 k = 0; k < b.depth && b.lines * Right::size < 2048; ++k) {
+            NINETOOTHED_UNROLL for (int i = 0; i < V * W * Right::size; i += cache_line) {
+                prefetch(b.at(n, k) + i, ahead);
+            }
+        }
+        for (i64 m = 0; m < a.rows; m += Rows) {
+            Tile<Math, Rows, V> tile(a.from(m));
+            i64 address = b.at(n, 0);
+            for (i64 k = 0; k < b.depth / Math::group; ++k) {
+                tile.add_products(k, [&](int i) __attribute__((always_inline)) {
+                    return words_across<Math, typename Right::Format>(address + i * W * Right::size,
+                                                                      b.pitch);
+                });
+                address += Math::group * b.pitch;
+            }
+            tile.template finish<N>(c + (m * N + n) * size, true);
         }
     }
 }
@@ -140,38 +198,28 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
 template <class Math, int M, int N, class Left, class Right>
 NINETOOTHED_INLINE void multiply_across(const Left &a, const Right &b, i64 c, i64 workspace,
                                         i64 next, Stream *const *streams) {
-    using Format = typename Right::Format;
     constexpr int V = tile_vectors<Math, N>, columns = V * word_lanes<Math>;
-    constexpr int size = word_bytes<Math>, step = N >= 256 ? 16 : 64;
+    constexpr int size = word_bytes<Math>, step = N < 256 ? 64 : Math::group == 1 ? 8 : 16;
     const i64 room = workspace + panel_lines * panel_words * size;
-    const i64 tiles = parts_of(b.lines, columns) * parts_of(a.lines, short_rows);
-    Sweeps sweeps{};
-    for (i64 k = 0; k < b.depth; k += step) {
-        const Strip strip = strip_of<Math>(a.part(0, M, k, step), room);
-        const i64 depth = at_most(b.depth - k, step), words = parts_of(depth, Math::group);
-        Right coming = b.part(0, N, k + step < b.depth ? k + step : 0, step);
-        coming.address = k + step < b.depth ? coming.address : next;
-        sweeps.right = sweep_over(coming, tiles * parts_of(words, sweep_interval));
+    Sweeps nothing{};
+    Strip strip{};
+    for (i64 k = 0; k < b.depth; k += step, strip.address += step / Math::group * size) {
+        if (k % panel_words == 0) {
+            strip = strip_of<Math>(a.part(0, M, k, panel_words), room);
+        }
+        const Right part = b.part(0, N, k, step);
+        const i64 whole = part.depth % Math::group == 0 ? b.lines / columns * columns : 0;
+        const i64 ahead = (k + step < b.depth ? b.at(0, k + step) : next) - part.address;
         prefetch_parts(streams, parts_of(b.depth - k, step));
-        for (i64 n = 0; n < b.lines; n += columns) {
-            const Right part = b.part(n, columns, k, step);
-            const bool is_whole = part.lines == columns && depth % Math::group == 0;
-            if (!is_whole) {
-                pack<Math, false>(part, columns, workspace, columns * size);
-            }
+        auto *multiply = a.lines == 1 ? multiply_stretches<Math, N, 1, Right>
+                                      : multiply_stretches<Math, N, smaller(M, short_rows), Right>;
+        multiply(strip, part.part(0, whole, 0, step), c, ahead);
+        for (i64 n = whole; n < b.lines; n += columns) {
+            pack<Math, false>(part.part(n, columns, 0, step), columns, workspace, columns * size);
             for (i64 m = 0; m < a.lines; m += short_rows) {
-                const Strip rows = strip.from(m);
-                const i64 to = c + (m * N + n) * size;
-                if (!is_whole) {
-                    multiply_packed<Math, N, short_rows, V>(rows, workspace, columns * size, words,
-                                                            to, true, sweeps);
-                } else if (rows.rows == 1) {
-                    multiply_tile<Math, N, 1, V, Math, Format>(rows, part.address, b.pitch, words,
-                                                               to, true, sweeps);
-                } else {
-                    multiply_tile<Math, N, short_rows, V, Math, Format>(rows, part.address, b.pitch,
-                                                                        words, to, true, sweeps);
-                }
+                multiply_tile<Math, N, short_rows, V>(strip.from(m), workspace, columns * size,
+                                                      parts_of(part.depth, Math::group),
+                                                      c + (m * N + n) * size, true, nothing);
             }
         }
     }

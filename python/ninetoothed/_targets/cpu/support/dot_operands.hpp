@@ -69,6 +69,11 @@ struct Operand {
     }
 };
 
+// The corner of the result that anything will look at. The rest may be left as it is, or spoilt.
+struct Result {
+    i64 address, rows, columns;
+};
+
 // The kinds of arithmetic. `multiply_add` takes vectors of words.
 template <class T>
 struct Widening {
@@ -120,6 +125,27 @@ struct Narrow<i32, Plain<i8>> {
         NINETOOTHED_X86("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b ^ i32(0x80808080)), "v"(a));
     }
 };
+#elif defined(__x86_64__)
+// Pairs of 16 bits. The instruction for bytes is no faster, and its sums saturate.
+template <>
+struct Narrow<i32, Plain<i8>> {
+    using Total = i32;
+    using Word = i32;
+    static constexpr int group = 2;
+    static constexpr int right_offset = 0;
+
+    template <class V>
+    static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
+#if defined(__AVX2__)
+        __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                : "+v"(total), "=&v"(a)
+                : "v"(a), "v"(b));
+#else
+        __asm__("pmaddwd %1, %0" : "+x"(a) : "x"(b));
+        total += a;
+#endif
+    }
+};
 #elif defined(__ARM_FEATURE_DOTPROD)
 template <>
 struct Narrow<i32, Plain<i8>> {
@@ -147,7 +173,21 @@ using Totals = Vector<typename Math::Total, word_lanes<Math>>;
 // Whether a line's words are in memory as they are.
 template <class Math, class O>
 constexpr bool holds_words =
-    Math::group > 1 ? O::is_along : __is_same(typename O::Format, Plain<typename Math::Word>);
+    Math::group > 1 ? O::is_along && O::size * Math::group == word_bytes<Math>
+                    : __is_same(typename O::Format, Plain<typename Math::Word>);
+
+// Elements as wide as they are in a word that holds a group.
+template <class Math, class V>
+NINETOOTHED_INLINE auto as_in_word(V x) {
+    using Wide = Like<typename Integers<word_bytes<Math> / Math::group>::Signed, V>;
+    if constexpr (has_avx2 && sizeof(Wide) > sizeof(V) && sizeof(V) >= 16) {
+        Wide wide;
+        NINETOOTHED_INSTRUCTION("vpmovsxbw", wide, x);
+        return wide;
+    } else {
+        return convert<Element<Wide>>(x);
+    }
+}
 
 // The words of `count` elements of one line, and then zeros.
 template <class Math, class Format>
@@ -157,7 +197,7 @@ NINETOOTHED_INLINE Words<Math> words_along(i64 address, i64 count) {
     if constexpr (Math::group == 1) {
         return Format::template widen<typename Math::Word>(x);
     } else {
-        return __builtin_bit_cast(Words<Math>, x);
+        return __builtin_bit_cast(Words<Math>, as_in_word<Math>(x));
     }
 }
 
@@ -172,9 +212,9 @@ NINETOOTHED_INLINE Words<Math> words_across(i64 address, i64 pitch, i64 count = 
         Like<u32, Words<Math>> words{};
         NINETOOTHED_UNROLL for (int k = 0; k < Math::group; ++k) {
             if (k < depth) {
-                const auto x =
-                    load_contiguous<Stored, word_lanes<Math>>(address + k * pitch, count);
-                words |= convert_unsigned<u32>(x) << k * bits<Stored>;
+                const auto x = as_in_word<Math>(
+                    load_contiguous<Stored, word_lanes<Math>>(address + k * pitch, count));
+                words |= convert_unsigned<u32>(x) << k * 32 / Math::group;
             }
         }
         return bitcast<i32>(words);

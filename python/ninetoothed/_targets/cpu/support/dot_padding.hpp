@@ -58,10 +58,10 @@ __attribute__((noinline, cold)) void multiply_by_zeros(const O x, i64 lines, i64
 template <class Total, class O>
 NINETOOTHED_INLINE void meet_zeros(const O &x, i64 lines, i64 all_lines, i64 depth, i64 c,
                                    i64 own_step, i64 other_step) {
-    using Result = Operand<Plain<Total>, true>;
+    using Line = Operand<Plain<Total>, true>;
     depth = lines == 0 ? 0 : depth;
-    const Result first_line =
-        own_step == 1 ? Result{c, 0, 1, x.lines} : Result{c, own_step * Result::size, x.lines, 1};
+    const Line first_line =
+        own_step == 1 ? Line{c, 0, 1, x.lines} : Line{c, own_step * Line::size, x.lines, 1};
     if ((x.depth > depth && !is_finite<Total>(x.part(0, x.lines, depth, x.depth))) ||
         (lines < all_lines && !is_finite<Total>(first_line))) {
         multiply_by_zeros(x, lines, all_lines, depth, reinterpret_cast<Total *>(c), own_step,

@@ -12,12 +12,19 @@ constexpr bool has_32_registers = true;
 constexpr bool has_32_registers = false;
 #endif
 
+// Nearly every x86 processor in use has AVX2, so the level below is only kept quick to compile.
+#if defined(__x86_64__) && !defined(__AVX2__)
+constexpr bool is_last_resort = true;
+#else
+constexpr bool is_last_resort = false;
+#endif
+
 // A tile takes 24 of 32 registers, or 12 of 16.
 constexpr int tall_rows = 6, short_rows = 4, widest_tile = has_32_registers ? 4 : 2;
 
 // The right operand is copied a panel at a time, and the left one, if need be, a strip at a time.
 // `_WORKSPACE_WORDS` in lowering/products.py has room for one of each.
-constexpr int panel_lines = 64, panel_words = 256;
+constexpr int panel_lines = 64, panel_words = 512;
 constexpr int strip_lines = 48, strip_pitch = panel_words + 16;
 
 // Copies an operand as words: line after line if `ToAlong`, and otherwise side by side. It fills up
@@ -82,66 +89,75 @@ NINETOOTHED_INLINE Strip strip_of(const Left &a, i64 room) {
     return {room, strip_pitch * word_bytes<Math>, a.lines};
 }
 
+// Up to `Rows` rows by `Vectors` vectors of c, in registers.
+template <class Math, int Rows, int Vectors>
+struct Tile {
+    using Word = typename Math::Word;
+    static constexpr int W = word_lanes<Math>;
+
+    i64 rows[Rows], count;
+    Totals<Math> totals[Rows][Vectors];
+
+    NINETOOTHED_INLINE explicit Tile(const Strip &a) : count(a.rows) {
+        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
+            rows[m] = m == 0 ? a.address : rows[m - 1] + (m < count ? a.pitch : 0);
+            NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) totals[m][n] = Totals<Math>{};
+        }
+    }
+
+    // Word `k` of each row, by the words that `right` gives for each vector.
+    template <class Words>
+    NINETOOTHED_INLINE void add_products(i64 k, Words right) {
+        decltype(right(0)) vectors[Vectors];
+        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) vectors[n] = right(n);
+        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
+            const auto left = splat<Word, W>(load<Word>(rows[m] + k * sizeof(Word)));
+            NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
+                Math::multiply_add(totals[m][n], left, vectors[n]);
+            }
+        }
+    }
+
+    // c, whose rows have `N` elements, is added last. A long product is then summed in two levels,
+    // and loses far fewer bits than if each small term were added to the large total.
+    template <int N>
+    NINETOOTHED_INLINE void finish(i64 c, bool adds) const {
+        using Total = typename Math::Total;
+        constexpr int used = smaller(N, W);
+        static const Totals<Math> zeros[Vectors] = {};
+        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m, c += N * sizeof(Total)) {
+            if (m < count) {
+                const i64 before = adds ? c : reinterpret_cast<i64>(zeros);
+                NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
+                    const auto old = load_contiguous<Total, W>(before + n * vector_bytes, used);
+                    store_contiguous(c + n * vector_bytes, old + totals[m][n], used);
+                }
+            }
+        }
+    }
+};
+
 // What a tile fetches as it goes, for later tiles.
 struct Sweeps {
     Sweep left, right;
 };
 
-// Up to `Rows` rows by `Vectors` vectors of c, whose rows have `N` elements. The lines of b lie
-// side by side, and `Pairing` reads their words.
-template <class Math, int N, int Rows, int Vectors, class Pairing, class Format>
+// The lines of b lie side by side, as words.
+template <class Math, int N, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_tile(const Strip &a, i64 b, i64 b_pitch, i64 words, i64 c,
                                              bool adds, Sweeps &sweeps) {
-    using Word = typename Math::Word;
-    using Total = typename Math::Total;
-    constexpr int W = word_lanes<Math>;
-    i64 rows[Rows];
-    Totals<Math> totals[Rows][Vectors];
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        rows[m] = a.address + at_most(m, a.rows - 1) * a.pitch;
-        NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) totals[m][n] = Totals<Math>{};
-    }
+    Tile<Math, Rows, Vectors> tile(a);
+    const auto right = [&](int n) { return load<Words<Math>>(b + n * vector_bytes); };
     for (i64 k = 0; k < words;) {
         advance(sweeps.left);
         advance(sweeps.right);
         const i64 end = at_most(k + sweep_interval, words);
         do {
-            Words<Math> right[Vectors];
-            NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
-                const i64 address = b + n * W * sizeof(typename Format::Stored);
-                right[n] = words_across<Pairing, Format>(address, b_pitch);
-            }
-            NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-                const auto left = splat<Word, W>(load<Word>(rows[m] + k * sizeof(Word)));
-                NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
-                    Math::multiply_add(totals[m][n], left, right[n]);
-                }
-            }
-            b += Pairing::group * b_pitch;
+            tile.add_products(k, right);
+            b += b_pitch;
         } while (++k < end);
     }
-    // c is added last. A long product is then summed in two levels, and loses far fewer bits than
-    // if each small term were added to the large total.
-    static const Totals<Math> zeros[Vectors] = {};
-    const i64 count = a.rows;
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m, c += N * sizeof(Total)) {
-        if (m < count) {
-            const i64 before = adds ? c : reinterpret_cast<i64>(zeros);
-            NINETOOTHED_UNROLL for (int n = 0; n < Vectors; ++n) {
-                const auto old =
-                    load_contiguous<Total, W>(before + n * vector_bytes, smaller(N, W));
-                store_contiguous(c + n * vector_bytes, old + totals[m][n], smaller(N, W));
-            }
-        }
-    }
-}
-
-template <class Math, int N, int Rows, int Vectors>
-NINETOOTHED_INLINE void multiply_packed(const Strip &a, i64 b, i64 b_pitch, i64 words, i64 c,
-                                        bool adds, Sweeps &sweeps) {
-    using Word = typename Math::Word;
-    multiply_tile<Math, N, Rows, Vectors, Widening<Word>, Plain<Word>>(a, b, b_pitch, words, c,
-                                                                       adds, sweeps);
+    tile.template finish<N>(c, adds);
 }
 
 template <class Math, int N>
@@ -155,35 +171,48 @@ NINETOOTHED_INLINE Sweep sweep_over(const O &x, i64 turns) {
     return sweep_over(x.address, x.pitch, x.stretches(), x.length() * O::size, turns);
 }
 
+// The depth of equal parts that are at most `most` deep, and end on whole vectors.
+template <class Math>
+NINETOOTHED_INLINE i64 depth_of_parts(i64 depth, i64 most) {
+    constexpr i64 vector = 2 * word_lanes<Math> * Math::group;
+    return depth <= most ? depth : parts_of(depth, parts_of(depth, most) * vector) * vector;
+}
+
 // For many rows. Each panel of b meets all of a, while the next panel is fetched.
 // `next` is where the b of the next product is expected.
 template <class Math, int M, int N, class Left, class Right>
 NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c, bool adds,
                                            i64 workspace, i64 next, Stream *const *streams) {
     constexpr int W = word_lanes<Math>, V = tile_vectors<Math, N>, size = word_bytes<Math>;
-    constexpr int columns = N < W ? W : smaller(N, panel_lines), step = panel_words * Math::group;
-    constexpr int half = narrowest_tile<Math, N>, tall = M <= 8 ? short_rows : tall_rows;
+    constexpr int columns = N < W ? W : smaller(N, panel_lines);
+    constexpr int half = narrowest_tile<Math, N>,
+                  tall = M <= 8 || is_last_resort ? short_rows : tall_rows;
+    const i64 step = depth_of_parts<Math>(b.depth, panel_words * Math::group);
     const i64 room = workspace + panel_lines * panel_words * size;
     const i64 row_tiles = parts_of(a.lines, tall);
-    i64 tiles_left = row_tiles * parts_of(b.lines, columns) * parts_of(b.depth, step);
-    Sweeps sweeps;
+    i64 tiles_left = row_tiles * parts_of(b.lines, columns);
     for (i64 n = 0; n < b.lines; n += columns) {
         for (i64 k = 0; k < b.depth; k += step) {
             const Right part = b.part(n, columns, k, step);
             const i64 words = parts_of(part.depth, Math::group);
             const i64 lines = parts_of(part.lines, half * W) * half * W;
-            const i64 turns = parts_of(lines, V * W) * parts_of(words, sweep_interval);
-            i64 panel = part.address, pitch = part.pitch;
+            i64 panel = part.address, pitch = part.pitch, line_bytes = size;
             // Rows that are far apart would evict each other from the cache.
             if (Right::is_along || !holds_words<Math, Right> || part.lines != lines ||
                 u64(pitch) > 2 * panel_lines * size) {
-                pack<Math, false>(part, lines, panel = workspace, pitch = columns * size);
+                // What each tile reads is contiguous.
+                panel = workspace, pitch = V * W * size, line_bytes = words * size;
+                for (i64 line = 0; line < lines; line += V * W) {
+                    pack<Math, false>(part.part(line, V * W, 0, step), at_most(lines - line, V * W),
+                                      panel + line * line_bytes, pitch);
+                }
             }
             const bool is_deeper = k + step < b.depth, is_wider = n + columns < b.lines;
             Right coming = b.part(is_deeper ? n : is_wider * (n + columns), columns,
                                   is_deeper * (k + step), step);
             coming.address = is_deeper || is_wider ? coming.address : next;
-            sweeps.right = sweep_over(coming, turns * row_tiles);
+            const i64 turns = parts_of(lines, V * W) * parts_of(words, sweep_interval);
+            Sweeps sweeps{{}, sweep_over(coming, turns * row_tiles)};
 
             Strip strip{};
             for (i64 m = 0, rows; m < a.lines; m += rows, strip = strip.from(rows)) {
@@ -192,26 +221,21 @@ NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c,
                 if (strip.rows < at_most(rows, left)) {
                     const i64 count = Left::is_along ? rows : strip_lines;
                     strip = strip_of<Math>(a.part(m, count, k, step), room);
+                    const i64 later = left > count ? m + count : 0;
                     sweeps.left =
-                        sweep_over(left > count ? a.part(m + count, count, k, step)
-                                                : a.part(0, count, is_deeper * (k + step), step),
+                        sweep_over(a.part(later, count, later ? k : is_deeper * (k + step), step),
                                    turns * parts_of(count, tall));
                 }
                 prefetch_parts(streams, tiles_left--);
                 for (i64 line = 0; line < lines; line += V * W) {
-                    const i64 from = panel + line * size, to = c + (m * N + n + line) * size;
-                    const bool is_added = adds || k > 0;
-                    const Strip tile{strip.address, strip.pitch, at_most(rows, left)};
+                    auto *multiply = rows == tall ? multiply_tile<Math, N, tall, V>
+                                                  : multiply_tile<Math, N, short_rows, V>;
                     if (half < V && lines - line == half * W) {
-                        multiply_packed<Math, N, tall, half>(tile, from, pitch, words, to, is_added,
-                                                             sweeps);
-                    } else if (rows == tall) {
-                        multiply_packed<Math, N, tall, V>(tile, from, pitch, words, to, is_added,
-                                                          sweeps);
-                    } else {
-                        multiply_packed<Math, N, short_rows, V>(tile, from, pitch, words, to,
-                                                                is_added, sweeps);
+                        multiply = multiply_tile<Math, N, tall, half>;
                     }
+                    multiply({strip.address, strip.pitch, at_most(rows, left)},
+                             panel + line * line_bytes, pitch, words, c + (m * N + n + line) * size,
+                             adds || k > 0, sweeps);
                 }
             }
         }

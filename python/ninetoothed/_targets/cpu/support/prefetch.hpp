@@ -37,6 +37,15 @@ NINETOOTHED_INLINE void prefetch(i64 address, i64 distance) {
     __builtin_prefetch(reinterpret_cast<const void *>(address + distance), 0, 2);
 }
 
+// Unlike the others, it goes all the way to the first cache.
+NINETOOTHED_INLINE void prefetch_near(i64 address) {
+    __builtin_prefetch(reinterpret_cast<const void *>(address), 0, 3);
+}
+
+NINETOOTHED_INLINE void prefetch_beside(i64 address, i64 length, i64 size) {
+    prefetch(address, length * size);
+}
+
 NINETOOTHED_INLINE void track_row(Stream &stream, i64 address, i64 bytes) {
     if (stream.rows == 0) {
         track(stream, address, bytes);
@@ -83,7 +92,7 @@ struct Sweep {
     i64 row, offset, rows, pitch, row_bytes, lines_per_turn;
 };
 
-constexpr int sweep_interval = 16;
+constexpr int sweep_interval = 32;
 
 NINETOOTHED_INLINE Sweep sweep_over(i64 address, i64 pitch, i64 rows, i64 row_bytes, i64 turns) {
     row_bytes += (address | pitch) % cache_line == 0 ? 0 : cache_line - 1;
@@ -92,17 +101,20 @@ NINETOOTHED_INLINE Sweep sweep_over(i64 address, i64 pitch, i64 rows, i64 row_by
 }
 
 NINETOOTHED_INLINE void advance(Sweep &sweep) {
-    i64 offset = sweep.offset;
-    for (i64 count = sweep.lines_per_turn; count > 0 && sweep.rows > 0; --count) {
-        prefetch(sweep.row, offset);
+    if (sweep.rows <= 0) {
+        return;
+    }
+    i64 row = sweep.row, offset = sweep.offset, count = sweep.lines_per_turn;
+    do {
+        prefetch(row, offset);
         offset += cache_line;
         if (offset >= sweep.row_bytes) {
             offset = 0;
-            sweep.row += sweep.pitch;
-            --sweep.rows;
+            row += sweep.pitch;
+            count = --sweep.rows > 0 ? count : 0;
         }
-    }
-    sweep.offset = offset;
+    } while (--count > 0);
+    sweep.row = row, sweep.offset = offset;
 }
 
 } // namespace

@@ -156,7 +156,7 @@ constexpr bool widens_at_once = false;
 #endif
 
 template <class V>
-NINETOOTHED_INLINE Like<i32, V> widen_at_once(V x) {
+NINETOOTHED_INLINE Like<i32, V> widen_at_once([[maybe_unused]] V x) {
     Like<i32, V> wide;
     if constexpr (width<V> == 1 && Element<V>(-1) < 0) {
         NINETOOTHED_X86("vpmovsxbd %1, %0" : "=v"(wide) : "vm"(x));
