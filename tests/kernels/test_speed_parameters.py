@@ -6,6 +6,7 @@ import re
 import pytest
 
 from ninetoothed import kernels
+from ninetoothed._variants.cpu_tiles import keeping_tiles
 from support.library_cases import CASES, RUNS_ALL
 from support.projects import ROOT
 
@@ -49,7 +50,8 @@ def parameter(name, settings):
 def check(name, device, settings):
     # On a GPU, 16-bit products take other instructions. On the CPU they are widened.
     for dtype in ["fp32", "fp16"] if device == "cuda" else ["fp32"]:
-        CASES[name].check(CASES[name].draw(dtype), device, dtype, dtype, **settings)
+        with keeping_tiles():
+            CASES[name].check(CASES[name].draw(dtype), device, dtype, dtype, **settings)
 
 
 def test_the_docs_list_the_parameters_that_are_tested_here():

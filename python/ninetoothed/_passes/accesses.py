@@ -74,7 +74,8 @@ class _Accesses(Rewriter):
             return self._read_once(read, stretch if self._is_masked else Stretch((), ()))
         if self._is_odd_down_columns(access):
             return self._read_by_columns(read)
-        if is_plain_matrix(access) and self._lowering.program.layouts[access.parameter].source:
+        has_source = self._lowering.program.layouts[access.parameter].source
+        if is_plain_matrix(access) and has_source and not self._lowering.assumptions.tiles:
             along = self._addressing.contiguous_dimension(access.parameter)
             trace = self._addressing.trace(access)
             if has_windows_as_rows(self._lowering.program, access, trace, along):

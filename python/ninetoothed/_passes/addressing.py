@@ -68,6 +68,8 @@ class Addressing:
     def __init__(self, program: Arguments, assumptions: Assumptions) -> None:
         self._program = program
         self._assumptions = assumptions
+        self.programs = program.count
+        """How many to launch."""
         self._places: dict[Access, Place] = {}
         self._guards: dict[Expression, str] = {}
         self._small: dict[Expression, None] = {}

@@ -61,6 +61,17 @@ class Reordering:
 
 
 @dataclass(frozen=True)
+class Tiles:
+    """The rows and the columns of a product's tiles: see the pass `retile`."""
+
+    lanes: tuple[int, int]
+    sizes: tuple[Expression, Expression]
+    """How many of the lanes a call uses."""
+    most_rows: int | None = None
+    """Of the whole product, if the tiles only suit so few."""
+
+
+@dataclass(frozen=True)
 class Assumptions:
     name: str
 
@@ -103,6 +114,8 @@ class Assumptions:
 
     single_tile: int | None = None
     """The axis of the outermost levels that runs along a row, and so must have one tile."""
+
+    tiles: Tiles | None = None
 
     band: int = 1
     """Programs go through the tiles of a matrix in bands of so many rows, a column at a time."""

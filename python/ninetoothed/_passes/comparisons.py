@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ninetoothed._ir.nodes import Block, Operation, Value, producers_in
 from ninetoothed._ir.rewriter import Rewriter
 from ninetoothed._ir.types import BOOL
 from ninetoothed._passes.dead_code import remove_dead_code
-from ninetoothed._passes.lowering import Lowering
 from ninetoothed._symbolic.expression import Expression, constant
+
+if TYPE_CHECKING:
+    from ninetoothed._passes.lowering import Lowering
 
 
 def settle_comparisons(body: Block, lowering: Lowering) -> Block:

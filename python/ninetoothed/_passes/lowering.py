@@ -16,6 +16,7 @@ from ninetoothed._passes.addressing import Addressing, with_lanes_for_indices
 from ninetoothed._passes.alignment import VECTOR_BYTES, divisors_for
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.indices import Indices
+from ninetoothed._passes.retile import RetiledAddressing
 from ninetoothed._passes.variables import JaggedLength, JaggedStart, Subscript, at_longest
 from ninetoothed._passes.windows.indices import WindowIndices
 from ninetoothed._symbolic.expression import Expression, constant, equal, less, variable
@@ -39,7 +40,9 @@ class Lowering:
         self.program = program
         self.assumptions = assumptions
         self.device = device
-        self.addressing = Addressing(program, assumptions)
+        self.addressing = (RetiledAddressing if assumptions.tiles else Addressing)(
+            program, assumptions
+        )
         self.builder = Builder()
         self._divisors: dict[Expression, int] = {}
         self.indices = Indices(

@@ -15,6 +15,7 @@ from ninetoothed._passes.gathers import mark_consecutive_indices
 from ninetoothed._passes.idle_stores import remove_idle_stores
 from ninetoothed._passes.lowering import Lowering
 from ninetoothed._passes.repetitions import roll_up_repetitions
+from ninetoothed._passes.retile import retile
 from ninetoothed._passes.rows.pieces import merge_turns, split_rows
 from ninetoothed._passes.rows.streams import stream_rows
 from ninetoothed._passes.scatters import mask_scatters
@@ -54,6 +55,9 @@ def lower(body: Block, lowering: Lowering) -> Block:
 
 def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Block]]:
     assumptions = lowering.assumptions
+    if assumptions.tiles:
+        # First, since its analysis is of the body as it came.
+        yield retile
     if assumptions.whole_tiles:
         yield settle_comparisons
     if assumptions.pieces:

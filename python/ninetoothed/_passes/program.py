@@ -20,6 +20,7 @@ from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.arguments import Arguments
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.pipeline import prepare
+from ninetoothed._passes.plain_products import PlainProduct, find_plain_product
 from ninetoothed._passes.traps import find_traps
 from ninetoothed._passes.variables import shape_of
 from ninetoothed._passes.windows.geometry import images_of
@@ -107,6 +108,10 @@ class Program(Arguments):
     @cached_property
     def images(self) -> frozenset[int]:
         return images_of(self)
+
+    @cached_property
+    def plain_product(self) -> PlainProduct | None:
+        return find_plain_product(self)
 
     def accesses(self, parameter: int) -> list[Access]:
         return list(

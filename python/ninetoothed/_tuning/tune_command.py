@@ -28,6 +28,7 @@ from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, s
 from ninetoothed._tuning.timed_variant import result_shapes
 from ninetoothed._tuning.tuner import Trial, Tuner, fastest
 from ninetoothed._tuning.winners import check_signature, describe_candidate
+from ninetoothed._variants.cpu_tiles import keeping_tiles
 
 _SPECIALIZING_TIMEOUT = 900
 
@@ -167,7 +168,11 @@ class TuningRun:
     def _kernel(self, point: Values, candidate: Values) -> Specialization:
         """It refuses the shapes that `<op>_run` would, and has only code that would ship."""
         targets = [target_for_gpu(self._architecture)] if self._device == "cuda" else []
-        kernel = self._space.specialize(self._name, {**point, **candidate}, self._device, targets)
+        # The first is what ships if nothing is tuned.
+        with keeping_tiles(candidate != self._space.candidates(point, self._device)[0]):
+            kernel = self._space.specialize(
+                self._name, {**point, **candidate}, self._device, targets
+            )
         if not self._unchecked_shapes:
             checks = tuple(replace(each, compares_shapes=False) for each in kernel.checks)
             kernel = replace(kernel, checks=checks)

@@ -30,6 +30,7 @@ from ninetoothed._tuning.hashes import is_same_kernel
 from ninetoothed._tuning.space import Space
 from ninetoothed._tuning.store.tuning_file import Entry, Values, read_entries, show_shapes, shown
 from ninetoothed._tuning.timed_variant import timed_variant
+from ninetoothed._variants.cpu_tiles import has_chosen_tiles, keeping_tiles
 
 _REMOVE = "Remove the entry, and tune again."
 # Where a kernel has rules of its own, an entry holds until one size of two arrays is doubled.
@@ -232,7 +233,9 @@ class _Merger:
 
     def _has_rules(self, device: Device) -> bool:
         """Whether the untuned kernel chooses by the call's sizes, and so suits those far away."""
-        return not self._space.listed and any(x.device == device for x in self._untuned.shortcuts)
+        devices = {each.device for each in self._untuned.shortcuts}
+        devices.update(each.device for each in self._untuned.variants if has_chosen_tiles(each))
+        return not self._space.listed and device in devices
 
     def _candidate(
         self, device: Device, number: int, entries: Sequence[Entry], targets: Sequence[Target]
@@ -240,7 +243,8 @@ class _Merger:
         candidate = self._space.candidates(self._point, device)[number]
         won_on = {entry.architecture for entry in entries}
         targets = [each for each in targets if each.architecture in won_on]
-        made = self._space.specialize(self._name, {**self._point, **candidate}, device, targets)
+        with keeping_tiles():
+            made = self._space.specialize(self._name, {**self._point, **candidate}, device, targets)
         check_signature(self._untuned.parameters, candidate, made)
         return made
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ninetoothed._ir.nodes import walk
@@ -15,6 +15,7 @@ from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.rows.geometry import row_of
 from ninetoothed._passes.variables import lanes_of
+from ninetoothed._variants.cpu_tiles import with_cpu_tiles
 from ninetoothed._variants.defaults import largest_block
 from ninetoothed._variants.images import image_variants
 from ninetoothed._variants.rows import row_variants, takes_any_length
@@ -45,6 +46,9 @@ def ladder(
         best = replace(best, band=_BAND)
     transposed = [_transposed(program, best, x) for x in _transpositions(program, on_demand)]
 
+    def tiled(base: Assumptions) -> Iterable[Assumptions]:
+        return [base] if on_gpu else with_cpu_tiles(program, base)
+
     yield from row_variants(program, device, on_demand=on_demand)
     if is_product and narrow and largest_block(program) >= _LEAST_DESCRIBED_TILE:
         yield from (_with_descriptors(program, x) for x in (best, *transposed))
@@ -60,11 +64,11 @@ def ladder(
         # Without divisions 64 bits cost nothing, and then one kernel serves every size.
         yield replace(best, bits=64, unmasked_interior=on_gpu and not program.loops)
     else:
-        yield best
+        yield from tiled(best)
 
     if program.flattens and (on_demand or not program.images):
         yield replace(best, name=f"{best.name} rows", gaps=1)
-    yield from transposed
+    yield from (each for base in transposed for each in tiled(base))
     yield Assumptions("planned", planned=True)
     if on_demand:
         yield replace(best, name=f"{best.name}, own grids", shared_grid=False)

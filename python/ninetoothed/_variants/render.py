@@ -39,6 +39,8 @@ def render(
             for parameter in program.arrays if program.sees_source else program.touched:
                 addressing.require_32_bits(parameter)
         programs = count_programs(program, assumptions.pieces) if assumptions.pieces else None
+        if assumptions.tiles:
+            programs = addressing.programs
         if variable(FirstProgram()) not in values:
             fits = at_most(program.count if programs is None else programs, MAX_PROGRAMS)
             addressing.require(fits, "there are fewer than 2^31 programs")
