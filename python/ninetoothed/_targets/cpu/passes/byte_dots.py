@@ -13,17 +13,29 @@ from dataclasses import dataclass, replace
 from ninetoothed._targets.cpu.instruction_sets import INT8_DOT
 from ninetoothed._targets.cpu.ir import Block, Cloner, Operation, Type, Value, constant
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
+from ninetoothed._targets.cpu.passes.periodic import leading_to
 
 _EACH_BYTE = 0x01010101
 _SIGNED = -1
-_MOST_WORDS = 8
-"""So many products of four bits by eight can be added up in pairs in 16 bits."""
+_MOST_WORDS = {"dot_nibbles": 8, "dot_bytes": 4}
+"""Eight products of four bits by eight can be added up in pairs in 16 bits. AVX2 takes whole bytes
+in two halves, so that four words fill as many registers."""
 
 
 def find_byte_dots(kernel: Block) -> Block:
     if not any(each.name == "nest" and "fold" in each.attributes for each in kernel.walk()):
         return kernel
-    return remove_dead_code(_Finder(kernel).clone(kernel))
+    kernel = remove_dead_code(_Finder(kernel).clone(kernel))
+    for nest in (each for each in list(kernel.walk()) if "fold" in each.attributes):
+        _start_all_sums_first(nest.regions[0].operations)
+    return kernel
+
+
+def _start_all_sums_first(operations: list[Operation]) -> None:
+    """Rows that share words use the first few before any uses the rest, so that they fit."""
+    totals = (each.operands[0] for each in operations if each.name == "dot_bytes")
+    early = leading_to((each for each in totals if each.operands_if("dot_bytes")), operations)
+    operations.sort(key=lambda each: early.isdisjoint(each.results))
 
 
 @dataclass(frozen=True)
@@ -174,8 +186,8 @@ class _Finder(Cloner):
         return total
 
     def dot(self, name: str, total: Value, factors: list[Value]) -> Value:
-        for start in range(0, len(factors), 2 * _MOST_WORDS):
-            some = factors[start : start + 2 * _MOST_WORDS]
+        for start in range(0, len(factors), 2 * _MOST_WORDS[name]):
+            some = factors[start : start + 2 * _MOST_WORDS[name]]
             total = self.builder.apply(name, total, *some, instruction=INT8_DOT)
         return total
 

@@ -9,7 +9,24 @@ namespace {
 template <class V>
 using Pairs = Vector<i16, 2 * lanes<V>>;
 
-// The bytes of `a` are under 16, so that eight such steps cannot overflow.
+// The bytes of `a` are under 16, so that eight of these can be added up without overflow.
+template <class V>
+NINETOOTHED_INLINE Pairs<V> pair_products(V a, V b) {
+    Pairs<V> x = __builtin_bit_cast(Pairs<V>, a);
+    const auto y = __builtin_bit_cast(Pairs<V>, b);
+    if constexpr (fills_avx_register<V>) {
+        NINETOOTHED_X86("vpmaddubsw %2, %1, %0" : "=v"(x) : "v"(a), "v"(b));
+        return x;
+    } else {
+        return (x & 15) * (Pairs<V>(as_unsigned(y) << 8) >> 8) + (x >> 8) * (y >> 8);
+    }
+}
+
+template <class V>
+NINETOOTHED_INLINE Pairs<V> add_in_pairs(Pairs<V> total) {
+    return total;
+}
+
 template <class V, class... Others>
 NINETOOTHED_INLINE Pairs<V> add_in_pairs(Pairs<V> total, V a, V b, Others... others) {
     if constexpr (fills_avx_register<V>) {
@@ -18,14 +35,14 @@ NINETOOTHED_INLINE Pairs<V> add_in_pairs(Pairs<V> total, V a, V b, Others... oth
         NINETOOTHED_X86("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(total),
                         "=&v"(products) : "v"(a), "v"(b));
     } else {
-        const auto x = __builtin_bit_cast(Pairs<V>, a), y = __builtin_bit_cast(Pairs<V>, b);
-        total += (x & 15) * (Pairs<V>(as_unsigned(y) << 8) >> 8) + (x >> 8) * (y >> 8);
+        total += pair_products(a, b);
     }
-    if constexpr (sizeof...(others) == 0) {
-        return total;
-    } else {
-        return add_in_pairs(total, others...);
-    }
+    return add_in_pairs<V>(total, others...);
+}
+
+template <class V, class... Others>
+NINETOOTHED_INLINE Pairs<V> sum_in_pairs(V a, V b, Others... others) {
+    return add_in_pairs<V>(pair_products(a, b), others...);
 }
 
 template <int Factor, class V>
@@ -43,8 +60,7 @@ NINETOOTHED_INLINE V join_pairs(Pairs<V> pairs) {
 // Of every first factor, it takes four bits of each byte.
 template <int Shift, class V, int... I, class... Factors>
 NINETOOTHED_INLINE V dot_of_halves(Indices<I...>, Factors... factors) {
-    const auto pairs =
-        add_in_pairs<V>(Pairs<V>{}, (I % 2 == 0 ? factors >> Shift & 0x0f0f0f0f : factors)...);
+    const auto pairs = sum_in_pairs<V>((I % 2 == 0 ? factors >> Shift & 0x0f0f0f0f : factors)...);
     return join_pairs<1 << Shift, V>(pairs);
 }
 
@@ -84,7 +100,7 @@ NINETOOTHED_INLINE V dot_nibbles(V total, Factors... factors) {
     if constexpr (has_byte_dot<V>) {
         return dot_by_instruction<true>(total, factors...);
     } else {
-        return total + join_pairs<1, V>(add_in_pairs<V>(Pairs<V>{}, factors...));
+        return total + join_pairs<1, V>(sum_in_pairs<V>(factors...));
     }
 }
 
