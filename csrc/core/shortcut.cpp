@@ -60,7 +60,8 @@ NineToothedResult FunctionCall::take_shortcut(const Path &path, const Program::V
         schedule_.depend_on_scalars();
         is_taken = true;
     } else if (lacks_code_ || result == NINETOOTHED_BAD_TENSOR_SHAPE ||
-               result == NINETOOTHED_BAD_TENSOR_STRIDES || result == NINETOOTHED_NOT_IMPLEMENTED) {
+               result == NINETOOTHED_BAD_TENSOR_STRIDES || result == NINETOOTHED_BAD_PARAM ||
+               result == NINETOOTHED_NOT_IMPLEMENTED) {
         log("gave up shortcut ", ninetoothed_last_error());
         schedule_.go_back_to(mark);
         return NINETOOTHED_SUCCESS;

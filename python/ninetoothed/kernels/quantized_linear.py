@@ -8,7 +8,7 @@ import numpy as np
 import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, uint8
-from ninetoothed.kernels import _blocks, _layers, _quantized, linear
+from ninetoothed.kernels import _blocks, _layers, _quantized, linear, matmul
 from ninetoothed.kernels._common import FLOATS, Array, Premade
 from ninetoothed.testing import cases
 
@@ -27,7 +27,7 @@ def application(input, weight, bias, residual, output, activation, format, packe
     for k in range(input.shape[0]):
         blocks = k * (depth // 32) + ntl.arange(0, depth // 32)[None, :, None]
         values = _blocks.decode(weight, columns, blocks, format, packed).to(input[k].dtype)
-        total += ntl.dot(input[k], ntl.reshape(values, (total.shape[1], depth)).T)
+        total += matmul.multiply(input[k], ntl.reshape(values, (total.shape[1], depth)).T)
     output = _layers.finish(total, bias, residual, activation, output.dtype)
 
 
