@@ -24,6 +24,7 @@ from ninetoothed._targets.cpu.passes.prefetch import add_prefetches
 from ninetoothed._targets.cpu.passes.remarks import Remark, remarks_on_blocks
 from ninetoothed._targets.cpu.passes.scratch import assign_scratch
 from ninetoothed._targets.cpu.passes.simplify import simplify
+from ninetoothed._targets.cpu.passes.turned_products import turn_products
 from ninetoothed._targets.cpu.passes.vectorize import serialize, vectorize
 from ninetoothed._targets.cpu.passes.wide_bytes import widen_bytes
 from ninetoothed._targets.cpu.render import render
@@ -70,7 +71,14 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     """Without `optimize`, each operation gets a scalar loop and a buffer of its own."""
     kernel = _verified(remove_dead_code(import_kernel(source)))
     if optimize:
-        for rewrite in (simplify, carry_offsets, sink_index_loops, narrow_products, widen_bytes):
+        for rewrite in (
+            simplify,
+            carry_offsets,
+            sink_index_loops,
+            narrow_products,
+            turn_products,
+            widen_bytes,
+        ):
             kernel = _verified(rewrite(kernel))
     cost = f"{min(max(1, estimate_cost(kernel)), 2**60)}" + " | guessed" * is_cost_a_guess(kernel)
     remarks: list[Remark] = []

@@ -25,6 +25,7 @@ from ninetoothed._targets.cpu.ir import (
 )
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements
 from ninetoothed._targets.cpu.lowering.rectangles import Axes, Rectangle, extents_of, survey
+from ninetoothed._targets.cpu.lowering.windows import copy_windows, find_windows
 from ninetoothed._targets.cpu.passes.corners import find_corners, operations_behind
 from ninetoothed._targets.cpu.passes.layouts import loaded_axis
 
@@ -118,6 +119,9 @@ def _operand(code: Elements, factor: _Factor) -> tuple[Value, Value, list[Value]
     fastest = factor.axes.index(factor.fastest) if factor.axes else None
     buffer = _buffer_of(code, value)
     if not factor.is_in_memory:
+        if not buffer and fastest is not None and (windows := find_windows(code, value)):
+            extents = [found.extents[axis] for axis in factor.axes]
+            buffer = copy_windows(code, windows, value, extents, fastest, factor.fastest == _LINES)
         buffer = buffer or _copy(code, factor, found.extents, code.allocate(value.type, fastest))
         operand = _describe(code, factor, buffer.address, _pitch(factor), *found.extents)
         return operand, FALSE, [buffer.address]
@@ -175,7 +179,9 @@ def _call(
     if narrow:
         math = f"Narrow<{element}, {_FORMATS.get(narrow, f'Plain<{narrow}>')}>"
     m, n = a.sizes[_LINES], b.sizes[_LINES]
-    may_be_few = str(b.is_contiguous or m <= _SMALL_BLOCK).lower()
+    # How many windows a tile has may depend on the threads, and the order of a sum must not.
+    is_fixed = not find_windows(code, a.value)
+    may_be_few = str((b.is_contiguous and is_fixed) or m <= _SMALL_BLOCK).lower()
     workspace = code.allocate(Type(element, (_WORKSPACE_WORDS,))).address
     code.builder.call(
         f"{function}<{math}, {m}, {n}, {may_be_few}>",

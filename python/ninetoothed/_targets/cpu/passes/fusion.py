@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 
 from ninetoothed._targets.cpu.ir import ELEMENTWISE, SIZES, Block, Operation, Value, constant
 from ninetoothed._targets.cpu.passes.layouts import contiguous_axis
-from ninetoothed._targets.cpu.passes.tables import tabulated
 
 INDEX_ARITHMETIC = {
     *("add", "sub", "mul", "shl", "sdiv", "udiv", "srem", "urem", "smin", "smax"),
@@ -83,7 +82,6 @@ def plan_without_fusion(kernel: Block) -> Plan:
 def plan_fusion(kernel: Block) -> Plan:
     planner = _Planner()
     planner.survey(kernel, None)
-    planner.plan.buffered |= tabulated(kernel)
     planner.decide(kernel, None)
     return planner.plan
 

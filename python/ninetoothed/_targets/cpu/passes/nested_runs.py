@@ -29,14 +29,12 @@ def divisions_along(body: Block, axis: int) -> list[Operation]:
 
 
 def _indices_without(body: Block, excluded: set[Value]) -> list[Operation]:
-    """The arithmetic on indices, and the reads of tables, that depend on none of these."""
+    """The arithmetic on indices that depends on none of these."""
     found, excluded = [], set(excluded)
     for operation in body.operations[:-1]:
-        is_table = operation.name == "load" and operation.attributes.get("scratch")
         values = (*operation.operands, *operation.results)
         is_index = not any(x.type.is_float for x in values)
-        is_movable = is_index and (operation.name in ELEMENTWISE or is_table)
-        if is_movable and excluded.isdisjoint(operation.operands):
+        if is_index and operation.name in ELEMENTWISE and excluded.isdisjoint(operation.operands):
             found.append(operation)
         else:
             excluded.update(operation.results)
