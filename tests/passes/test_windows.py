@@ -28,7 +28,7 @@ def variants_of(premake, **settings):
 
 def take(variants, device, inputs, expected, layout):
     output = layout(poisoned(*expected.shape, device=device))
-    taken = variants.run(device, *inputs, output)
+    taken = variants.run(device, *inputs, output, names=list(variants.by_name))
     assert_close(output, expected, 1e-4)
     return taken
 
@@ -202,7 +202,7 @@ def test_other_kernels_get_no_more_variants(premade):
 @pytest.mark.parametrize("premake", [kernels.convolution, kernels.pooling])
 def test_the_cpu_copies_windows_as_vectors(premake):
     program = settle_ahead_of_time(read_kernel(*premake("fp32", stride=2)))
-    variants = {each.name: each for each in specialize(program, ["cpu"]).variants}
+    variants = {each.name: each for each in specialize(program, ["cpu"]).all_variants()}
     for name in "contiguous", "channels last":
         assert not cpu.translate(variants[name].kernel).notes, name
 

@@ -67,7 +67,7 @@ class Variants:
             self.specialization,
             variants=tuple(dataclasses.replace(x, device=device) for x in variants),
             shortcuts=tuple(
-                _moved(x, device) for name, x in self.shortcuts.items() if name in names
+                moved_to(x, device) for name, x in self.shortcuts.items() if name in names
             ),
         )
         operators.just_in_time("kernel", only, compile)(*arguments)
@@ -100,12 +100,13 @@ def _name_of(shortcut):
     return shortcut.steps[0].name.partition(", round")[0]
 
 
-def _moved(shortcut, device):
+def moved_to(shortcut, device):
     """The same steps, for another device."""
 
     def move(step):
-        (variant,) = step.specialization.variants
-        variants = (dataclasses.replace(variant, device=device),)
+        variants = tuple(
+            dataclasses.replace(x, device=device) for x in step.specialization.variants
+        )
         moved = dataclasses.replace(step.specialization, variants=variants)
         return dataclasses.replace(step, specialization=moved)
 
@@ -161,7 +162,7 @@ class ForcedVariant:
             self._shortcuts = ()
         else:
             self.name, self.may_be_dropped = _name_of(way), True
-            self._variants, self._shortcuts = (), (_moved(way, device),)
+            self._variants, self._shortcuts = (), (moved_to(way, device),)
 
     @property
     def kernels(self):

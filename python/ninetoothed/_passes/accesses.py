@@ -72,24 +72,23 @@ class _Accesses(Rewriter):
         may_stretch = self._lowering.assumptions.loads_once and all(x.below for x in access.indices)
         if may_stretch and (stretch := stretch_of(self._addressing.place(access), access.shape)):
             return self._read_once(read, stretch if self._is_masked else Stretch((), ()))
-        if self._is_odd_down_columns(access):
+        if self._lowering.device == "cpu" and self._has_windows_as_rows(access):
             return self._read_by_columns(read)
-        has_source = self._lowering.program.layouts[access.parameter].source
-        if is_plain_matrix(access) and has_source and not self._lowering.assumptions.tiles:
-            along = self._addressing.contiguous_dimension(access.parameter)
-            trace = self._addressing.trace(access)
-            if has_windows_as_rows(self._lowering.program, access, trace, along):
-                return self._read_by_columns(read)
         mask = self._mask(read)
         return self._lowering.load(access.parameter, self._address(read), mask)
 
-    def _read_by_columns(self, read: Operation) -> Value:
-        """Load the block's transpose. Both devices go along a block's last axis, if in doubt."""
-        address, mask = self._transposed_place(read)
-        return self.builder.call("trans", self._lowering.load(read.access.parameter, address, mask))
+    def _has_windows_as_rows(self, access: Access) -> bool:
+        program, addressing = self._lowering.program, self._addressing
+        if not is_plain_matrix(access) or not program.layouts[access.parameter].source:
+            return False
+        if self._lowering.assumptions.tiles:
+            return False
+        along = addressing.contiguous_dimension(access.parameter)
+        return has_windows_as_rows(program, access, addressing.trace(access), along)
 
-    def _transposed_place(self, transfer: Operation) -> tuple[Value, Value | None]:
-        access, subscripts = transfer.access, self.new(transfer.indices)
+    def _read_by_columns(self, read: Operation) -> Value:
+        """Load the block's transpose, since the CPU goes along a block's last axis if in doubt."""
+        access, subscripts = read.access, self.new(read.indices)
         place = self._addressing.place(access)
         swapped = {
             Lane(axis, 2, count): variable(Lane(1 - axis, 2, count), 0, count - 1)
@@ -98,15 +97,28 @@ class _Accesses(Rewriter):
         offset, *conditions = (substitute(x, swapped) for x in (place.offset, *place.conditions))
         mask = self._indices.conjunction(conditions if self._is_masked else (), subscripts)
         address = self._lowering.pointer(access.parameter) + self._indices.value(offset, subscripts)
-        return self.builder.broadcast(address, access.shape[::-1]), mask
+        address = self.builder.broadcast(address, access.shape[::-1])
+        return self.builder.call("trans", self._lowering.load(access.parameter, address, mask))
 
-    def _is_odd_down_columns(self, access: Access) -> bool:
-        """Whether it is probably contiguous along its first axis, which no hint tells Triton."""
-        if access.parameter not in self._lowering.assumptions.odd or not is_plain_matrix(access):
-            return False
-        source = self._lowering.program.layouts[access.parameter].source
-        along = source[self._addressing.contiguous_dimension(access.parameter)]
-        return [x.axis for x in lanes_of(self._addressing.trace(access).indices[along])] == [0]
+    def _threads_axis(self, access: Access) -> int | None:
+        """Where a GPU's threads should lie side by side in a block of an image with no alignment.
+
+        Triton sees no contiguity in a flattened index, and its releases differ in what they guess.
+        """
+        lowering, parameter = self._lowering, access.parameter
+        is_unaligned_image = (
+            parameter in lowering.program.images and not lowering.assumptions.aligned
+        )
+        if not (is_unaligned_image or parameter in lowering.assumptions.odd):
+            return None
+        if lowering.device != "cuda" or not is_plain_matrix(access) or min(access.shape) < 2:
+            return None
+        if self._has_windows_as_rows(access):
+            return 0
+        source = lowering.program.layouts[parameter].source
+        along = source[self._addressing.contiguous_dimension(parameter)]
+        lanes = lanes_of(self._addressing.trace(access).indices[along])
+        return lanes[0].axis if len(lanes) == 1 else None
 
     def _read_once(self, read: Operation, stretch: Stretch) -> Value:
         """A thread needs only a few of its elements, so the array need not be aligned."""
@@ -124,12 +136,7 @@ class _Accesses(Rewriter):
         return self.builder.broadcast(value, access.shape)
 
     def _write(self, write: Operation, value: Value) -> None:
-        access, own = write.access, self.new(write.options.get("mask"))
-        if own is None and value.shape == access.shape and self._is_odd_down_columns(access):
-            address, mask = self._transposed_place(write)
-            self.builder.store(address, self.builder.call("trans", value), mask)
-            return
-        mask = self._mask(write)
+        mask, own = self._mask(write), self.new(write.options.get("mask"))
         self.builder.store(self._address(write), value, mask & own if mask and own else mask or own)
 
     def _mask(self, transfer: Operation) -> Value | None:
@@ -141,11 +148,15 @@ class _Accesses(Rewriter):
     def _address(self, transfer: Operation) -> Value:
         access = transfer.access
         pointer = self._lowering.pointer(access.parameter)
-        offset = self._indices.value(
-            self._addressing.place(access).offset, self.new(transfer.indices)
-        )
+        offset = self._addressing.place(access).offset
+        address = self._indices.address(pointer, offset, self.new(transfer.indices))
         # The address must have the whole shape, even along axes that it does not vary with.
-        return self.builder.broadcast(pointer + offset, access.block_shape)
+        address = self.builder.broadcast(address, access.block_shape)
+        if (axis := self._threads_axis(access)) is None:
+            return address
+        # This only orders the axes. With no hint on the pointer, no access is made any wider.
+        lengths = tuple(1 + (each == axis) for each in range(2))
+        return self.builder.emit("max_contiguous", [address, lengths], [address.type])[0]
 
     def _query(self, query: Operation) -> Value:
         access, subscripts = query.access, self.new(query.indices)

@@ -316,7 +316,8 @@ class Addressing:
         name = self._program.kernel.parameters[group.parameter]
         places = map(self.order_in_memory(group.parameter).index, dimensions)
         runs = 1 + sum(b != a + 1 for a, b in itertools.pairwise(places))
-        rank = min(runs + (gaps or 0), len(dimensions))
+        is_odd = group.parameter in self._assumptions.odd
+        rank = len(dimensions) if is_odd else min(runs + (gaps or 0), len(dimensions))
         if rank < len(dimensions):
             self.require(
                 at_most(variable(GroupRank(group), 1), rank),

@@ -96,7 +96,7 @@ class Assumptions:
     """Addresses, strides and sizes allow 16-byte accesses."""
 
     odd: frozenset[int] = frozenset()
-    """The parameters of which `aligned` and `unit_stride` ask nothing."""
+    """The parameters that may have any address and any strides, whatever else is assumed."""
 
     unmasked_interior: bool = False
     """Programs whose blocks are whole run a copy with no masks, so sizes may be odd."""

@@ -90,6 +90,9 @@ class Indices:
         self._known[key] = value, block
         return value.named("lanes" if value.shape else "tile") if is_early else value
 
+    def address(self, pointer: Value, offset: Expression, subscripts: Subscripts = ()) -> Value:
+        return pointer + self.value(offset, subscripts)
+
     def typed(self, expression: Expression, dtype: DataType, subscripts: Subscripts = ()) -> Value:
         return self._builder.typed(self.value(expression, subscripts), dtype)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -21,8 +22,10 @@ from ninetoothed._passes.arguments import Arguments
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.pipeline import prepare
 from ninetoothed._passes.plain_products import PlainProduct, find_plain_product
+from ninetoothed._passes.sizes import Sizes
 from ninetoothed._passes.traps import find_traps
 from ninetoothed._passes.variables import shape_of
+from ninetoothed._passes.windows.convolution import Convolution, convolution_in
 from ninetoothed._passes.windows.geometry import images_of
 from ninetoothed._symbolic.expression import Expression
 
@@ -46,7 +49,7 @@ class Program(Arguments):
         if has_float64:
             dtypes = [FLOAT64 if x and i in python_floats else x for i, x in enumerate(dtypes)]
         super().__init__(kernel, dtypes, values)
-        self.constants = constants
+        self.constants, self.values, self._python_floats = constants, values, python_floats
         self.general = Addressing(self, Assumptions("general"))
         """For questions about accesses that do not depend on a variant."""
         self._binding = Binding(
@@ -113,10 +116,28 @@ class Program(Arguments):
     def plain_product(self) -> PlainProduct | None:
         return find_plain_product(self)
 
+    def with_values(self, values: Mapping[str, int]) -> Program:
+        """The same kernel, with other values for some of its compile-time symbols."""
+        every, floats = {**self.values, **values}, self._python_floats
+        if every == self.values:
+            return self
+        return Program(self.kernel, self.dtypes, self.constants, every, python_floats=floats)
+
     def accesses(self, parameter: int) -> list[Access]:
         return list(
             dict.fromkeys(x.access for x in self.transfers if x.access.parameter == parameter)
         )
+
+    @cached_property
+    def convolution(self) -> Convolution | None:
+        return convolution_in(self)
+
+    def with_sizes(self, sizes: Mapping[str, int | Expression]) -> Program:
+        """The same body on the same blocks, but addressed as if some symbols had these values."""
+        other = copy.copy(self)
+        other.sizes = Sizes(self.kernel, {**self.values, **sizes})
+        vars(other).pop("count", None)
+        return other
 
     def _shape_of_offsets(self, access: Access, dimension: int | None) -> Shape:
         return shape_of(self.general.offsets(access, dimension)[0], access)

@@ -11,14 +11,14 @@ from ninetoothed._frontend.kernel import Kernel
 from ninetoothed._launch.launch import size_of
 from ninetoothed._passes.variables import JaggedLength
 from ninetoothed._symbolic.conversion import Converter
-from ninetoothed._symbolic.expression import Expression, constant, variable
+from ninetoothed._symbolic.expression import Expression, as_expression, variable
 from ninetoothed._symbolic.symbol import Amount, Symbol
 
 
 class Sizes:
     """Converts amounts to expressions over the sizes of the arguments."""
 
-    def __init__(self, kernel: Kernel, values: Mapping[str, int]) -> None:
+    def __init__(self, kernel: Kernel, values: Mapping[str, int | Expression]) -> None:
         """`values` holds the compile-time symbols, by their full names."""
         self._kernel = kernel
         self._values = values
@@ -51,7 +51,7 @@ class Sizes:
 
     def _lookup(self, user: int | None, name: str) -> Expression:
         if name in self._values:
-            return constant(self._values[name])
+            return as_expression(self._values[name])
         if name not in self.places:
             cure = (
                 "ahead of time, make it a grid parameter and use its integer value"

@@ -64,6 +64,8 @@ class Candidates:
     def by_timing(self, call: Call, default: Candidate, hardware: object) -> Candidate:
         """From the cache, or else by trials. Where nothing can be timed, `default` stands."""
         default, program = self._first_that_compiles(call, default)
+        if program.convolution:
+            return default  # Its shortcuts choose the tiles by rule.
         name = program.kernel.name
         layouts = [(array.shape, array.strides) for array in call.arrays.values()]
         question = (name, layouts, hardware, self._description, fingerprint_of(program))

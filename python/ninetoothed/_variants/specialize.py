@@ -17,10 +17,10 @@ from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import TOO_INTRICATE
 from ninetoothed._variants.checks import checks_of
+from ninetoothed._variants.convolutions import convolution_shortcuts
 from ninetoothed._variants.defaults import default_meta_values
 from ninetoothed._variants.elementwise.planned import planned_variants
 from ninetoothed._variants.footprints import footprint_of
-from ninetoothed._variants.image_copies import copying_shortcuts
 from ninetoothed._variants.ladder import ladder
 from ninetoothed._variants.render import render
 from ninetoothed._variants.rows.parts import path_in_parts
@@ -115,8 +115,8 @@ def specialize(
                 if variant is not None and not any(_hides(x, variant) for x in variants):
                     variants.append(variant)
         whole = Specialization(parameters, checks_of(program), program.count, tuple(variants))
-        for device, write in writers.items() if only is None else ():
-            shortcuts += copying_shortcuts(program, whole, device, write)
+        for device in writers if only is None else ():
+            shortcuts += convolution_shortcuts(program, whole, device, num_warps, num_stages)
         return replace(whole, shortcuts=tuple(shortcuts))
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ninetoothed import Symbol, Tensor, float16, float32
+from ninetoothed import Symbol, Tensor, block_size, float16, float32
 from ninetoothed.kernels import _tuning, matmul
 from ninetoothed.kernels._common import (
     Array,
@@ -39,14 +39,21 @@ def application(input, weight, bias, output):
     output = matmul.product(input, weight, output.shape) + bias
 
 
+def block_sizes(*chosen: int | None) -> tuple[int | Symbol, ...]:
+    """If all are left open, the compiler chooses them for each call, from its sizes."""
+    if not any(chosen):
+        return block_size(64, 256), block_size(64, 128), block_size(16, 128)
+    return tuple(size or default for size, default in zip(chosen, (64, 64, 32), strict=True))
+
+
 def premake(
     dtype: str | None = None,
     stride: int | tuple[int, int] = 1,
     padding: int | tuple[int, int] = 0,
     dilation: int | tuple[int, int] = 1,
-    block_size_m: int = 64,
-    block_size_n: int = 64,
-    block_size_k: int = 32,
+    block_size_m: int | None = None,
+    block_size_n: int | None = None,
+    block_size_k: int | None = None,
 ) -> Premade:
     batch, channels, filters = map(Symbol, ("batch", "channels", "filters"))
     image = Symbol("height"), Symbol("width")
@@ -58,7 +65,7 @@ def premake(
         (filters,),
         (batch, filters, *count_windows(image, window, *settings)),
     )
-    sizes = block_size_m, block_size_n, block_size_k
+    sizes = block_sizes(block_size_m, block_size_n, block_size_k)
     tensors = tuple(Tensor(shape, dtype=dtype) for shape in shapes)
     return partial(arrangement, settings=settings, block_sizes=sizes), application, tensors
 

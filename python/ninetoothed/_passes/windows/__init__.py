@@ -5,6 +5,7 @@ positions (NCHW) or last (NHWC). A block loads quickly only if it runs along wha
 
 | Module | Job |
 |---|---|
+| `convolution` | Recognises a convolution, and says what may be done to it. |
 | `geometry` | Finds the images, and the axis of a block that goes from one window to the next. |
 | `indices` | Spells their indices and masks in few instructions, for a GPU. |
 | `order` | Moves the channel to the end of a flattened axis, if the body cannot tell. |

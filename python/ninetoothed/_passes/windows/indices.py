@@ -29,6 +29,26 @@ class WindowIndices(Indices):
         super().__init__(builder, INT32, define)
         self._factors = factors
 
+    def address(self, pointer: Value, offset: Expression, subscripts: Subscripts = ()) -> Value:
+        """The rows' pointers stay out of a loop, which adds what it changes to them.
+
+        Only the whole offset is known to fit in 32 bits, so its two parts get 64.
+        """
+        parts = parts_of(offset) if offset.operation == "add" else []
+        groups = [x for x in parts if _is_fixed(x)], [x for x in parts if not _is_fixed(x)]
+        if not all(groups):
+            return super().address(pointer, offset, subscripts)
+
+        def wide(term: Expression) -> Value:
+            factors = parts_of(term) if term.operation == "multiply" else [term]
+            return functools.reduce(
+                operator.mul, (self.typed(x, INT64, subscripts) for x in factors)
+            )
+
+        for group in groups:
+            pointer += functools.reduce(operator.add, map(wide, group))
+        return pointer
+
     def conjunction(
         self, conditions: Iterable[Expression], subscripts: Subscripts = ()
     ) -> Value | None:
@@ -55,12 +75,6 @@ class WindowIndices(Indices):
         def value(part: Expression) -> Value:
             return self.typed(part, INT32, subscripts)
 
-        if expression.operation == "add":
-            # What a loop changes is summed apart, while it is still a single row or column.
-            parts = parts_of(expression)
-            groups = [x for x in parts if _is_fixed(x)], [x for x in parts if not _is_fixed(x)]
-            sums = (functools.reduce(operator.add, map(value, x)) for x in groups if x)
-            return functools.reduce(operator.add, sums)
         if expression.operation not in ("floor_divide", "modulo"):
             return super()._compute(expression, subscripts)
         dividend, divisor = expression.operands

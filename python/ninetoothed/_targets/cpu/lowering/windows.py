@@ -85,7 +85,7 @@ def copy_windows(
             if inwards:
                 is_short = builder.apply("ne", code[scalar], -furthest - 1)
                 is_possible = builder.apply("and", is_possible, is_short)
-    edges = []
+    edges: list[Value] = []
     for axis in 1 - columns, columns:
         count = extents[axis ^ windows.is_transposed]
         # Where columns are windows, rows are their few taps, which make runs too short for vectors.

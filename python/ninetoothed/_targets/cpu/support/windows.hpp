@@ -66,7 +66,7 @@ NINETOOTHED_INLINE V pick_lanes(V x, Picks picks) {
 // between two limits. The others are zeros.
 template <class T, int Rows, int Columns, int Axes>
 class Windows {
-  public:
+public:
     // `room` has space for a piece for each column. `limits` has each axis's first and last.
     Windows(Edge<Rows> rows, Edge<Columns> columns, const i64 *limits, i64 room)
         : rows(rows), columns(columns), limits(limits), first(reinterpret_cast<Piece *>(room)) {}
@@ -90,7 +90,7 @@ class Windows {
         }
     }
 
-  private:
+private:
     static constexpr int W = vector_bytes / (sizeof(T) < 4 ? 4 : sizeof(T));
     static constexpr i64 size = sizeof(T), rows_ahead = 12;
     // Coordinates that are this near to the first column's are compared in 32 bits.

@@ -1,0 +1,144 @@
+"""Copies a convolution's arrays to scratch that has the channels last, and its output back.
+
+A convolution reads each element many times, so one more pass costs little beside what it gains. On
+a GPU, the copies also get channels of zeros, up to a whole number of vectors.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+from ninetoothed._dtypes import DataType
+from ninetoothed._frontend.kernel import make_kernel
+from ninetoothed._launch.launch import Address, Device, Guard, Specialization, size_of
+from ninetoothed._launch.steps import Path, Scratch, Step, Substitute, View
+from ninetoothed._layout.tensor import Tensor
+from ninetoothed._passes.alignment import VECTOR_BYTES
+from ninetoothed._passes.assumptions import Assumptions
+from ninetoothed._passes.program import Program
+from ninetoothed._passes.windows.geometry import CHANNELS
+from ninetoothed._symbolic.expression import (
+    Expression,
+    at_most,
+    constant,
+    equal,
+    less,
+    maximum,
+    multiply,
+    variable,
+)
+from ninetoothed._variants.render import render
+from ninetoothed._variants.steps import as_given
+
+# Pixels and channels. Were a tile square, Triton would give its load the threads of its store.
+_TILE, _FOR_FEW_CHANNELS = (32, 64), (256, 8)
+
+
+def with_copies(path: Path, program: Program, whole: Specialization, outputs: bool = True) -> Path:
+    """The path on copies of its images. One that already lies as its copy would is not copied."""
+    inputs = sorted(program.images - program.written)
+    results = [x for x in sorted(program.images - program.read) if outputs and _is_filled(whole, x)]
+    channels = _padded_channels(program) if path.device == "cuda" else {}
+    scratch, copies = list(path.scratch), {}
+    before: list[Step] = []
+    after: list[Step] = []
+    for parameter in *inputs, *results:
+        name, given = program.kernel.parameters[parameter], as_given(program, parameter)
+        shape = given.shape[0], channels.get(parameter, given.shape[1]), *given.shape[2:]
+        base = len(whole.parameters) + len(scratch)
+        copy = copies[parameter] = View(base, given.dtype, constant(0), shape, _strides(shape))
+        is_there = _lies_as(given, copy)
+        size = multiply(*shape, given.dtype.size)
+        scratch.append(Scratch(name, size, Substitute(is_there, parameter, constant(0))))
+        copier = _copier(len(shape), given.dtype, path.device, is_back=parameter in results)
+        step = Step(f"copy of {name}", copier, (given, copy), condition=equal(is_there, 0))
+        (after if parameter in results else before).append(step)
+
+    def on_copies(argument: Any) -> Any:
+        return copies.get(argument.base, argument) if isinstance(argument, View) else argument
+
+    steps = (replace(x, arguments=tuple(map(on_copies, x.arguments))) for x in path.steps)
+    guards = list(path.guards)
+    if channels:
+        same = equal(*(size_of(each, CHANNELS) for each in channels))
+        guards.append(Guard(same, "each filter has all the channels"))
+    return replace(
+        path, guards=tuple(guards), scratch=tuple(scratch), steps=(*before, *steps, *after)
+    )
+
+
+def _is_filled(whole: Specialization, parameter: int) -> bool:
+    footprint = whole.parameters[parameter].footprint
+    return footprint is not None and footprint.filled
+
+
+def _padded_channels(program: Program) -> dict[int, Expression]:
+    convolution = program.convolution
+    if convolution is None or not convolution.may_pad:
+        return {}
+    parameters = convolution.image, convolution.filters
+    lanes = VECTOR_BYTES // min(program.element_type(each).size for each in parameters)
+    return {x: (size_of(x, CHANNELS) + lanes - 1) // lanes * lanes for x in parameters}
+
+
+def _strides(shape: tuple[Expression, ...]) -> tuple[Expression, ...]:
+    """With the channels last, and no gaps."""
+    _, channels, *sides = shape
+    batch, *sides = (multiply(channels, *sides[place:]) for place in range(len(sides) + 1))
+    return batch, constant(1), *sides
+
+
+def _lies_as(given: View, copy: View) -> Expression:
+    places = zip(given.shape, given.strides, copy.strides, strict=True)
+    return multiply(
+        equal(variable(Address(given.base)) % VECTOR_BYTES, 0),
+        equal(given.shape[CHANNELS], copy.shape[CHANNELS]),
+        *(maximum(equal(stride, wanted), less(size, 2)) for size, stride, wanted in places),
+    )
+
+
+@functools.cache
+def _copier(rank: int, dtype: DataType, device: Device, is_back: bool) -> Specialization:
+    """Its parameters are an image of any layout, and one with its channels last."""
+    # That module imports this one.
+    from ninetoothed._variants.specialize import settle_ahead_of_time, specialize
+
+    def settled(sides: tuple[int, int]) -> Program:
+        tensors = [Tensor(rank, dtype=dtype.short_name) for _ in range(2)]
+        arrangement = functools.partial(_arrange, sides=sides)
+        application = _copy_back if is_back else _copy
+        return settle_ahead_of_time(make_kernel(arrangement, application, tensors))
+
+    program, on_gpu = settled(_TILE), device == "cuda"
+    aligned = Assumptions("aligned", unit_stride=True, gaps=0, channels_last=frozenset({1}))
+    aligned = replace(aligned, shared_grid=True, aligned=on_gpu, bits=32 if on_gpu else 64)
+    strided = replace(aligned, name="strided", odd=frozenset({0}))
+    variants = []
+    if on_gpu and not is_back:
+        narrow = settled(_FOR_FEW_CHANNELS)
+        are_few = Guard(at_most(size_of(1, CHANNELS), _FOR_FEW_CHANNELS[1]), "the channels are few")
+        if few := render(narrow, replace(strided, name="few channels"), device):
+            variants.append(replace(few, guards=(are_few, *few.guards), programs=narrow.count))
+    for each in (aligned, strided) if on_gpu and not is_back else (strided,):
+        variants += filter(None, [render(program, each, device)])
+    return replace(specialize(program, [device], only=()), checks=(), variants=tuple(variants))
+
+
+def _arrange(image: Tensor, copy: Tensor, sides: tuple[int, int]) -> tuple[Tensor, Tensor]:
+    """Each block runs along what is contiguous, if the image has its channels first."""
+    image, copy = (
+        each.permute((0, *range(CHANNELS + 1, each.ndim), CHANNELS)).flatten(end_dim=-1).tile(sides)
+        for each in (image, copy)
+    )
+    image.dtype = image.dtype.permute((1, 0))
+    return image, copy
+
+
+def _copy(image: Any, copy: Any) -> None:
+    copy = image.T  # noqa: F841
+
+
+def _copy_back(image: Any, copy: Any) -> None:
+    image = copy.T  # noqa: F841
