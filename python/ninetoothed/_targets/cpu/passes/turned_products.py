@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ninetoothed._targets.cpu.ir import Block, Cloner, Operation, Value
+from ninetoothed._targets.cpu.ir import ELEMENTWISE, Block, Cloner, Operation, Value
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
-from ninetoothed._targets.cpu.passes.layouts import is_windowed, loaded_axis
+from ninetoothed._targets.cpu.passes.layouts import contiguous_axis, is_windowed, loaded_axis
 
 
 def turn_products(kernel: Block) -> Block:
+    if not any(map(_gains, kernel.walk())):
+        return kernel
     return remove_dead_code(_Turner().clone(kernel))
 
 
@@ -31,12 +33,32 @@ class _Turner(Cloner):
     def turned(self, matrix: Value) -> Value:
         return self.builder.view(matrix, matrix.shape[::-1], (1, 0))
 
+    def turned_throughout(self, matrices: list[Value]) -> list[Value]:
+        """With the element-wise work on them turned too, so that it meets the product as it is."""
+        done: dict[Value, Value] = {}
+        pending = list(matrices)
+        while pending:
+            source = (matrix := pending[-1]).source
+            if not source or source.name not in ELEMENTWISE:
+                done[pending.pop()] = self.turned(matrix)
+            elif missing := [each for each in source.operands if each not in done]:
+                pending += missing
+            else:
+                operands = (done[each] for each in source.operands)
+                done[pending.pop()] = self.builder.apply(
+                    source.name, *operands, to=matrix.element, **source.attributes
+                )
+        return [done[each] for each in matrices]
+
     def rewrite(self, operation: Operation, operands: list[Value]) -> Sequence[Value]:
         if _gains(operation):
             (batch, m, n, k), (a, b, c) = operation.attributes["sizes"], map(self.turned, operands)
             formats = operation.attributes["formats"][::-1]
             attributes = {**operation.attributes, "sizes": (batch, n, m, k), "formats": formats}
             return [self.turned(self.builder.emit("dot", [b, a, c], [c.type], **attributes).result)]
+        if operation.name == "store" and len(operands[1].shape) == 2:
+            goes_down = contiguous_axis(operands[0], operands[1].element) == 0
+            operands = self.turned_throughout(operands) if goes_down else operands
         if operation.name != "for":
             return super().rewrite(operation, operands)
         (body,) = operation.regions
