@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+import ninetoothed
 from ninetoothed import kernels
+from ninetoothed.kernels._sampling import in_parts
 from support.language import poisoned, random, reset_draws
 from support.library_cases import DTYPES, make
 
@@ -100,9 +102,16 @@ def shares_by_sorting(logits, temperature, top_k, top_p):
     return torch.zeros_like(shares).scatter(0, order, shares / shares.sum())
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "fp32"])
-def test_sample(device, dtype):
-    kernel = make("sample", dtype=dtype)
+def sample_in_parts(dtype):
+    """The GPU's way for long rows, which the CPU can run too."""
+    return ninetoothed.make(in_parts, kernels.sample.premake(dtype)[2])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "is_in_parts"), [("bf16", False), ("fp32", False), ("fp32", True)]
+)
+def test_sample(device, dtype, is_in_parts):
+    kernel = sample_in_parts(dtype) if is_in_parts else make("sample", dtype=dtype)
     uniform = torch.cat([torch.tensor([0, 1 - 2**-24]), torch.rand(14)])
     tied, banned = (random(5000) * 2).round(), random(4100).where(random(4100) > 2.5, -math.inf)
     rows = random(1), random(33), random(20_011) * 3, random(3000) - 50, tied, banned

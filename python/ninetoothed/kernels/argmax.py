@@ -9,12 +9,13 @@ import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, int32
 from ninetoothed.kernels._common import FLOATS, Array, Premade, arrange_rows
+from ninetoothed.kernels._steps import make_step
 from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": FLOATS}
 
 _BLOCK_SIZE = 1024
-_PART_SIZE = 4096
+PART_SIZE = 2048
 
 
 def arrangement(input, output, block_size):
@@ -53,22 +54,30 @@ def in_parts(input, output):
     """A few long rows would leave most of a GPU idle, so each is cut into parts."""
     device = ninetoothed.device_properties()
     rows, length = input.shape
-    is_long = 4 * _PART_SIZE <= length < 2**31
+    is_long = 8 * PART_SIZE <= length < 2**31
     if device.type == "cpu" or not is_long or rows >= 2 * device.processors or input.stride(1) != 1:
         return NotImplemented
-    shape = rows, -(-length // _PART_SIZE)
+    _kernels_for_parts()[1](*search_parts(input), output)
+
+
+def search_parts(input):
+    """The largest element of each part, and its index."""
+    shape = input.shape[0], -(-input.shape[1] // PART_SIZE)
     values, places = ninetoothed.empty(shape, input.dtype), ninetoothed.empty(shape, int32)
-    search, merge = _kernels_for_parts()
-    search(input, values, places)
-    merge(values, places, output)
+    _kernels_for_parts()[0](input, values, places)
+    return values, places
+
+
+def cut_into_parts(input):
+    parts = input.tile((1, PART_SIZE))
+    parts.dtype = parts.dtype.squeeze(0)
+    return parts
 
 
 @functools.cache
 def _kernels_for_parts():
     def arrange_parts(input, values, places):
-        parts = input.tile((1, _PART_SIZE))
-        parts.dtype = parts.dtype.squeeze(0)
-        return parts, values, places
+        return cut_into_parts(input), values, places
 
     def search(input, values, places):
         values, places = choose(input, input.offsets(1))  # noqa: RUF059
@@ -80,13 +89,14 @@ def _kernels_for_parts():
         part = first_largest(values, ntl.int32)[1]
         output = places.source[output.offsets(0), part]
 
+    searched, merged = ((padded_rows(), Tensor(2), Tensor(rank)) for rank in (2, 1))
     return (
-        ninetoothed.make(arrange_parts, search, (_rows(), Tensor(2), Tensor(2))),
-        ninetoothed.make(arrange_results, merge, (_rows(), Tensor(2), Tensor(1))),
+        make_step(arrange_parts, search, searched, variants=["aligned", "general"]),
+        make_step(arrange_results, merge, merged, variants=["general"]),
     )
 
 
-def _rows(shape=(None, None), dtype=None):
+def padded_rows(shape=(None, None), dtype=None):
     # Padding comes after every element, so it does not win even in a row of -inf.
     return Tensor(shape, dtype=dtype, other=float("-inf"))
 
@@ -95,7 +105,7 @@ def premake(
     dtype: str | None = None, index_dtype: str = int32, block_size: int | None = None
 ) -> Premade:
     rows = Symbol("rows")
-    tensors = _rows((rows, Symbol("length")), dtype), Tensor((rows,), dtype=index_dtype)
+    tensors = padded_rows((rows, Symbol("length")), dtype), Tensor((rows,), dtype=index_dtype)
     premade = partial(arrangement, block_size=block_size or _BLOCK_SIZE), application, tensors
     return premade if block_size else ninetoothed.with_shortcut(premade, in_parts)
 

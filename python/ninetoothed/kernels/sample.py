@@ -16,11 +16,10 @@ import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, float32, int32
 from ninetoothed.kernels import argmax
 from ninetoothed.kernels._common import FLOATS, Array, Premade, arrange_rows, wide
+from ninetoothed.kernels._sampling import INFINITY, from_rank, pick_lane, shortcut, to_rank, weigh
 from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": FLOATS}
-
-_INFINITY = float("inf")
 
 
 def arrangement(logits, uniform, temperature, top_k, top_p, output, block_size):
@@ -31,12 +30,12 @@ def arrangement(logits, uniform, temperature, top_k, top_p, output, block_size):
 
 def application(logits, uniform, temperature, top_k, top_p, output):
     largest, word = argmax.first_largest(logits, output.source.dtype)
-    if not (temperature > 0 and abs(largest) < _INFINITY):
+    if not (temperature > 0 and abs(largest) < INFINITY):
         output = word
         return
 
     scale = largest.to(ntl.float32), temperature
-    cutoff, ties = -_INFINITY, ntl.zeros((), ntl.float64)
+    cutoff, ties = -INFINITY, ntl.zeros((), ntl.float64)
     if 0 < top_k < logits.source.shape[1]:
         cutoff, count = find_cutoff(logits, scale[0], top_k, None)
         ties = top_k - count
@@ -56,30 +55,24 @@ def application(logits, uniform, temperature, top_k, top_p, output):
     output = pick(logits, scale, cutoff, ties, total * uniform, word)
 
 
-def weigh(value, scale):
-    """A word's weight, which is 1 for the largest logit."""
-    largest, temperature = scale
-    return ntl.where(value > -_INFINITY, ntl.exp((value - largest) / temperature), 0)
-
-
 def find_cutoff(logits, largest, wanted, scale):
     """The highest logit at and above which the words add up to `wanted`, and the sum above it.
 
     With no `scale`, each word counts as 1. Each turn halves the floats from `low` to `high`.
     """
-    low, high, above = -_INFINITY, largest + 0, ntl.zeros((), ntl.float64)
+    low, high, above = ntl.full((), -INFINITY, ntl.float32), largest + 0, ntl.zeros((), ntl.float64)
     for _ in range(33):
         if low >= high:
             break
-        middle = halfway(low, high)
+        middle = from_rank(((to_rank(low).to(ntl.int64) + to_rank(high) + 1) >> 1).to(ntl.int32))
         sums = ntl.zeros(logits.dtype.shape, ntl.float32)
-        next_up, next_down = sums + _INFINITY, sums - _INFINITY
+        next_up, next_down = sums + INFINITY, sums - INFINITY
         for i in range(logits.shape[0]):
             value = logits[i].to(ntl.float32)
             is_up = value >= middle
             sums += ntl.where(is_up, 1 if scale is None else weigh(value, scale), 0)
-            next_up = min(next_up, ntl.where(is_up, value, _INFINITY))
-            next_down = max(next_down, ntl.where(is_up, -_INFINITY, value))
+            next_up = min(next_up, ntl.where(is_up, value, INFINITY))
+            next_down = max(next_down, ntl.where(is_up, -INFINITY, value))
         # The bounds move on to logits that occur, which spares most of the turns.
         total = ntl.sum(sums.to(ntl.float64))
         if total >= wanted:
@@ -87,15 +80,6 @@ def find_cutoff(logits, largest, wanted, scale):
         else:
             high, above = ntl.max(next_down), total
     return high, above
-
-
-def halfway(low, high):
-    """A float above `low`, with about as many floats between it and each bound."""
-
-    bits = [each.to(ntl.int32, bitcast=True) for each in (low, high)]
-    first, last = [ntl.where(each < 0, -(each & 0x7FFFFFFF), each).to(ntl.int64) for each in bits]
-    middle = ((first + last + 1) >> 1).to(ntl.int32)
-    return ntl.where(middle < 0, -1.0, 1.0) * abs(middle).to(ntl.float32, bitcast=True)
 
 
 def pick(logits, scale, cutoff, ties, target, fallback):
@@ -113,14 +97,7 @@ def pick(logits, scale, cutoff, ties, target, fallback):
                 break
         ties, target = ties - tied, target - weight
 
-    value = logits[block].to(ntl.float32)
-    is_tie = value == cutoff
-    is_kept = value > cutoff or (is_tie and ntl.cumsum(is_tie.to(ntl.int32)) <= ties_there)
-    weights = ntl.where(is_kept, weigh(value, scale), 0)
-    lanes = ntl.arange(0, value.shape[0])
-    last = ntl.max(ntl.where(weights > 0, lanes, 0))
-    passes = weights > 0 and ntl.cumsum(weights.to(ntl.float64)) > target_there
-    lane = ntl.min(ntl.where(passes, lanes, last))
+    lane = pick_lane(logits[block].to(ntl.float32), scale, cutoff, ties_there, target_there)
     return block.to(fallback.dtype) * logits.dtype.shape[0] + lane
 
 
@@ -129,17 +106,13 @@ def premake(
 ) -> Premade:
     rows = Symbol("rows")
     tensors = (
-        Tensor((rows, Symbol("words")), dtype=dtype, other=-_INFINITY),
+        Tensor((rows, Symbol("words")), dtype=dtype, other=-INFINITY),
         Tensor((rows,), dtype=float32),
         *(Tensor(0, dtype=each) for each in (float32, int32, float32)),
         Tensor((rows,), dtype=index_dtype),
     )
     premade = partial(arrangement, block_size=block_size or 2048), application, tensors
-
-    def greedy(logits, uniform, temperature, top_k, top_p, output):
-        return NotImplemented if temperature > 0 else argmax.in_parts(logits, output)
-
-    return premade if block_size else ninetoothed.with_shortcut(premade, greedy)
+    return premade if block_size else ninetoothed.with_shortcut(premade, shortcut)
 
 
 def inputs_to_test(rows, words, rng):
