@@ -65,15 +65,24 @@ def _may_hold(guards: Sequence[Guard], arguments: _Arguments, facts: Facts) -> b
 
 
 def _variants(ladder: Sequence[Variant], arguments: _Arguments, facts: Facts) -> Iterator[Variant]:
-    for variant in ladder[:-1]:
-        if not _may_hold(variant.guards, arguments, facts):
+    # For each earlier variant, what a call must still satisfy to take it.
+    earlier: list[set[Expression]] = []
+    for variant in ladder:
+        is_last = variant is ladder[-1]
+        if not (is_last or _may_hold(variant.guards, arguments, facts)):
+            continue
+        conditions = (arguments(guard.condition) for guard in variant.guards)
+        doubts = {each for each in conditions if not facts.prove(each)}
+        if variant.optional and not is_last and any(each <= doubts for each in earlier):
             continue
         yield variant
-        # On a GPU, even a variant whose guards hold may be too large to load.
-        is_sure = variant.device == "cpu" and not (variant.optional or variant.planned)
-        if is_sure and all(facts.prove(arguments(each.condition)) for each in variant.guards):
+        if variant.planned or variant.architectures:
+            continue
+        earlier.append(doubts)
+        # A GPU may lack the room for a variant's code, and so keeps the general one too.
+        may_end = variant.device == "cpu" or variant.name == "general"
+        if may_end and not (doubts or variant.optional):
             return
-    yield from ladder[-1:]
 
 
 def _paths(paths: Sequence[Path], arguments: _Arguments, facts: Facts) -> Iterator[Path]:
