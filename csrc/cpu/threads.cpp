@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <memory>
 #endif
 
@@ -163,6 +164,30 @@ private:
 // Set only in the first thread of a team.
 thread_local Team *own_team = nullptr;
 
+// A parallel region cannot end until each of its threads has had a core. On a crowded host that
+// takes milliseconds, and short calls are then quicker on one thread.
+class Crowding {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    bool says_to_stay_alone() const noexcept { return delays_ >= 2 && Clock::now() < until_; }
+
+    void note(Clock::duration work, Clock::duration delay) noexcept {
+        using namespace std::chrono_literals;
+        // One delay may be chance. After a second, threads are tried again only now and then.
+        delays_ = delay > std::max<Clock::duration>(work, 1ms) ? delays_ + 1 : 0;
+        until_ = Clock::now() + std::min<Clock::duration>(10 * delay, 100ms);
+    }
+
+private:
+    int64_t delays_ = 0;
+    Clock::time_point until_;
+};
+
+thread_local Crowding crowding;
+// Set while a call's steps stay on this thread.
+thread_local bool is_alone = false;
+
 } // namespace
 
 int available_threads() noexcept {
@@ -174,6 +199,10 @@ int available_threads() noexcept {
 
 void run_in_parallel(int64_t count, int threads, Sharing sharing, RangeFunction function,
                      const void *body) noexcept {
+    if (is_alone) {
+        function(body, 0, count, 0);
+        return;
+    }
     Job job{count, threads, function, body, nullptr};
     // With one item for each thread, there is nothing to balance.
     const int counters = sharing == Sharing::balanced && count > threads ? threads : 0;
@@ -194,22 +223,33 @@ void run_in_parallel(int64_t count, int threads, Sharing sharing, RangeFunction 
 }
 
 void keep_threads_ready(void (*function)(void *), void *context) noexcept {
+    if (crowding.says_to_stay_alone()) {
+        is_alone = true;
+        function(context);
+        is_alone = false;
+        return;
+    }
     note_use_of_openmp();
     const int most = omp_get_max_threads();
     auto *parts =
         static_cast<Part *>(__builtin_alloca_with_align(sizeof(Part) * most, 8 * alignof(Part)));
     std::uninitialized_default_construct_n(parts, most);
     Team team(parts);
+    const auto start = Crowding::Clock::now();
+    Crowding::Clock::duration work{};
 #pragma omp parallel
     if (const int thread = omp_get_thread_num(); thread > 0) {
         team.serve(thread, omp_get_num_threads());
     } else {
         team.members = omp_get_num_threads();
         own_team = &team;
+        const auto first_step = Crowding::Clock::now();
         function(context);
+        work = Crowding::Clock::now() - first_step;
         own_team = nullptr;
         team.dismiss();
     }
+    crowding.note(work, Crowding::Clock::now() - start - work);
 }
 
 bool threads_are_ready() noexcept {
