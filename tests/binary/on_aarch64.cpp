@@ -2,6 +2,8 @@
 // divides the pairs of float16 on its standard input, in the loop that all binary operators use.
 #include "binary/cpu/make_kernel.hpp"
 
+#include <ninetoothed/detail/binary_call.hpp>
+
 #include <cstdio>
 
 NINETOOTHED_FUNCTOR(Divide, a / b);
@@ -15,6 +17,13 @@ int main() {
     }
     const binary::Kernel kernel = binary::make_kernel<Divide, float16>(cpu::level());
     kernel.loop(c, a, b, count, {{1, 0}, {1, 0}, false, nullptr});
+
+    // A user's loop does the first elements again. It takes the last three of them one by one.
+    using Half = detail::Widened<float16>;
+    using Custom = detail::CustomCall<detail::Block<Half, Half, Half>, Divide>;
+    const Custom custom;
+    detail::Levels<Custom>::baseline(c, a, b, 16003, {{1, 0}, {1, 0}, false, &custom});
+
     puts(cpu::kernel_level_name());
     fwrite(c, sizeof c, 1, stdout);
 }

@@ -13,19 +13,24 @@ NineToothedResult prepare(Plan &plan) noexcept {
     return NINETOOTHED_SUCCESS;
 }
 
-void run_flat(const Plan &plan, const Kernel &kernel, const Pointers &pointers) noexcept {
-    // Threads share whole pieces, so that two seldom write to one cache line.
+[[gnu::always_inline]] inline void run_range(const Plan &plan, const Kernel &kernel,
+                                             const Pointers &pointers, int64_t first,
+                                             int64_t count) noexcept {
+    const DefaultFloatMode float_mode;
+    kernel.run(pointers.c + first * kernel.c_size, pointers.a + first * kernel.a_size,
+               pointers.b + first * kernel.b_size, count,
+               {{1, 0}, {1, 0}, false, plan.custom ? plan.custom->context : nullptr});
+}
+
+// Threads take whole pieces, so that two seldom write to one cache line.
+[[gnu::noinline]] void share_run(const Plan &plan, const Kernel &kernel, Pointers pointers,
+                                 int threads) noexcept {
     constexpr int64_t piece = 1024;
     const int64_t count = plan.element_count;
-    const auto run_pieces = [&](int64_t begin, int64_t end, int) {
-        const DefaultFloatMode float_mode;
-        const int64_t first = begin * piece;
-        kernel.run(pointers.c + first * kernel.c_size, pointers.a + first * kernel.a_size,
-                   pointers.b + first * kernel.b_size, std::min(end * piece, count) - first,
-                   {{1, 0}, {1, 0}, false, plan.custom ? plan.custom->context : nullptr});
-    };
-    cpu::parallel_for((count + piece - 1) / piece, cpu::thread_count(count, kernel.cost),
-                      run_pieces);
+    cpu::parallel_for((count + piece - 1) / piece, threads, [&](int64_t begin, int64_t end, int) {
+        run_range(plan, kernel, pointers, begin * piece,
+                  std::min(end * piece, count) - begin * piece);
+    });
 }
 
 NineToothedResult run(const Plan &plan, const Pointers &operands, NineToothedStream) noexcept {
@@ -34,10 +39,13 @@ NineToothedResult run(const Plan &plan, const Pointers &operands, NineToothedStr
     if (schedule.a.operand != a_operand) {
         std::swap(pointers.a, pointers.b);
     }
-    if (schedule.single_run) {
-        run_flat(plan, schedule.kernel, pointers);
-    } else {
+    if (!schedule.single_run) {
         run_tiles(plan, schedule, pointers);
+    } else if (const int threads = cpu::thread_count(plan.element_count, schedule.kernel.cost);
+               threads > 1) {
+        share_run(plan, schedule.kernel, pointers, threads);
+    } else {
+        run_range(plan, schedule.kernel, pointers, 0, plan.element_count);
     }
     return NINETOOTHED_SUCCESS;
 }

@@ -18,6 +18,11 @@ struct PlanAccess {
     }
 };
 
+// In place of an instruction set, for one element at a time.
+struct Scalar {
+    static constexpr int float16_lanes = 0;
+};
+
 // A number or a pointer is copied into the loop, where it can stay in a register. Anything else is
 // the caller's own object.
 template <typename Argument>
@@ -83,9 +88,8 @@ private:
         run_blocks<Isa, Blocks>(c, a, b, count, options, function);
         // The rest goes one by one, since the functor must never see padding.
         for (int64_t index = 0; index < count % Blocks::length; ++index) {
-            Blocks::template run<Baseline, 1>(c + index * Blocks::c_size,
-                                              a + index * Blocks::a_size,
-                                              b + index * Blocks::b_size, function);
+            Blocks::template run<Scalar, 1>(c + index * Blocks::c_size, a + index * Blocks::a_size,
+                                            b + index * Blocks::b_size, function);
         }
     }
 
