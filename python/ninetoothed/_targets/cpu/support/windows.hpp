@@ -2,7 +2,8 @@
 //
 // An element's address is a part from its row plus a part from its column, and so is each of its
 // coordinates in the image. So the first row and the first column tell all. The first row is cut
-// into *pieces* that one load can reach, and every other row has the same pieces, somewhere else.
+// into long *stretches* that are loaded whole or not at all, and *pieces* that take one masked
+// load. Every other row has the same ones, somewhere else.
 #pragma once
 
 #include "memory.hpp"
@@ -69,32 +70,30 @@ class Windows {
 public:
     // `room` has space for a piece for each column. `limits` has each axis's first and last.
     Windows(Edge<Rows> rows, Edge<Columns> columns, const i64 *limits, i64 room)
-        : rows(rows), columns(columns), limits(limits), first(reinterpret_cast<Piece *>(room)) {}
+        : rows(rows), columns(columns), limits(limits), pieces(reinterpret_cast<Piece *>(room)) {}
 
     // It may write a vector past the end of a row, the last one included.
     void copy_to(i64 target) {
-        const bool is_cut = cut();
-        for (i64 row = 0; row < rows.count; ++row, target += Columns * sizeof(T)) {
-            Bounds bounds;
+        const bool is_small = measure();
+        if (is_small) {
+            cut();
+        }
+        for (i64 row = 0; row < rows.count; ++row, target += Columns * size) {
             if (!rows.exists(row)) {
-                __builtin_memset(reinterpret_cast<void *>(target), 0, Columns * sizeof(T));
-            } else if (!is_cut || !find_bounds(row, bounds)) {
+                __builtin_memset(reinterpret_cast<void *>(target), 0, Columns * size);
+            } else if (!is_small) {
                 copy_each(row, target);
-            } else if (has_gaps) {
-                bounds.matter ? copy_row<true, true>(row, bounds, target)
-                              : copy_row<true, false>(row, bounds, target);
             } else {
-                bounds.matter ? copy_row<false, true>(row, bounds, target)
-                              : copy_row<false, false>(row, bounds, target);
+                has_gaps ? copy_row<true>(row, target) : copy_row<false>(row, target);
             }
         }
     }
 
 private:
     static constexpr int W = vector_bytes / (sizeof(T) < 4 ? 4 : sizeof(T));
-    static constexpr i64 size = sizeof(T), rows_ahead = 12;
+    static constexpr i64 size = sizeof(T), shortest_stretch = 2 * W, rows_ahead = 12;
     // Coordinates that are this near to the first column's are compared in 32 bits.
-    static constexpr i64 near = 1 << 29;
+    static constexpr i64 near = 1 << 29, far = i64(1) << 62;
     using Integers = Vector<i32, W>;
 
     struct Piece {
@@ -105,92 +104,186 @@ private:
     };
     static_assert(sizeof(Piece) <= 64 * (Axes + 4));
 
-    // The limits as one row's pieces see them. Both are themselves outside.
-    struct Bounds {
-        i32 below[Axes + 1], above[Axes + 1];
-        bool matter = false;
+    struct Stretch {
+        i64 source, target, count;
+        bool alternates;
+        i32 coordinates[Axes + 1]; // Of its first column, which is loaded only if all are.
+    };
+
+    struct Range {
+        i64 least, greatest;
+
+        bool holds(i64 x) const { return least <= x && x <= greatest; }
     };
 
     const Edge<Rows> rows;
     const Edge<Columns> columns;
     const i64 *const limits;
-    Piece *const first;
-    Piece *end = first;
+    Piece *const pieces;
+    Stretch stretches[Columns / shortest_stretch + 1];
+    i64 piece_count = 0, stretch_count = 0;
     bool has_gaps = false;
-    i64 least[Axes + 1] = {}, greatest[Axes + 1] = {};
+    // Of the columns' coordinates: those that occur, and those that every row may load.
+    Range found[Axes + 1], safe[Axes + 1];
 
     i64 relative(int axis, i64 column) const {
         return columns.coordinate(axis, column) - columns.coordinate(axis, 0);
     }
 
-    bool cut() {
-        bool is_near = true;
-        for (i64 column = 0; column < columns.count;) {
-            Piece &piece = *end++ = Piece{};
-            const i64 start = column, address = columns.address(start);
-            piece.source = address - columns.address(0);
-            piece.target = start * size;
-            if (!columns.exists(start)) {
-                while (++column < columns.count && column < start + W && !columns.exists(column)) {
-                }
-                continue;
-            }
-            for (u64 next = 0; column < columns.count && columns.exists(column); ++column) {
-                const u64 distance = columns.address(column) - address, lane = distance / size;
-                if (distance % size != 0 || lane < next || lane >= W) {
-                    break;
-                }
-                has_gaps |= lane != next;
-                next = lane + 1;
-                piece.used[lane] = -1;
-                piece.picks[column - start] = Signed<T>(lane);
-                for (int axis = 0; axis < Axes; ++axis) {
-                    const i64 value = relative(axis, column);
-                    piece.coordinates[axis][lane] = i32(value);
-                    least[axis] = value < least[axis] ? value : least[axis];
-                    greatest[axis] = value > greatest[axis] ? value : greatest[axis];
-                }
-            }
-        }
-        for (int axis = 0; axis < Axes; ++axis) {
-            is_near &= -near < least[axis] && greatest[axis] < near;
-        }
-        return is_near;
+    // The columns' coordinates that a row with this one may load.
+    NINETOOTHED_INLINE Range allowed(int axis, i64 own) const {
+        const auto from_own = [own](i64 x) {
+            return x < own - near ? -near : x > own + near ? near : x - own;
+        };
+        return {from_own(limits[2 * axis]), from_own(limits[2 * axis + 1])};
     }
 
-    // False if a sum could wrap.
-    NINETOOTHED_INLINE bool find_bounds(i64 row, Bounds &bounds) const {
-        constexpr i64 far = i64(1) << 62;
-        const auto clamped = [](i64 x, i64 centre) {
-            return x < centre - near ? -near : x > centre + near ? near : x - centre;
-        };
+    template <class Function>
+    static NINETOOTHED_INLINE Range range_of(i64 count, Function value) {
+        Range range{far, -far};
+        for (i64 i = 0; i < count; ++i) {
+            range.least = value(i) < range.least ? value(i) : range.least;
+            range.greatest = value(i) > range.greatest ? value(i) : range.greatest;
+        }
+        return range;
+    }
+
+    // False if a coordinate is so large that a sum could wrap.
+    bool measure() {
         for (int axis = 0; axis < Axes; ++axis) {
-            const i64 own = rows.coordinate(axis, row);
-            if (own < -far || own > far) {
+            const Range own = range_of(rows.count, [&](i64 i) { return rows.coordinate(axis, i); });
+            found[axis] = range_of(columns.count, [&](i64 i) { return relative(axis, i); });
+            if (own.least < -far || own.greatest > far || found[axis].least <= -near ||
+                found[axis].greatest >= near) {
                 return false;
             }
-            bounds.below[axis] = i32(clamped(limits[2 * axis], own) - 1);
-            bounds.above[axis] = i32(clamped(limits[2 * axis + 1], own) + 1);
-            bounds.matter |=
-                least[axis] <= bounds.below[axis] || greatest[axis] >= bounds.above[axis];
+            safe[axis] = {allowed(axis, own.least).least, allowed(axis, own.greatest).greatest};
         }
         return true;
     }
 
-    template <bool HasGaps, bool IsBounded>
-    NINETOOTHED_INLINE void copy_row(i64 row, const Bounds bounds, i64 target) const {
-        const i64 source = rows.address(row);
-        const i64 later = rows.address(row + rows_ahead < rows.count ? row + rows_ahead : row);
-        for (const Piece *piece = first, *last = end; piece != last; ++piece) {
-            Integers signs = piece->used;
-            NINETOOTHED_UNROLL for (int axis = 0; axis < Axes * IsBounded; ++axis) {
-                const Integers values = piece->coordinates[axis];
-                signs &= (bounds.below[axis] - values) & (values - bounds.above[axis]);
+    void cut() {
+        for (i64 column = 0; column < columns.count;) {
+            const i64 count = add_stretch(column);
+            column += count != 0 ? count : add_piece(column);
+        }
+    }
+
+    // These two return how many columns they have taken.
+    i64 add_stretch(i64 start) {
+        if (start + shortest_stretch > columns.count || !columns.exists(start)) {
+            return 0;
+        }
+        const i64 address = columns.address(start), step = columns.address(start + 1) - address;
+        i64 count = 1, most = step == size || step == 2 * size ? columns.count - start : 0;
+        while (count < most && columns.exists(start + count) &&
+               columns.address(start + count) == address + count * step) {
+            ++count;
+        }
+        Stretch stretch{address - columns.address(0), start * size, 0, step != size, {}};
+        for (int axis = 0; axis < Axes && count >= shortest_stretch; ++axis) {
+            const i64 first = relative(axis, start);
+            const Range alike = safe[axis].holds(first) ? safe[axis] : Range{first, first};
+            for (most = count, count = 1; count < most;) {
+                if (!alike.holds(relative(axis, start + count))) {
+                    break;
+                }
+                ++count;
             }
-            __builtin_prefetch(reinterpret_cast<const void *>(later + piece->source));
+            stretch.coordinates[axis] = i32(first);
+        }
+        if (count < shortest_stretch) {
+            return 0;
+        }
+        stretch.count = count;
+        stretches[stretch_count++] = stretch;
+        return count;
+    }
+
+    i64 add_piece(i64 start) {
+        Piece &piece = pieces[piece_count++] = Piece{};
+        const i64 address = columns.address(start), most = columns.count - start;
+        piece.source = address - columns.address(0);
+        piece.target = start * size;
+        i64 count = 0;
+        while (count < most && count < W && !columns.exists(start + count)) {
+            ++count;
+        }
+        if (count != 0) {
+            return count;
+        }
+        for (u64 next = 0; count < most && columns.exists(start + count); ++count) {
+            const u64 distance = columns.address(start + count) - address, lane = distance / size;
+            if (distance % size != 0 || lane < next || lane >= W) {
+                break;
+            }
+            has_gaps |= lane != next;
+            next = lane + 1;
+            piece.used[lane] = -1;
+            piece.picks[count] = Signed<T>(lane);
+            for (int axis = 0; axis < Axes; ++axis) {
+                piece.coordinates[axis][lane] = i32(relative(axis, start + count));
+            }
+        }
+        return count;
+    }
+
+    // The pieces go first and in order, since each writes a whole vector.
+    template <bool HasGaps>
+    NINETOOTHED_INLINE void copy_row(i64 row, i64 target) const {
+        Range bounds[Axes + 1];
+        bool is_bounded = false;
+        NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+            bounds[axis] = allowed(axis, rows.coordinate(axis, row));
+            is_bounded |= found[axis].least < bounds[axis].least ||
+                          found[axis].greatest > bounds[axis].greatest;
+        }
+        const i64 source = rows.address(row);
+        const i64 ahead =
+            row + rows_ahead < rows.count ? rows.address(row + rows_ahead) - source : 0;
+        for (const Piece *piece = pieces, *end = pieces + piece_count; piece != end; ++piece) {
+            Integers signs = piece->used;
+            if (is_bounded) {
+                NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+                    const Integers values = piece->coordinates[axis];
+                    signs &= (i32(bounds[axis].least - 1) - values) &
+                             (values - i32(bounds[axis].greatest + 1));
+                }
+            }
+            __builtin_prefetch(reinterpret_cast<const void *>(source + piece->source + ahead));
             const auto x = load_where_negative<T>(source + piece->source, signs);
             store(target + piece->target, HasGaps ? pick_lanes(x, piece->picks) : x);
         }
+        for (i64 i = 0; i < stretch_count; ++i) {
+            const Stretch stretch = stretches[i];
+            bool is_inside = true;
+            NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+                is_inside &= bounds[axis].holds(stretch.coordinates[axis]);
+            }
+            const i64 from = source + stretch.source, to = target + stretch.target;
+            if (!is_inside) {
+                __builtin_memset(reinterpret_cast<void *>(to), 0, stretch.count * size);
+            } else if (stretch.alternates) {
+                copy_stretch<2>(from, to, stretch.count, ahead);
+            } else {
+                copy_stretch<1>(from, to, stretch.count, ahead);
+            }
+        }
+    }
+
+    // The last vector overlaps the one before it, and so needs no mask.
+    template <int Step>
+    static NINETOOTHED_INLINE void copy_stretch(i64 source, i64 target, i64 count, i64 ahead) {
+        const auto copy = NINETOOTHED_BODY(offset, whole) {
+            const i64 address = source + offset * Step * size;
+            __builtin_prefetch(reinterpret_cast<const void *>(address + ahead));
+            store(target + offset * size, Step == 1 ? load_contiguous<T, W>(address, whole)
+                                                    : load_alternate<T, W>(address, whole));
+        };
+        for (i64 offset = 0; offset < count - W; offset += W) {
+            copy(offset, W);
+        }
+        copy(count - W, W);
     }
 
     __attribute__((noinline, cold)) void copy_each(i64 row, i64 target) const {
