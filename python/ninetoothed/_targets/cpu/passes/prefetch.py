@@ -48,6 +48,7 @@ class _Loop:
 def add_prefetches(kernel: Block) -> int:
     """In place. Returns the number of streams."""
     streams = _Streams()
+    endings = _track_endings(kernel, streams)
     repeated = [kernel, *(e.regions[-1] for e in kernel.walk() if e.name in _REPEATING)]
     for block in repeated:
         loops: list[_Loop] = []
@@ -55,7 +56,8 @@ def add_prefetches(kernel: Block) -> int:
             if _is_dot(operation):
                 operation.operands.append(streams.new(-1 - len(streams.tracked)))
                 operation.operands += [stream for stream, _ in streams.track(loops, "track_row")]
-                loops = []
+                operation.operands += endings
+                loops, endings = [], []
             elif not any(map(_is_dot, operation.walk())):
                 loops += (loop for region in operation.regions for loop in _loops(region, ()))
         rows = [loop for loop in _loops(block, _REPEATING) if loop.extent >= _SHORTEST_ROW]
@@ -99,6 +101,23 @@ def _prefetch_beside(loops: Iterable[_Loop], tracked: set[int]) -> None:
                 row = constant(loop.extent) if loop.extent else loop.vectors.operands[0]
                 operands = [access.operands[0], row, constant(_size(access))]
                 _insert(loop.body, -1, "prefetch_beside", operands)
+
+
+def _track_endings(kernel: Block, streams: _Streams) -> list[Value]:
+    """The tiles that a convolution stores at its end, for its product to fetch meanwhile.
+
+    With few channels, waiting for them would take half as long as the product.
+    """
+    names = (each.attributes.get("function", "") for each in kernel.walk())
+    if not any(name.startswith("copy_windows") for name in names):
+        return []
+    loops: list[_Loop] = []
+    for operation in kernel.operations:
+        if any(map(_is_dot, operation.walk())):
+            loops = []
+        elif any(each.name == "for" for each in operation.walk()):
+            loops += (loop for region in operation.regions for loop in _loops(region, ()))
+    return [stream for stream, _ in streams.track(loops, "track_row")]
 
 
 def _is_dot(operation: Operation) -> bool:
@@ -149,5 +168,8 @@ class _Streams:
                 stream, size = self.new(number), _size(access)
                 # The access is at the start of its run, plus the loop's offset.
                 starts = access.operands[0].operands_if("add")[:1] or [constant(0)]
-                _insert(loop.scope, 0, function, [stream, *starts, constant(loop.extent * size)])
+                bytes = [constant(loop.extent * size)]
+                if function == "track_row":
+                    bytes = [loop.vectors.operands[0], constant(size)]
+                _insert(loop.scope, 0, function, [stream, *starts, *bytes])
                 yield stream, size

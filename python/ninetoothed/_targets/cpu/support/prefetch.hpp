@@ -46,7 +46,8 @@ NINETOOTHED_INLINE void prefetch_beside(i64 address, i64 length, i64 size) {
     prefetch(address, length * size);
 }
 
-NINETOOTHED_INLINE void track_row(Stream &stream, i64 address, i64 bytes) {
+NINETOOTHED_INLINE void track_row(Stream &stream, i64 address, i64 count, i64 size) {
+    const i64 bytes = count * size;
     if (stream.rows == 0) {
         track(stream, address, bytes);
     }
