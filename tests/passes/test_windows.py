@@ -58,7 +58,7 @@ def test_a_convolution_along_one_dimension(device):
 
 
 @pytest.mark.parametrize(
-    ("layout", "expected"), [(channels_last, "channels last"), (torch.clone, "aligned")]
+    ("layout", "expected"), [(channels_last, "channels last"), (torch.clone, "contiguous")]
 )
 def test_a_pooling_in_each_layout(device, layout, expected):
     input = layout(random(2, 5, 7, 70, device=device))

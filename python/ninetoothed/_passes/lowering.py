@@ -48,7 +48,9 @@ class Lowering:
         self.indices = Indices(
             self.builder, INT64 if assumptions.bits == 64 else INT32, self._define
         )
-        if assumptions.bits == 32 and program.images:
+        # An aligned pooling divides once a vector, and Triton would move longer code's results
+        # through shared memory.
+        if assumptions.bits == 32 and program.images and (program.dots or not assumptions.aligned):
             self.indices = WindowIndices(self.builder, self._define, self._divisors)
         self.indices.hoists_lanes = bool(program.loops) and assumptions.pieces is None
         self.tile = self.builder.value(Type(self.indices.dtype), "tile_id")

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 from ninetoothed._launch.launch import Guard, Specialization, size_of
 from ninetoothed._launch.steps import Path, Processors
-from ninetoothed._passes.addressing import Addressing
-from ninetoothed._passes.alignment import divisors_for
-from ninetoothed._passes.assumptions import Assumptions, InapplicableError
+from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.windows.convolution import Convolution
 from ninetoothed._passes.windows.geometry import CHANNELS
@@ -18,7 +16,7 @@ from ninetoothed._symbolic.expression import at_most, equal, variable
 from ninetoothed._symbolic.symbol import Symbol
 from ninetoothed._variants.convolutions.copies import with_copies
 from ninetoothed._variants.convolutions.paths import one_launch, with_tile
-from ninetoothed._variants.images import with_channels_last
+from ninetoothed._variants.images import has_aligned_windows, with_channels_last
 from ninetoothed._variants.render import render
 
 
@@ -80,8 +78,8 @@ def paths(
 
     direct = [x for each in (*smalls, *larges) for x in path(each, last(each))]
     yield from direct
-    for each in filter(None, (_pointwise(x, convolution) for x in larges)):
-        yield from path(each, replace(_FIRST, name="aligned, windows of one pixel"))
+    for each in filter(None, (_with_aligned_windows(x, convolution) for x in larges)):
+        yield from path(each, _FIRST)
 
     # Where there is much work, an output that has its channels first is written as it is.
     inputs = program.images - program.written
@@ -99,19 +97,16 @@ def paths(
         yield with_copies(found, program, whole, outputs=False)
 
 
-def _pointwise(choice: _Choice, convolution: Convolution) -> _Choice | None:
-    """With windows of one pixel, if those lie in aligned vectors when the channels come first."""
+def _with_aligned_windows(choice: _Choice, convolution: Convolution) -> _Choice | None:
+    """For an image with its channels first. Most windows are aligned only if they are one pixel."""
     program, filters = choice.program, convolution.filters
+    if has_aligned_windows(program, _FIRST):
+        return choice
     sizes = [axis.size for axis in program.layouts[filters].source[CHANNELS + 1 :]]
     names = [str(size) for size in sizes if Symbol.is_name(size)]
     places = [place for name in names for place in program.sizes.places[name]]
     program = program.with_sizes({name: 1 for name in names if name not in program.values})
-    try:
-        place = Addressing(program, _FIRST).place(*program.accesses(convolution.image))
-    except InapplicableError:
-        return None
-    element_size = program.element_type(convolution.image).size
-    if divisors_for(place.offset, place.conditions, element_size) is None:
+    if not has_aligned_windows(program, _FIRST):
         return None
     guards = (Guard(equal(size_of(*each), 1), "a window is one pixel") for each in places)
     return _Choice(program, choice.options, (*guards, *choice.guards))

@@ -29,6 +29,7 @@ _CHEAP_ENOUGH_TO_REPEAT = 3
 _MOST_COPIES = 8
 """Even cheap code, if repeated in more loops than this, makes the C++ slow to compile."""
 SMALLEST_TRANSPOSITION = 8
+_MANY_TAPS = 4
 _DEEPEST_EXPRESSION = 100
 """Lowering follows an expression by recursion."""
 
@@ -196,6 +197,8 @@ class _Planner:
             self.plan.accumulated.add(operation)
         if operation.name == "store":
             address, value, _ = operation.operands
+            if value.source and is_fusible(value.source) and _has_many_taps(value):
+                self.plan.buffered.add(value.source)
             return {_Demand(operation, axis=contiguous_axis(address, value.element))}
         if not is_fusible(operation) or operation in self.plan.buffered:
             return {_Demand(operation)}
@@ -244,6 +247,20 @@ class _Planner:
     def is_written_between(self, first: Operation, second: Operation) -> bool:
         earlier = bisect.bisect_right(self.write_times, self.times[first])
         return bisect.bisect_left(self.write_times, self.times[second]) > earlier
+
+
+def _has_many_taps(value: Value) -> bool:
+    """Whether it comes from many loads in short runs, as in a pooling.
+
+    To store it directly, each run of each load would first be compared with the store's.
+    """
+    behind, pending = set(), [value.source]
+    while pending:
+        if (source := pending.pop()) and source not in behind and is_fusible(source):
+            behind.add(source)
+            pending += (operand.source for operand in source.operands)
+    names = [each.name for each in behind]
+    return names.count("load") >= _MANY_TAPS and names.count("sdiv") > 1
 
 
 def _crossed_axis(operation: Operation, demands: set[_Demand]) -> int | None:
