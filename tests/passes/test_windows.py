@@ -8,7 +8,6 @@ from torch.nn import functional
 
 import ninetoothed
 import ninetoothed.language as ntl
-from ninetoothed._passes.windows.order import channels_to_the_end
 from ninetoothed._targets import cpu
 from ninetoothed._variants.specialize import settle_ahead_of_time, specialize
 from ninetoothed.kernels import attention, relu, rms_norm
@@ -64,6 +63,13 @@ def test_a_pooling_in_each_layout(device, layout, expected):
     input = layout(random(2, 5, 7, 70, device=device))
     result = functional.avg_pool2d(input.double(), 3, 2, 1)
     assert take(variants_of(kernels.pooling), device, [input], result, layout) == expected
+
+
+def test_a_pooling_whose_shapes_have_the_channels_last(device):
+    input = random(2, 7, 30, 8, device=device)
+    result = functional.avg_pool2d(input.movedim(3, 1).double(), 3, 2, 1).movedim(1, 3)
+    variants = Variants(*kernels.permuted(kernels.pooling("fp32"), [(0, 2, 3, 1)] * 2))
+    assert take(variants, device, [input], result, torch.clone) == "aligned, channels last"
 
 
 def test_an_array_that_is_no_image_follows_the_others(device):
@@ -139,7 +145,7 @@ def mixes_windows(input, output):
 def reordering_of(premade):
     program = settle_ahead_of_time(read_kernel(*premade))
     assert program.images
-    return channels_to_the_end(program, program.images)
+    return program.reordering
 
 
 @pytest.mark.parametrize(

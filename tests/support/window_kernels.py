@@ -37,6 +37,19 @@ def convolution(dtype, rank=4, stride=1, padding=1, sizes=(16, 16, 16), applicat
     return functools.partial(arrange_convolution, **settings), application, tensors
 
 
+def permuted(premade, orders):
+    """The same kernel for arrays whose dimensions come in other orders."""
+    arrangement, application, tensors = premade
+
+    def arrange(*tensors):
+        pairs = zip(tensors, orders, strict=True)
+        return arrangement(
+            *(x.permute([order.index(y) for y in sorted(order)]) for x, order in pairs)
+        )
+
+    return arrange, application, tensors
+
+
 def window_rows(input, window, stride, padding):
     """A row for each window of each channel."""
     windows = padded(input, padding).tile(

@@ -82,10 +82,13 @@ def draw_call(draw, rank, dilation, widest):
     return (draw.randint(1, 3), channels, *sides), (filters, channels, *window), layouts
 
 
-def check_paths(premade, dtype, written_for, device, seed, calls, widest=5, **settings):
+def check_paths(
+    premade, dtype, written_for, device, seed, calls, widest=5, orders=None, **settings
+):
     """How many calls each path took. Small integers make every order of a sum exact."""
     draw, rank, has_bias = random.Random(seed), premade[2][0].ndim, len(premade[2]) == 4
     convolve = getattr(functional, f"conv{rank - 2}d")
+    premade = kernels.permuted(premade, orders) if orders else premade
     paths = list(each_path(premade, written_for, device))
     taken = [0] * len(paths)
     make = functools.partial(array, draw=draw, dtype=DTYPES[dtype], device=device)
@@ -96,11 +99,12 @@ def check_paths(premade, dtype, written_for, device, seed, calls, widest=5, **se
         expected = convolve(*(each.cpu().double() for each in inputs), **settings)
         output, memory = make(expected.shape, layouts[2])
         output.copy_(expected)
-        wanted = memory.clone()
+        wanted, arrays = memory.clone(), [*inputs, output]
+        arrays = list(map(torch.permute, arrays, orders)) if orders else arrays
         for number, path in enumerate(paths):
             output.fill_(math.nan)
             try:
-                path(*inputs, output)
+                path(*arrays)
             except PassedOverError:
                 continue
             assert torch.equal(memory, wanted), (number, call)
@@ -129,7 +133,11 @@ def test_random_kernels(device, seed):
     is_open = written_for == device and draw.random() < 0.5
     if draw.random() < 0.5:
         sizes = [block_size() for _ in sizes] if is_open else sizes
-        premade = kernels.convolution(dtype, draw.randint(3, 5), **settings, sizes=sizes)
+        rank = draw.randint(3, 5)
+        premade = kernels.convolution(dtype, rank, **settings, sizes=sizes)
+        first, last = tuple(range(rank)), (0, *range(2, rank), 1)
+        images = draw.choice((first, last))
+        settings["orders"] = images, draw.choice((first, last, (*last[1:], 0))), images
     else:
         settings["dilation"] = draw.randint(1, 3)
         premade = conv2d.premake(dtype, *settings.values(), *([] if is_open else sizes))
@@ -178,6 +186,15 @@ def recognised(application=kernels.convolve, **options):
     arrangement, _, tensors = kernels.convolution("fp32", sizes=sizes)
     tensors[0] = Tensor(**{"ndim": None if "shape" in options else 4, **options}, dtype="fp32")
     return settle_ahead_of_time(read_kernel(arrangement, application, tensors)).convolution
+
+
+@pytest.mark.parametrize("filters", [(0, 1, 2, 3), (0, 2, 3, 1), (2, 3, 1, 0)])
+def test_shapes_may_have_the_channels_last(filters):
+    premade = kernels.permuted(kernels.convolution("fp32"), [(0, 2, 3, 1), filters, (0, 2, 3, 1)])
+    program = settle_ahead_of_time(read_kernel(*premade))
+    assert program.convolution.may_pad
+    assert program.channels_last[0] == program.channels_last[2] == (0, 1, 2, 3)
+    assert [filters[each] for each in program.channels_last[1]] == [0, 2, 3, 1]
 
 
 def test_what_could_tell_is_neither_padded_nor_given_other_tiles():

@@ -36,7 +36,6 @@ from ninetoothed._passes.variables import (
     lanes_of,
     shape_of,
 )
-from ninetoothed._passes.windows.geometry import CHANNELS
 from ninetoothed._symbolic.expression import (
     Expression,
     add,
@@ -172,10 +171,8 @@ class Addressing:
 
     def order_in_memory(self, parameter: int) -> list[int]:
         """The dimensions as flattenings expect them to nest, outermost first."""
-        dimensions = list(range(len(self._program.layouts[parameter].source)))
-        if parameter in self._assumptions.channels_last:
-            dimensions.append(dimensions.pop(CHANNELS))
-        return dimensions
+        row_major = range(len(self._program.layouts[parameter].source))
+        return list(dict(self._assumptions.orders).get(parameter, row_major))
 
     def contiguous_dimension(self, parameter: int) -> int:
         is_transposed = parameter in self._assumptions.transposed

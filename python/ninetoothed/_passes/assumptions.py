@@ -84,8 +84,8 @@ class Assumptions:
     transposed: frozenset[int] = frozenset()
     """The parameters whose contiguous dimension is the one before the last."""
 
-    channels_last: frozenset[int] = frozenset()
-    """The images whose contiguous dimension is that of their channels."""
+    orders: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """Parameters, each with how its dimensions nest in memory, where that is not row-major."""
 
     reordering: Reordering | None = None
 

@@ -19,7 +19,7 @@ from ninetoothed._ir.types import FLOAT64, INT64, Shape
 from ninetoothed._passes import effects
 from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.arguments import Arguments
-from ninetoothed._passes.assumptions import Assumptions
+from ninetoothed._passes.assumptions import Assumptions, Reordering
 from ninetoothed._passes.pipeline import prepare
 from ninetoothed._passes.plain_products import PlainProduct, find_plain_product
 from ninetoothed._passes.sizes import Sizes
@@ -27,6 +27,7 @@ from ninetoothed._passes.traps import find_traps
 from ninetoothed._passes.variables import shape_of
 from ninetoothed._passes.windows.convolution import Convolution, convolution_in
 from ninetoothed._passes.windows.geometry import images_of
+from ninetoothed._passes.windows.order import channels_to_the_end, orders_with_channels_last
 from ninetoothed._symbolic.expression import Expression
 
 
@@ -127,6 +128,14 @@ class Program(Arguments):
         return list(
             dict.fromkeys(x.access for x in self.transfers if x.access.parameter == parameter)
         )
+
+    @cached_property
+    def reordering(self) -> Reordering | None:
+        return channels_to_the_end(self)
+
+    @cached_property
+    def channels_last(self) -> Mapping[int, tuple[int, ...]]:
+        return orders_with_channels_last(self)
 
     @cached_property
     def convolution(self) -> Convolution | None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.alignment import divisors_for
 from ninetoothed._passes.assumptions import Assumptions, InapplicableError
 from ninetoothed._passes.program import Program
-from ninetoothed._passes.windows.order import channels_to_the_end
+from ninetoothed._passes.windows.geometry import channel_dimension
 
 
 def image_variants(program: Program, best: Assumptions, on_demand: bool) -> Iterator[Assumptions]:
@@ -17,13 +17,19 @@ def image_variants(program: Program, best: Assumptions, on_demand: bool) -> Iter
     convolution = None if on_demand else program.convolution
     if convolution and (convolution.may_pad or not best.aligned):
         return  # Its shortcuts take all the calls that these would.
-    if best.aligned and has_aligned_windows(program, best):
-        yield best
+    first = [best] if best.aligned and has_aligned_windows(program, best) else []
+    first.append(replace(best, name="contiguous", aligned=False))
+    last = [best] if best.aligned and not convolution else []
+    last = [with_channels_last(program, x) for x in (*last, replace(best, aligned=False))]
     # With one channel both layouts hold, and rows are then far longer than the channels.
-    yield replace(best, name="contiguous", aligned=False)
-    if best.aligned and not convolution:
-        yield with_channels_last(program, best)
-    yield with_channels_last(program, replace(best, aligned=False))
+    yield from (*first, *last) if suits_channels_first(program) else (*last, *first)
+
+
+def suits_channels_first(program: Program) -> bool:
+    """Whether its shapes and its flattenings both put them before the positions."""
+    splits = program.reordering.splits if program.reordering else ()
+    is_moved = not splits or any(old.defined != new.defined for _, old, new in splits)
+    return channel_dimension(program) == 1 and is_moved
 
 
 def has_aligned_windows(program: Program, assumptions: Assumptions) -> bool:
@@ -41,11 +47,13 @@ def has_aligned_windows(program: Program, assumptions: Assumptions) -> bool:
     return True
 
 
-def with_channels_last(program: Program, base: Assumptions) -> Assumptions:
+def with_channels_last(
+    program: Program, base: Assumptions, but_for: Container[int] = ()
+) -> Assumptions:
     return replace(
         base,
         name="aligned, channels last" if base.aligned else "channels last",
-        channels_last=program.images,
+        orders=tuple(each for each in program.channels_last.items() if each[0] not in but_for),
         in_range=base.aligned,
-        reordering=channels_to_the_end(program, program.images),
+        reordering=program.reordering,
     )

@@ -1,7 +1,8 @@
 """Kernels on images, which slide a window over an array and flatten what they get.
 
-An *image* is an array of shape (batch, channels, ...). In memory its channels come before its
-positions (NCHW) or last (NHWC). A block loads quickly only if it runs along what is contiguous.
+An *image* is an array of shape (batch, channels, ...) or (batch, ..., channels). In memory its
+channels come before its positions (NCHW) or last (NHWC). A block loads quickly only if it runs
+along what is contiguous.
 
 | Module | Job |
 |---|---|

@@ -13,8 +13,7 @@ from ninetoothed._layout.axes import Affine, Axis
 from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.assumptions import Assumptions, Reordering
 from ninetoothed._passes.variables import lanes_of
-from ninetoothed._passes.windows.geometry import CHANNELS, feeding, is_plain_matrix
-from ninetoothed._passes.windows.order import channels_to_the_end
+from ninetoothed._passes.windows.geometry import feeding, is_plain_matrix
 from ninetoothed._symbolic.expression import Expression
 from ninetoothed._symbolic.symbol import Symbol, names_in_order
 
@@ -39,7 +38,7 @@ def convolution_in(program: Program) -> Convolution | None:
     """None too if the body could tell that its arrays had been copied to another layout."""
     if not program.images or len(program.dots) != 1 or len(program.loops) != 1:
         return None
-    reordering = channels_to_the_end(program, program.images)
+    reordering = program.reordering
     if reordering is None or program.sees_source or program.sees_long_level:
         return None
     (dot,), (loop,), producers = program.dots, program.loops, producers_in(program.body)
@@ -84,8 +83,13 @@ class _Operand:
         self.indices = addressing.trace(access).indices
         subscripts = zip(self.layout.inner_axes, access.subscripts, strict=True)
         by_lanes = {y.axis: x for x, y in subscripts if isinstance(y, Lanes)}
-        first, depth, *others = (lanes_of(self.indices[axis]) for axis in self.layout.source)
-        self.is_filters = bool(first) and all(set(each) <= set(depth) for each in others)
+        *outer, self.channels = program.channels_last[self.parameter]
+        first, *others, depth = (
+            lanes_of(self.indices[self.layout.source[each]]) for each in (*outer, self.channels)
+        )
+        self.is_filters = bool(set(first) - set(depth)) and all(
+            set(each) <= set(depth) for each in others
+        )
         self.axes: tuple[Axis, ...] = ()
         """Of the block: that of its pixels or filters, and that of its depth."""
         if len(depth) == 1:
@@ -96,10 +100,10 @@ def _may_pad(
     program: Program, reordering: Reordering, loop: Operation, operands: list[_Operand]
 ) -> bool:
     """The number of channels must decide nothing but how far the loop goes."""
-    channels = [size_of(each.parameter, CHANNELS) for each in operands]
+    channels = [size_of(each.parameter, each.channels) for each in operands]
     digits = {parameter: new.defined[-1] for parameter, _, new in reordering.splits}
     for each in operands:
-        channel, digit = each.layout.source[CHANNELS], digits[each.parameter]
+        channel, digit = each.layout.source[each.channels], digits[each.parameter]
         sizes = (program.sizes(each.parameter, axis.size) for axis in (channel, digit))
         is_plain = each.indices[channel] == each.indices[digit]
         if each.layout.other or not is_plain or not all(size in channels for size in sizes):
@@ -111,14 +115,16 @@ def _may_pad(
         users = [each for each in program.operations if size.result in each.inputs()]
         if users != [loop] or size.result in loop.operands[3:]:
             others.append(size.operands[0])
-    keys = {Size(each.parameter, CHANNELS) for each in operands}
+    keys = {Size(each.parameter, each.channels) for each in operands}
     return all(keys.isdisjoint(each.variables) for each in others)
 
 
 def _amounts(program: Program, parameter: int, apart_from_channels: bool) -> Iterator[Expression]:
     """The sizes, steps and offsets of a layout, perhaps less those that lead to its channels."""
     layout = program.layouts[parameter]
-    skipped = feeding(layout, layout.source[CHANNELS]) if apart_from_channels else set()
+    skipped = set()
+    if apart_from_channels:
+        skipped = feeding(layout, layout.source[program.channels_last[parameter][-1]])
     axes = [axis for level in layout.levels for axis in level]
     axes += (axis for definition in layout.definitions for axis in definition.defined)
     amounts = [axis.size for axis in axes if axis not in skipped]

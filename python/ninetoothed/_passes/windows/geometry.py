@@ -14,25 +14,41 @@ from ninetoothed._passes.variables import lanes_of
 if TYPE_CHECKING:
     from ninetoothed._passes.program import Program
 
-CHANNELS = 1
-"""The dimension of an image that holds its channels."""
-
 _LONGEST_STEP = 4
 """Windows that start further apart share no vector, so nothing is gained by going across them."""
 
 
 def images_of(program: Program) -> frozenset[int]:
     """The arrays that callers may pass with their channels last. Most kernels have none."""
-    arrays = [x for x in program.touched if len(program.layouts[x].source) > CHANNELS + 1]
+    arrays = [x for x in program.touched if len(program.layouts[x].source) > 2]
     if program.jagged or not any(_is_windowed(program, x) for x in arrays):
         return frozenset()
     return frozenset(x for x in arrays if _has_channels_in_blocks(program, x))
 
 
+def channel_dimension(program: Program) -> int:
+    """1, as in torch. It is -1 if windows slide along dimension 1, and not along the last."""
+    for parameter in sorted(program.read):
+        source = program.layouts[parameter].source
+        if len(source) > 2 and _slides(program, parameter, source[1]):
+            return 1 if _slides(program, parameter, source[-1]) else -1
+    return 1
+
+
+def _slides(program: Program, parameter: int, axis: Axis) -> bool:
+    """Whether its index is the sum of two others, of which one is part of a flattened axis."""
+    layout, terms = program.layouts[parameter], {axis}
+    for definition in reversed(layout.definitions):
+        if isinstance(definition, Affine) and definition.axis in terms:
+            terms.remove(definition.axis)
+            terms.update(x for x in _terms(definition) if program.sizes(parameter, x.size) != 1)
+    return len(terms) > 1 and any(terms.intersection(x.defined) for x in splits_of(layout))
+
+
 def _is_windowed(program: Program, parameter: int) -> bool:
     """Whether positions are flattened, other than for an element-wise kernel or a row."""
     layout = program.layouts[parameter]
-    positions = feeding(layout, layout.source[-1])
+    positions = feeding(layout, layout.source[-channel_dimension(program)])
     return _has_channels_in_blocks(program, parameter) and any(
         len(digits := digits_of(program, parameter, split)) > 1
         and not positions.isdisjoint(digits)
@@ -42,7 +58,7 @@ def _is_windowed(program: Program, parameter: int) -> bool:
 
 
 def _has_channels_in_blocks(program: Program, parameter: int) -> bool:
-    channel = program.layouts[parameter].source[CHANNELS]
+    channel = program.layouts[parameter].source[channel_dimension(program)]
     accesses = program.accesses(parameter)
     return any(lanes_of(program.general.trace(each).indices[channel]) for each in accesses)
 

@@ -8,14 +8,14 @@ convolution, a loop sums products over all of it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ninetoothed._ir import table
 from ninetoothed._layout.axes import Axis, Split
 from ninetoothed._passes.assumptions import InapplicableError, Reordering
-from ninetoothed._passes.windows.geometry import CHANNELS, digits_of, feeding, splits_of
+from ninetoothed._passes.windows.geometry import channel_dimension, digits_of, feeding, splits_of
 from ninetoothed._passes.windows.roles import Cut, check_roles
 from ninetoothed._symbolic.expression import Expression, constant, equal, multiply, variable
 
@@ -34,19 +34,32 @@ class _Flattening:
     lanes: Axis
 
 
-def channels_to_the_end(program: Program, images: frozenset[int]) -> Reordering | None:
-    """None if no flattening has the channel elsewhere, or if the body would notice the change."""
-    for image in sorted(images):
+def channels_to_the_end(program: Program) -> Reordering | None:
+    """None if no flattening has the channel, or if the body would notice where it is."""
+    for image in sorted(program.images):
         layout = program.layouts[image]
-        channel = feeding(layout, layout.source[CHANNELS])
+        channel = feeding(layout, layout.source[channel_dimension(program)])
         for model in _flattenings(program, image):
             places = [place for place, axis in enumerate(model.digits) if axis in channel]
-            if len(places) == 1 and places[0] != len(model.digits) - 1:
+            if len(places) == 1:
                 try:
                     return _reorder_like(program, image, model, places[0])
                 except InapplicableError:
                     return None
     return None
+
+
+def orders_with_channels_last(program: Program) -> dict[int, tuple[int, ...]]:
+    """For each image, how its dimensions should nest in memory, outermost first."""
+    orders = {}
+    splits = {x: new for x, _, new in program.reordering.splits} if program.reordering else {}
+    for image in sorted(program.images):
+        source = program.layouts[image].source
+        inner: Sequence[Axis] = [source[channel_dimension(program)]]
+        if image in splits and set(splits[image].defined) <= set(source):
+            inner = splits[image].defined
+        orders[image] = tuple(map(source.index, (*(x for x in source if x not in inner), *inner)))
+    return orders
 
 
 def _reorder_like(program: Program, image: int, model: _Flattening, place: int) -> Reordering:

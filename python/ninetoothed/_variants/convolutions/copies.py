@@ -7,6 +7,7 @@ a GPU, the copies also get channels of zeros, up to a whole number of vectors.
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,6 @@ from ninetoothed._layout.tensor import Tensor
 from ninetoothed._passes.alignment import VECTOR_BYTES
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
-from ninetoothed._passes.windows.geometry import CHANNELS
 from ninetoothed._symbolic.expression import (
     Expression,
     at_most,
@@ -45,10 +45,12 @@ def with_copies(path: Path, program: Program, whole: Specialization, outputs: bo
     before: list[Step] = []
     after: list[Step] = []
     for parameter in *inputs, *results:
-        name, given = program.kernel.parameters[parameter], as_given(program, parameter)
-        shape = given.shape[0], channels.get(parameter, given.shape[1]), *given.shape[2:]
-        base = len(whole.parameters) + len(scratch)
-        copy = copies[parameter] = View(base, given.dtype, constant(0), shape, _strides(shape))
+        name, order = program.kernel.parameters[parameter], program.channels_last[parameter]
+        given = _permuted(as_given(program, parameter), order)
+        shape = *given.shape[:-1], channels.get(parameter, given.shape[-1])
+        strides = tuple(multiply(*shape[place + 1 :]) for place in range(len(shape)))
+        copy = View(len(whole.parameters) + len(scratch), given.dtype, constant(0), shape, strides)
+        copies[parameter] = _permuted(copy, [order.index(each) for each in range(len(order))])
         is_there = _lies_as(given, copy)
         size = multiply(*shape, given.dtype.size)
         scratch.append(Scratch(name, size, Substitute(is_there, parameter, constant(0))))
@@ -62,7 +64,7 @@ def with_copies(path: Path, program: Program, whole: Specialization, outputs: bo
     steps = (replace(x, arguments=tuple(map(on_copies, x.arguments))) for x in path.steps)
     guards = list(path.guards)
     if channels:
-        same = equal(*(size_of(each, CHANNELS) for each in channels))
+        same = equal(*(_channels_of(program, each) for each in channels))
         guards.append(Guard(same, "each filter has all the channels"))
     return replace(
         path, guards=tuple(guards), scratch=tuple(scratch), steps=(*before, *steps, *after)
@@ -80,28 +82,30 @@ def _padded_channels(program: Program) -> dict[int, Expression]:
         return {}
     parameters = convolution.image, convolution.filters
     lanes = VECTOR_BYTES // min(program.element_type(each).size for each in parameters)
-    return {x: (size_of(x, CHANNELS) + lanes - 1) // lanes * lanes for x in parameters}
+    return {x: (_channels_of(program, x) + lanes - 1) // lanes * lanes for x in parameters}
 
 
-def _strides(shape: tuple[Expression, ...]) -> tuple[Expression, ...]:
-    """With the channels last, and no gaps."""
-    _, channels, *sides = shape
-    batch, *sides = (multiply(channels, *sides[place:]) for place in range(len(sides) + 1))
-    return batch, constant(1), *sides
+def _channels_of(program: Program, image: int) -> Expression:
+    return size_of(image, program.channels_last[image][-1])
+
+
+def _permuted(view: View, order: Sequence[int]) -> View:
+    shape, strides = (tuple(each[x] for x in order) for each in (view.shape, view.strides))
+    return replace(view, shape=shape, strides=strides)
 
 
 def _lies_as(given: View, copy: View) -> Expression:
     places = zip(given.shape, given.strides, copy.strides, strict=True)
     return multiply(
         equal(variable(Address(given.base)) % VECTOR_BYTES, 0),
-        equal(given.shape[CHANNELS], copy.shape[CHANNELS]),
+        equal(given.shape[-1], copy.shape[-1]),
         *(maximum(equal(stride, wanted), less(size, 2)) for size, stride, wanted in places),
     )
 
 
 @functools.cache
 def _copier(rank: int, dtype: DataType, device: Device, is_back: bool) -> Specialization:
-    """Its parameters are an image of any layout, and one with its channels last."""
+    """Its parameters have the shape (..., channels): an image, and its contiguous copy."""
     # That module imports this one.
     from ninetoothed._variants.specialize import settle_ahead_of_time, specialize
 
@@ -112,13 +116,14 @@ def _copier(rank: int, dtype: DataType, device: Device, is_back: bool) -> Specia
         return settle_ahead_of_time(make_kernel(arrangement, application, tensors))
 
     program, on_gpu = settled(_TILE), device == "cuda"
-    aligned = Assumptions("aligned", unit_stride=True, gaps=0, channels_last=frozenset({1}))
+    channels_first = 0, rank - 1, *range(1, rank - 1)
+    aligned = Assumptions("aligned", unit_stride=True, gaps=0, orders=((0, channels_first),))
     aligned = replace(aligned, shared_grid=True, aligned=on_gpu, bits=32 if on_gpu else 64)
     strided = replace(aligned, name="strided", odd=frozenset({0}))
     variants = []
     if on_gpu and not is_back:
         narrow = settled(_FOR_FEW_CHANNELS)
-        are_few = Guard(at_most(size_of(1, CHANNELS), _FOR_FEW_CHANNELS[1]), "the channels are few")
+        are_few = Guard(at_most(size_of(1, rank - 1), _FOR_FEW_CHANNELS[1]), "the channels are few")
         if few := render(narrow, replace(strided, name="few channels"), device):
             variants.append(replace(few, guards=(are_few, *few.guards), programs=narrow.count))
     for each in (aligned, strided) if on_gpu and not is_back else (strided,):
@@ -128,10 +133,7 @@ def _copier(rank: int, dtype: DataType, device: Device, is_back: bool) -> Specia
 
 def _arrange(image: Tensor, copy: Tensor, sides: tuple[int, int]) -> tuple[Tensor, Tensor]:
     """Each block runs along what is contiguous, if the image has its channels first."""
-    image, copy = (
-        each.permute((0, *range(CHANNELS + 1, each.ndim), CHANNELS)).flatten(end_dim=-1).tile(sides)
-        for each in (image, copy)
-    )
+    image, copy = (each.flatten(end_dim=-1).tile(sides) for each in (image, copy))
     image.dtype = image.dtype.permute((1, 0))
     return image, copy
 

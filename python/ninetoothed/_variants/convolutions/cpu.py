@@ -16,7 +16,7 @@ from ninetoothed._passes.windows.convolution import Convolution
 from ninetoothed._symbolic.expression import Expression, Operand, maximum, minimum, variable
 from ninetoothed._variants.convolutions.copies import with_copies
 from ninetoothed._variants.convolutions.paths import one_launch, with_tile
-from ninetoothed._variants.images import with_channels_last
+from ninetoothed._variants.images import suits_channels_first, with_channels_last
 from ninetoothed._variants.render import render
 
 # Pixels, filters and depth. In float32 the windows and the sums fill half of a 512 KiB L2 cache.
@@ -35,7 +35,8 @@ def paths(program: Program, convolution: Convolution, whole: Specialization) -> 
         return one_launch(shrunk, whole, render(shrunk, assumptions, "cpu", 1, 1))
 
     first = Assumptions("contiguous", unit_stride=True, gaps=0, shared_grid=True)
-    yield from path(first, _COLUMNS)
+    if suits_channels_first(program):
+        yield from path(first, _COLUMNS)
     for last in path(with_channels_last(program, first), _ROWS):
         yield last
         yield with_copies(last, program, whole)
@@ -45,7 +46,8 @@ def _shared_out(program: Program, convolution: Convolution, multiple: int) -> Pr
     """With a tile that the launcher works out, whose pixels are a multiple of this."""
     names = [str(each) for each in convolution.sides[:2]]
     most_pixels, most_filters = (program.values[name] for name in names)
-    threads, filters = variable(Processors(), 1), size_of(convolution.filters, 0)
+    threads = variable(Processors(), 1)
+    filters = size_of(convolution.filters, program.channels_last[convolution.filters][0])
     pixels = program.with_sizes(dict.fromkeys(names, 1)).count // filters
     most_rows = _parts(pixels, _FEWEST_PIXELS)
     columns = maximum(_parts(filters, most_filters), _parts(threads, most_rows))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ from ninetoothed._launch.steps import Path, Processors
 from ninetoothed._passes.assumptions import Assumptions
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.windows.convolution import Convolution
-from ninetoothed._passes.windows.geometry import CHANNELS
 from ninetoothed._symbolic.expression import at_most, equal, variable
 from ninetoothed._symbolic.symbol import Symbol
 from ninetoothed._variants.convolutions.copies import with_copies
 from ninetoothed._variants.convolutions.paths import one_launch, with_tile
-from ninetoothed._variants.images import has_aligned_windows, with_channels_last
+from ninetoothed._variants.images import (
+    has_aligned_windows,
+    suits_channels_first,
+    with_channels_last,
+)
 from ninetoothed._variants.render import render
 
 
@@ -60,13 +63,14 @@ def paths(
         variant = render(choice.program, assumptions, "cuda", *choice.options)
         return one_launch(choice.program, whole, variant, choice.guards)
 
-    def last(choice: _Choice) -> Assumptions:
-        return with_channels_last(choice.program, _FIRST)
+    def last(choice: _Choice, but_for: Container[int] = ()) -> Assumptions:
+        return with_channels_last(choice.program, _FIRST, but_for)
 
     smalls: list[_Choice] = []
+    is_narrow = program.element_type(convolution.image).size <= 2
     if not convolution.sides:
         larges = [_Choice(program, (num_warps, num_stages))]
-    elif program.element_type(convolution.image).size > 2:
+    elif not is_narrow:
         larges = [choice(_FOR_WIDE_ELEMENTS)]
     else:
         small, narrow, large = map(choice, (_SMALL, _NARROW, _LARGE))
@@ -78,21 +82,21 @@ def paths(
 
     direct = [x for each in (*smalls, *larges) for x in path(each, last(each))]
     yield from direct
-    for each in filter(None, (_with_aligned_windows(x, convolution) for x in larges)):
-        yield from path(each, _FIRST)
+    for each in larges if suits_channels_first(program) else ():
+        if aligned := _with_aligned_windows(each, convolution):
+            yield from path(aligned, _FIRST)
 
     # Where there is much work, an output that has its channels first is written as it is.
-    inputs = program.images - program.written
     are_many = [Guard(equal(x.guards[0].condition, 0), "there are many tiles") for x in smalls]
-    for each in larges:
-        mixed = replace(last(each), name="aligned, inputs with channels last", channels_last=inputs)
+    for each in larges if is_narrow and suits_channels_first(program) else ():
+        mixed = replace(last(each, program.written), name="aligned, inputs with channels last")
         for found in path(each._replace(guards=(*are_many, *each.guards)), mixed):
             yield with_copies(found, program, whole, outputs=False)
     yield from (with_copies(each, program, whole) for each in direct)
 
     each = (*smalls, *larges)[0]._replace(guards=())
     others = frozenset(program.touched) - {convolution.image, convolution.filters}
-    odd = replace(last(each), name="aligned operands", channels_last=inputs, odd=others)
+    odd = replace(last(each, program.written), name="aligned operands", odd=others)
     for found in path(each, odd):
         yield with_copies(found, program, whole, outputs=False)
 
@@ -102,7 +106,7 @@ def _with_aligned_windows(choice: _Choice, convolution: Convolution) -> _Choice 
     program, filters = choice.program, convolution.filters
     if has_aligned_windows(program, _FIRST):
         return choice
-    sizes = [axis.size for axis in program.layouts[filters].source[CHANNELS + 1 :]]
+    sizes = [program.layouts[filters].source[x].size for x in program.channels_last[filters][1:-1]]
     names = [str(size) for size in sizes if Symbol.is_name(size)]
     places = [place for name in names for place in program.sizes.places[name]]
     program = program.with_sizes({name: 1 for name in names if name not in program.values})
