@@ -60,7 +60,7 @@ def test_a_layer_norm_in_place_keeps_the_elements_that_it_reads_alone(device, wr
     ("written_for", "count", "length", "expected"),
     [
         ("cuda", 300, 21, "columns of 32"),
-        ("cuda", 70, 101, "columns"),
+        ("cuda", 170, 61, "columns"),
         ("cuda", 35, 1001, "columns in parts"),
         ("cpu", 70, 333, "columns of 16384"),
         ("cpu", 5, 16385, "columns"),

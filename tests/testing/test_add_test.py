@@ -128,6 +128,7 @@ def test_any_write_but_to_an_outputs_elements_is_seen(layout, is_output):
 LIBRARY = {
     "gelu": "ndim=2 dtype=float16 approximate=true",
     "swiglu": "ndim=1 dtype=float32 BROADCAST",
+    "add_rms_norm": "ndim=2 dtype=float32 weight_dtype=bfloat16 CPU_LEVEL native",
     "max_pool2d": "dtype=float32 kernel_size=3 padding=1",
 }
 

@@ -106,7 +106,7 @@ class Tile:
         )
         self._middle = (rest // step * step).named("middle")
         # Here, since Triton moves no division out of a loop.
-        self._origins = {access: self._origin(access) for access in self.spans}
+        self._origins = {x: self._origin(x) for x in self.spans if self._may_use(x)}
 
     def for_each_row(self, expression: Expression) -> Expression:
         return substitute(expression, {ProgramId(): self.number})
@@ -161,6 +161,12 @@ class Tile:
             # Triton shares out a block of another shape in another way, and then moves the others.
             shape = broadcast_shapes(shape, self.shape_of_results)
         return self._builder.broadcast(address, shape), mask
+
+    def _may_use(self, access: Access) -> bool:
+        """A round that stores no rows is then one kernel, whatever the layout of the outputs."""
+        parts, rounds = self.pieces.parts, self.row.rounds
+        stores = not parts or not rounds or parts.round == rounds.last
+        return stores or access.parameter in self._lowering.program.read
 
     def _share_out(self, parts: Expression | None) -> tuple[Expression, Expression]:
         """This program's group of rows, and its part of them. Neighbours in memory run together."""

@@ -59,10 +59,10 @@ _OUT_OF_STEP = _Family(
 
 _LONG_ROW = Pieces((8192,), peeled=True, streamed=True, warps=16)
 _PART_OF_A_ROW = Pieces((2048,), peeled=True, warps=4)
-_SHORT_COLUMNS = Pieces((32,), aligned=False, rows=128, warps=4)
-_COLUMNS = Pieces((64,), aligned=False, rows=32, streamed=True, warps=4)
+_COLUMNS = Pieces((32,), aligned=False, rows=128, warps=4)
+_PART_OF_COLUMNS = Pieces((64,), aligned=False, rows=32, warps=4)
 # Up to these lengths, a second launch would cost more than sharing a row gains.
-_LONGEST_UNSHARED_ROW, _LONGEST_UNSHARED_COLUMN = 16384, 128
+_LONGEST_UNSHARED_ROW, _LONGEST_UNSHARED_COLUMN = 16384, 64
 _PROGRAMS_PER_PROCESSOR = 8
 # Each program of a later round reads the results of all the parts.
 _MOST_PARTS, _PARTS_MERGED_AT_ONCE = 128, 64
@@ -79,18 +79,30 @@ def gpu_variants(program: Program, row: Row, on_demand: bool) -> Iterator[Assump
     for family in families:
         yield from _held(program, row, family, on_demand)
 
-    yield from _in_parts(row, "long row", _PART_OF_A_ROW, _LONGEST_UNSHARED_ROW, _PROCESSORS)
-    if common.can_stream(row) and row.length.upper > _PEELED.built[-1]:
+    streams = common.can_stream(row)
+    is_wanted = less(_LONGEST_UNSHARED_ROW, row.length)
+    is_wanted *= less(row.count, _PROCESSORS) if streams else 1
+    yield from _in_parts(row, "long row", _PART_OF_A_ROW, is_wanted)
+    if streams and row.length.upper > _PEELED.built[-1]:
         yield variant(row, "long row", _LONG_ROW)
-
     for name, across in common.column_layouts(program, row, on_demand):
-        if on_demand or across == set(row.own):
-            yield variant(row, f"{name} of 32", replace(_SHORT_COLUMNS, across=across), bits=32)
-        pieces, few = replace(_COLUMNS, across=across), _PROCESSORS * 2 * _COLUMNS.rows
-        shortest = _LONGEST_UNSHARED_COLUMN if common.can_stream(row) else 32
-        yield from _in_parts(row, name, pieces, shortest, few, bits=32)
-        if common.can_stream(row):
-            yield variant(row, name, pieces, bits=32)
+        yield from _columns(row, name, across, on_demand)
+
+
+def _columns(row: Row, name: str, across: frozenset[int], on_demand: bool) -> Iterator[Assumptions]:
+    """Ahead of time, what is rare goes in parts at any length, and gaps only in one launch."""
+    streams = common.can_stream(row) and (on_demand or across == set(row.own))
+    (width,), pieces = _COLUMNS.widths, replace(_COLUMNS, across=across)
+    if on_demand:
+        yield variant(row, f"{name} of {width}", pieces, bits=32)
+    is_wanted = less(width if on_demand else 0, row.length)
+    if streams:
+        is_wanted = less(_LONGEST_UNSHARED_COLUMN, row.length)
+        is_wanted *= less(row.count, _PROCESSORS * 2 * pieces.rows)
+    part, gaps = replace(_PART_OF_COLUMNS, across=across), int(on_demand or not streams)
+    yield from _in_parts(row, name, part, is_wanted, bits=32, gaps=gaps)
+    if streams:
+        yield variant(row, name, replace(pieces, streamed=True), bits=32)
 
 
 def _held(program: Program, row: Row, family: _Family, on_demand: bool) -> Iterator[Assumptions]:
@@ -132,15 +144,12 @@ def _cut(family: _Family, width: int) -> Pieces:
 
 
 def _in_parts(
-    row: Row, name: str, pieces: Pieces, unshared: int, few: Expression, **changes: Any
+    row: Row, name: str, pieces: Pieces, is_wanted: Expression, **changes: Any
 ) -> Iterator[Assumptions]:
-    """For a `few` rows of over `unshared` elements: as many parts as fill the GPU."""
+    """As many parts as fill the GPU, each of whole pieces."""
     total = maximum(divide_up(row.length, pieces.widths[0]), 1)
     groups = maximum(divide_up(row.count, pieces.rows), 1)
     most = maximum(minimum(_PROCESSORS * _PROGRAMS_PER_PROCESSOR // groups, _MOST_PARTS), 1)
     turns = maximum(divide_up(total, most), 1)
     parts = Parts(0, maximum(divide_up(total, turns), 1), turns, _PARTS_MERGED_AT_ONCE)
-    is_wanted = less(unshared, row.length)
-    if common.can_stream(row):
-        is_wanted *= less(row.count, few)
     return common.in_parts(row, name, pieces, parts, is_wanted, **changes)
