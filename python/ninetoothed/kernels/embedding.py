@@ -17,21 +17,21 @@ constexpr_param_grid = {"dtype": FLOATS}
 
 
 def arrangement(indices, table, output, block_size):
-    """Each program gets a block of one row of the output. It reaches the table through `source`."""
-    output = output.tile((1, block_size))
-    output.dtype = output.dtype.squeeze(0)
-    indices = indices[:, None].expand((-1, output.shape[1]))
+    """A program gets a block of four rows of the output. It reaches the table through `source`."""
+    output = output.tile((4, block_size))
+    indices = indices[:, None].tile((4, 1)).expand((-1, output.shape[1]))
     return indices, table.tile((1, 1)).expand(output.shape), output
 
 
 def application(indices, table, output):
-    output = table.source[indices, output.offsets(1)]
+    output = table.source[indices, output.offsets(1)[None, :]]
 
 
 def quantized_application(indices, table, output, format):
-    count: ntl.constexpr = output.shape[0] // _blocks.LENGTH
-    blocks = ntl.min(output.offsets(1)) // _blocks.LENGTH + ntl.arange(0, count)
-    output = ntl.ravel(_blocks.decode(table, indices, blocks[:, None], format))
+    first = ntl.min(output.offsets(1)) // _blocks.LENGTH
+    blocks = first + ntl.arange(0, output.shape[1] // _blocks.LENGTH)
+    values = _blocks.decode(table, indices[:, :, None], blocks[None, :, None], format)
+    output = ntl.reshape(values, output.shape)
 
 
 def premake(
@@ -39,7 +39,7 @@ def premake(
     output_dtype: str | None = None,
     index_dtype: str = int32,
     format: str | None = None,
-    block_size: int = 1024,
+    block_size: int = 512,
 ) -> Premade:
     tokens, words, width = Symbol("tokens"), Symbol("words"), Symbol("width")
     table, chosen = Tensor((words, width), dtype=dtype), partial(application)
