@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 from ninetoothed.kernels import pack_weight
 
-PAGE_SIZE = 64
+PAGE_SIZE = 128
 # As `NineToothedDataType` numbers them.
 DTYPES = {"uint8": 4, "bfloat16": 9, "float32": 10}
 

@@ -25,7 +25,7 @@ from ninetoothed.kernels import (
 
 # With bounds, kernels need no variants for arrays too large for 32-bit indices.
 TOKENS = Symbol("tokens", lower_bound=1, upper_bound=4096)
-PAGES = Symbol("pages", lower_bound=1, upper_bound=2**14)
+PAGES = Symbol("pages", lower_bound=1, upper_bound=2**13)
 LENGTH = Symbol("length", lower_bound=1, upper_bound=2**24)
 
 # For each 32 weights.

@@ -57,9 +57,9 @@ advance = make(arrange_advance, add_word, [Tensor(rank) for rank in (1, 0, 1, 1,
 # Rotary embedding and SwiGLU both work on pairs, so a program takes two blocks of whole rows.
 
 
-def plan(width):
-    """The rows of a block, which must fit in registers, and the warps of a program."""
-    return min(max(16384 >> (width - 1).bit_length(), 1), 4), 4 if width <= 1024 else 8
+def rows_for(width):
+    """A block has four rows, if so many fit in registers."""
+    return min(max(16384 >> (width - 1).bit_length(), 1), 4)
 
 
 def arrange_pairs(x, gain, epsilon, weight, bias, half, rows):
@@ -89,8 +89,8 @@ def projection_tensors(width):
 
 def make_query(width, head_size):
     """Makes the token's rotated query, and writes its key and value to the caches."""
-    half, (rows, warps) = head_size // 2, plan(width)
-    rows = math.gcd(rows, half)
+    half = head_size // 2
+    rows = math.gcd(rows_for(width), half)
 
     def arrangement(x, gain, epsilon, weight, bias, *others):
         inputs = arrange_pairs(x, gain, epsilon, weight, bias, half, rows)
@@ -115,14 +115,12 @@ def make_query(width, head_size):
             values.source[page, place, value_head, pair + i * half] = (first, second)[i]
 
     others = map(Tensor, (1, 1, 2, 2, 2, 4, 4))
-    return make(
-        arrangement, query_key_value, (*projection_tensors(width), *others), num_warps=warps
-    )
+    return make(arrangement, query_key_value, (*projection_tensors(width), *others), num_warps=4)
 
 
 def make_gate(width):
     """The weight has the gate's rows, and then as many more."""
-    rows, warps = plan(width)
+    rows = rows_for(width)
 
     def arrangement(x, gain, epsilon, weight, bias, output):
         inputs = arrange_pairs(x, gain, epsilon, weight, bias, output.shape[0], rows)
@@ -132,4 +130,4 @@ def make_gate(width):
         gate, up = project_pairs(x, gain, epsilon, weight, bias)
         output = gate * ntl.sigmoid(gate) * up
 
-    return make(arrangement, gate_and_up, (*projection_tensors(width), Tensor(1)), num_warps=warps)
+    return make(arrangement, gate_and_up, (*projection_tensors(width), Tensor(1)), num_warps=4)

@@ -111,7 +111,7 @@ def test_greedy_tokens_match_transformers(device, architecture, format, folder):
     path, before = tiny(architecture, folder), sorted(EXAMPLE.iterdir())
     model = reference(path, format)
     # One crosses a page while it decodes. The other takes two pieces, and fills the context.
-    for length in 37, CONTEXT - 39:
+    for length in 110, CONTEXT - 39:
         prompt = torch.randint(WORDS, (length,)).tolist()
         options = "--device", device, "--weights", format, "--max-tokens", 40
         tokens, _ = generate(path, folder, *options, "--tokens", *prompt)

@@ -7,10 +7,10 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from ninetoothed.kernels._sampling import in_parts
 
 import ninetoothed
 from ninetoothed import kernels
+from ninetoothed.kernels._sampling import in_parts
 from support.language import poisoned, random, reset_draws
 from support.library_cases import DTYPES, make
 
