@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from ninetoothed._compile.cache import Entry, make_key
+from ninetoothed._compile.cache import Cache, Entry, make_key
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets import cpu, cuda
 from ninetoothed._targets.image import Image
@@ -87,7 +88,7 @@ class CpuObjectsJob:
             levels = [each for each in levels if cpu.level_position(each) <= highest][-1:]
         symbols = {level: f"ninetoothed_{self.source.digest[:32]}_{level}" for level in levels}
         objects = tuple(
-            cpu.compile_object(translation, level, symbol, self.toolchain)
+            cpu.compile_object(translation, level, symbol, self.toolchain, _kept)
             for level, symbol in symbols.items()
         )
         metadata = {"symbols": symbols, "text": translation.text, "report": translation.report()}
@@ -113,11 +114,21 @@ class CpuLibraryJob:
 
     def run(self) -> Entry:
         translation = cpu.translate(self.source)
-        library = cpu.compile_library(translation, self.level, LIBRARY_SYMBOL, self.toolchain)
+        library = cpu.compile_library(
+            translation, self.level, LIBRARY_SYMBOL, self.toolchain, _kept
+        )
         return Entry(None, (library,))
 
     def read(self, entry: Entry) -> bytes:
         return entry.parts[0]
+
+
+def _kept(key: str, make: Callable[[], bytes]) -> bytes:
+    """What CPU kernels share goes in the cache of whichever machine runs the job."""
+    cache, key = Cache.default(), make_key("cpu routine", key)
+    if not (entry := cache.get(key)):
+        cache.put(key, entry := Entry(None, (make(),)))
+    return entry.parts[0]
 
 
 def label_of(source: KernelSource) -> str:

@@ -70,6 +70,24 @@ def test_clang_compiles_every_header_at_every_width(level):
     )
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_kernels_share_the_code_of_a_product(compiler, tmp_path):
+    def store(key, make):
+        return kept[key] if key in kept else kept.setdefault(key, make())
+
+    kept, toolchain = {}, cpu.Toolchain((available(compiler),))
+    body = "x += tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)\ny = tl.load(x)\n"
+    for name, factor in ("once", 1), ("twice", 2):
+        source = triton_source("x: *fp32", f"{body}tl.store(x, tl.dot(y, y) * {factor})")
+        arguments = cpu.translate(source), "baseline", name, toolchain, store
+        (tmp_path / f"{name}.o").write_bytes(code := cpu.compile_object(*arguments))
+    assert code == cpu.compile_object(*arguments)
+    (key,) = kept
+    assert key[:32].encode() in code
+    link = [compiler, "-shared", "once.o", "twice.o", "-Wl,--no-undefined"]
+    subprocess.run(link, cwd=tmp_path, check=True)
+
+
 def test_the_record_is_that_of_the_public_header():
     def fields(path):
         text = cpu.Toolchain.default().run("-E", "-P", "-x", "c++", str(path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,39 +97,76 @@ def backend_fingerprint() -> str:
     return digest.hexdigest()
 
 
+Store = Callable[[str, Callable[[], bytes]], bytes]
+"""Gives what it has kept under a key, and otherwise makes that and keeps it."""
+
+
 def compile_object(
-    translation: Translation, level: str, symbol: str, toolchain: Toolchain
-) -> bytes:
-    """An object file that defines `symbol`, weak and hidden, and needs only libc and libm."""
-    return _compile(translation, level, symbol, toolchain, "hidden", ("-c",))
-
-
-def compile_library(
-    translation: Translation, level: str, symbol: str, toolchain: Toolchain
-) -> bytes:
-    """A shared library that exports `symbol`."""
-    linking = ("-shared", "-Wl,--as-needed", "-lm")
-    return _compile(translation, level, symbol, toolchain, "default", linking)
-
-
-def _compile(
     translation: Translation,
     level: str,
     symbol: str,
     toolchain: Toolchain,
-    visibility: str,
-    ending: tuple[str, ...],
+    store: Store | None = None,
 ) -> bytes:
-    flags = (
-        *_FLAGS,
-        *level_flags(toolchain.machine, level),
-        f"-ffp-contract={'off' if translation.exact_arithmetic else 'fast'}",
-        f"-DNINETOOTHED_SYMBOL={symbol}",
-        f'-DNINETOOTHED_VISIBILITY="{visibility}"',
-        *("-iquote", str(SUPPORT_DIRECTORY)),
-    )
-    with tempfile.TemporaryDirectory(prefix="ninetoothed-") as folder:
-        output = Path(folder, "kernel")
-        # From the standard input, the source has no path to leave in the output.
-        toolchain.run(*flags, "-x", "c++", "-", "-o", str(output), *ending, text=translation.text)
-        return output.read_bytes()
+    """An object file that defines `symbol`, weak and hidden, and needs only libc and libm.
+
+    With a `store`, each shared routine is compiled once for all kernels, and linked in.
+    """
+    compiler = _Compiler(toolchain, translation, level)
+    names = _names(symbol, "hidden")
+    if store and translation.routines:
+        # Nothing else needs a linker, which a cross-compiler may lack.
+        with contextlib.suppress(ToolchainError):
+            return compiler.with_routines(store, *names, "-r", "-nostdlib")
+    return compiler.run(translation.text, (*names, "-c"))
+
+
+def compile_library(
+    translation: Translation,
+    level: str,
+    symbol: str,
+    toolchain: Toolchain,
+    store: Store | None = None,
+) -> bytes:
+    """A shared library that exports `symbol`."""
+    compiler = _Compiler(toolchain, translation, level)
+    options = (*_names(symbol, "default"), "-shared", "-Wl,--as-needed", "-lm")
+    if store:
+        return compiler.with_routines(store, *options)
+    return compiler.run(translation.text, options)
+
+
+def _names(symbol: str, visibility: str) -> tuple[str, str]:
+    return f"-DNINETOOTHED_SYMBOL={symbol}", f'-DNINETOOTHED_VISIBILITY="{visibility}"'
+
+
+class _Compiler:
+    def __init__(self, toolchain: Toolchain, translation: Translation, level: str) -> None:
+        self._toolchain, self._translation = toolchain, translation
+        self._flags = (
+            *_FLAGS,
+            *level_flags(toolchain.machine, level),
+            f"-ffp-contract={'off' if translation.exact_arithmetic else 'fast'}",
+        )
+
+    def with_routines(self, store: Store, *options: str) -> bytes:
+        start, objects = "", []
+        for header, routine in self._translation.routines:
+            identity = routine, self._flags, self._toolchain.fingerprint, backend_fingerprint()
+            key = hashlib.sha256(repr(identity).encode()).hexdigest()
+            include, arguments = f'#include "{header}.hpp"', f"ninetoothed_{key[:32]}, {routine}"
+            text = f"{include}\nNINETOOTHED_DEFINE_ROUTINE({arguments})\n"
+            objects.append(store(key, functools.partial(self.run, text, ["-c"])))
+            start += f"{include}\nNINETOOTHED_USE_ROUTINE({arguments})\n"
+        return self.run(start + self._translation.text, options, objects)
+
+    def run(self, text: str, options: Sequence[str], objects: Sequence[bytes] = ()) -> bytes:
+        with tempfile.TemporaryDirectory(prefix="ninetoothed-") as folder:
+            output = Path(folder, "kernel")
+            # From the standard input, the source has no path to leave in the output.
+            inputs = ["-iquote", str(SUPPORT_DIRECTORY), "-x", "c++", "-"]
+            for number, content in enumerate(objects):
+                (file := Path(folder, f"{number}.o")).write_bytes(content)
+                inputs += ["-x", "none", str(file)]
+            self._toolchain.run(*self._flags, *inputs, "-o", str(output), *options, text=text)
+            return output.read_bytes()

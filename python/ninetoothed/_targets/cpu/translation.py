@@ -59,6 +59,9 @@ class Translation:
     instructions: frozenset[str]
     """Those that it uses where a level has them. See `instruction_sets`."""
 
+    routines: tuple[tuple[str, str], ...] = ()
+    """The header and the class of each shared routine that it calls. See support/kernel.hpp."""
+
     def levels(self, machine: str) -> tuple[str, ...]:
         """The instruction sets that it is worth compiling for."""
         return useful_levels(machine, self.instructions) if self.vectorized else ("baseline",)
@@ -98,6 +101,7 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
     notes = (Note(each.what, each.why, first_origin(source, each.lines)) for each in remarks)
     vectorized = optimize and any(map(_gains_from_width, kernel.walk()))
     instructions = frozenset(filter(None, (e.attributes.get("instruction") for e in kernel.walk())))
+    calls = (each.attributes for each in kernel.walk())
     return Translation(
         text,
         tuple(dict.fromkeys(notes)),
@@ -105,6 +109,9 @@ def translate(source: KernelSource, *, optimize: bool = True) -> Translation:
         source.exact_arithmetic,
         scratch_size,
         instructions,
+        tuple(
+            dict.fromkeys((each["header"], each["routine"]) for each in calls if "routine" in each)
+        ),
     )
 
 

@@ -25,7 +25,7 @@ In nests
     accumulate address value [combiner]: the one way for a nest's iterations to meet
     probe extents...: a nest of `overlap`, which tells whether no store can disturb a load
     overlap load_address load_mask store_address store_mask [sizes]
-    call operands... [function, header, pure, instruction]: a function of a support header
+    call operands... [function, header, pure, instruction, routine]: a function of a support header
     local operands... [type, header]: an object of one, for calls to work on
 On vectors
     runs extent: its region gets a start, and yields how many elements it handled

@@ -183,11 +183,13 @@ def _call(
     is_fixed = not find_windows(code, a.value)
     may_be_few = str((b.is_contiguous and is_fixed) or m <= _SMALL_BLOCK).lower()
     workspace = code.allocate(Type(element, (_WORKSPACE_WORDS,))).address
+    form = f"{math}, {m}, {n}, {may_be_few}"
     code.builder.call(
-        f"{function}<{math}, {m}, {n}, {may_be_few}>",
+        f"{function}<{form}>",
         "dot",
         [*operands, workspace],
         instruction=_INSTRUCTIONS.get(narrow or ""),
+        routine=f"Product<{form}, {a.type}, {b.type}>",
     )
     if kept:
         code.builder.call("keep", "dot", kept)

@@ -47,9 +47,8 @@ NINETOOTHED_INLINE void clear_rows(const Result &c, i64 first) {
 // c lies in a dense block of `M` by `N`. `MayBeFew` compiles the code for few rows.
 // The order of a sum depends on the rows and the depth, and never on the number of columns in use.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right>
-__attribute__((noinline)) void multiply(const Left &given_a, const Right &given_b,
-                                        const Result &result, bool adds, i64 workspace, i64 next,
-                                        Stream *const *streams) {
+NINETOOTHED_INLINE void multiply(const Left &given_a, const Right &given_b, const Result &result,
+                                 bool adds, i64 workspace, i64 next, Stream *const *streams) {
     using Total = typename Math::Total;
     constexpr int W = word_lanes<Math>;
     constexpr bool has_few = MayBeFew && !is_last_resort;
@@ -91,6 +90,22 @@ __attribute__((noinline)) void multiply(const Left &given_a, const Right &given_
     }
 }
 
+// It takes longer to compile than the rest of a kernel, so it is a shared routine: see kernel.hpp.
+template <class Math, int M, int N, bool MayBeFew, class Left, class Right>
+struct Product {
+    Left a;
+    Right b;
+    Result c;
+    bool adds;
+    i64 workspace, next;
+    Stream *const *streams;
+
+    __attribute__((noinline)) static void run(const void *arguments) {
+        const Product &x = *static_cast<const Product *>(arguments);
+        multiply<Math, M, N, MayBeFew>(x.a, x.b, x.c, x.adds, x.workspace, x.next, x.streams);
+    }
+};
+
 // c = a @ b, or c += a @ b. `own` learns how b moves from one call to the next. The other streams
 // are those of operands that were copied, whose next tiles are fetched meanwhile.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right, class... Streams>
@@ -98,7 +113,9 @@ NINETOOTHED_INLINE void dot(const Left &a, const Right &b, const Result &c, bool
                             i64 workspace, Stream &own, Streams &...others) {
     Stream *const streams[] = {&others..., nullptr};
     const i64 next = expect(own, b.address, b.stretches() * b.pitch);
-    multiply<Math, M, N, MayBeFew>(a, b, c, adds, workspace, next, streams);
+    const Product<Math, M, N, MayBeFew, Left, Right> product{a,         b,    c,      adds,
+                                                             workspace, next, streams};
+    product.run(&product);
 }
 
 // Mentions buffers, so that their place in scratch is not given to others before now.
@@ -128,7 +145,9 @@ NINETOOTHED_INLINE void dot_chain(Chain<Left, Right> &chain, const Result &c, i6
         const Left a = chain.a;
         const Right b = chain.b;
         const i64 next = expect(own, b.address, b.at(b.lines, 0) - b.address);
-        multiply<Math, M, N, MayBeFew>(a, b, c, chain.adds, workspace, next, streams);
+        const Product<Math, M, N, MayBeFew, Left, Right> product{
+            a, b, c, chain.adds, workspace, next, streams};
+        product.run(&product);
         chain = {true};
     }
 }

@@ -78,6 +78,22 @@ struct NineToothedCpuKernel {
 #define NINETOOTHED_VISIBILITY "default"
 #endif
 
+// A shared routine is a class with a function `run`, which many kernels use in the same form. The
+// toolchain may compile it once, with the first of these, and put the second before each kernel.
+#define NINETOOTHED_DEFINE_ROUTINE(symbol, ...)                                                    \
+    extern "C" __attribute__((weak, visibility("hidden"))) void symbol(const void *arguments) {    \
+        __VA_ARGS__::run(arguments);                                                               \
+    }
+
+#define NINETOOTHED_USE_ROUTINE(symbol, ...)                                                       \
+    extern "C" __attribute__((visibility("hidden"))) void symbol(const void *);                    \
+    namespace {                                                                                    \
+    template <>                                                                                    \
+    inline void __VA_ARGS__::run(const void *arguments) {                                          \
+        symbol(arguments);                                                                         \
+    }                                                                                              \
+    }
+
 #define NINETOOTHED_RUN(program, streams, scratch_size) run_programs<program, streams>
 #define NINETOOTHED_FLAGS never_waits
 
