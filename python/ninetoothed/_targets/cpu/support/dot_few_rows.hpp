@@ -132,11 +132,14 @@ template <class Math, int M, int N, class Left, class Right>
 NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64 next,
                                        Stream *const *streams) {
     constexpr int most_rows = smaller(M, has_32_registers ? 4 : 2);
-    constexpr i64 vector_depth = turn_depth<Math, Right>, shortest_lead = 1024;
+    constexpr i64 vector_depth = turn_depth<Math, Right>, shortest_lead = 16 * vector_bytes;
     // A part of a stays in the second cache, while all lines of b go by.
     const i64 step = depth_of_parts<Math>(b.depth, (128 << 10) / Left::size / a.lines);
     const i64 spacing = parts_of(b.lines, 4), passes = parts_of(a.lines, most_rows);
     const i64 lead = at_most(parts_of(shortest_lead, step * Right::size), spacing);
+    // It fetches some lines ahead, and from the next tile at the end. But with one pass over long
+    // or adjoining lines, a short way ahead is better.
+    const bool is_long = step * Right::size > 2048;
     const i64 ahead_step = vector_depth * Right::size / passes;
     for (i64 k = 0; k < b.depth; k += step) {
         const Right part = b.part(0, N, k, step);
@@ -146,10 +149,10 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
             NINETOOTHED_UNROLL for (int n = 1; n < 4; ++n) {
                 quartet.count += first + n * spacing < b.lines;
             }
-            if (passes == 1 && step * Right::size > 2 * shortest_lead) {
-                quartet.ahead = shortest_lead;
-            } else if (first + lead >= spacing) {
+            if (first + lead >= spacing && (passes > 1 || !is_long)) {
                 quartet.ahead += coming - part.at(spacing, 0);
+            } else if (passes == 1 && (is_long || b.pitch == step * Right::size)) {
+                quartet.ahead = shortest_lead;
             }
             prefetch_parts(streams, spacing - first);
             for (i64 m = 0; m < a.lines; m += most_rows) {
