@@ -6,8 +6,8 @@ from ctypes import CDLL, c_void_p
 import numpy as np
 import pytest
 
-from support.cpu_kernels import HOST_DOT_LEVELS, CpuKernel
-from support.cpu_products import product_source, random_matrix, random_sizes
+from support.cpu_kernels import HOST_DOT_LEVELS, CpuKernel, cpu_kernel
+from support.cpu_products import DTYPES, product_source, random_matrix, random_sizes
 
 # Formats, which of the operands are transposed, the blocks, and the highest level to run at.
 PRODUCTS = [
@@ -77,3 +77,42 @@ def test_ragged_products_are_exact(left, right, transposed, blocks, level):
             spoilt[tuple(random.integers(spoilt.shape))] = np.inf
         result = multiply(kernel, blocks, a, b, total)
         np.testing.assert_array_equal(result, padded_product(a, b, result.shape), str((m, n, k)))
+
+
+WRAPPED = """
+i = tl.program_id(0) * 32 + tl.arange(0, 32)[:, None]
+j = tl.program_id(1) * 64 + tl.arange(0, 64)[None, :]
+d = tl.arange(0, 16)
+total = tl.zeros((32, 64), tl.float32)
+for start in range(0, k, 16):
+    x = tl.load(a + i % m * k + start + d[None, :], d[None, :] < k - start, other=0)
+    y = tl.load(b + (start + d[:, None]) * n + j % n, d[:, None] < k - start, other=0)
+    total = tl.dot(x, y, total)
+if k % 2 == 0:
+    total = -total
+tl.store(c + i * 200 + j, total, (i < m + extra) & (j < n))
+tl.store(c + 20000 + i * 200 + j, total + 1, (i < m) & (j < n + extra))
+"""
+
+
+def test_only_the_corners_that_are_stored_need_to_be_right():
+    """Past the edges this kernel wraps around, which shows if it stores `extra` rows or columns."""
+    signature = "a: *fp32, b: *fp32, c: *fp32, m: i32, n: i32, k: i32, extra: i32"
+    kernel, random = cpu_kernel(signature, WRAPPED), np.random.default_rng(0)
+    for turn in range(40):
+        m, n, k = random.integers(1, (random.choice([4, 90]), 180, 70))
+        a, b = (random.integers(-8, 8, shape).astype("f") for shape in ((m, k), (k, n)))
+        extra, c = turn % 2 * 5, np.full((2, 100, 200), 77, "f")
+        kernel(a, b, c, m, n, k, extra, grid=(3, 3))
+        total = np.pad(a @ b * (1 if k % 2 else -1), (0, extra), "wrap")
+        expected = np.full_like(c, 77)
+        expected[0, : m + extra, :n], expected[1, :m, : n + extra] = total[:, :n], total[:m] + 1
+        np.testing.assert_array_equal(c, expected, str((m, n, k, extra)))
+
+
+@pytest.mark.parametrize("level", [x for x in HOST_DOT_LEVELS[-2:] if x.startswith("avx")])
+def test_only_the_bfloat16_instruction_flushes_subnormals(level):
+    kernel = CpuKernel(product_source("bf16", "bf16", "", (8, 256, 32)), level=level)
+    a, b = (np.full((2, 2), x, DTYPES["bf16"]) for x in (2.0**-130, 2.0**100))
+    result = multiply(kernel, (8, 256), a, b, np.float32)
+    assert result[0, 0] == (0 if level == "avx512_bf16" else 2.0**-29)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ninetoothed._targets.cpu.instruction_sets import BFLOAT16_DOT, INT8_DOT
@@ -85,7 +85,7 @@ def _factor(code: Elements, dot: Operation, position: int) -> _Factor:
         return _Factor(value, format, sizes, axes, fastest, False, False)
     if buffer := _buffer_of(code, value):
         return _Factor(value, format, sizes, axes, axes[buffer.strides.index(1)], False, False)
-    rectangle = survey(Cloner(), value, axes, sizes).rectangle
+    rectangle = survey(Cloner(), value, axes, [constant(size) for size in sizes]).rectangle
     if rectangle and not {rectangle.load, value.source} & code.plan.buffered:
         steps = {axis: rectangle.steps[axis].literal for axis in reversed(axes)}
         # Where no step is known, the last is most often 1.
@@ -112,10 +112,14 @@ def _describe(code: Elements, factor: _Factor, *fields: Value) -> Value:
     return code.builder.emit("local", fields, [_INDEX], type=factor.type, header="dot").result
 
 
-def _operand(code: Elements, factor: _Factor) -> tuple[Value, Value, list[Value]]:
-    """Its description, whether that points into memory, and the buffer that it may point into."""
+def _operand(code: Elements, factor: _Factor, lines: Value) -> tuple[Value, Value, list[Value]]:
+    """Its description, whether that points into memory, and the buffer that it may point into.
+
+    Only so many `lines` are wanted. A kernel may wrap the others around in place of masking them.
+    """
     builder, value = code.builder, factor.value
-    found = survey(code, value, factor.axes, factor.sizes)
+    sizes = builder.apply("smax", lines, 1), constant(factor.sizes[_DEPTH])
+    found = survey(code, value, factor.axes, sizes)
     fastest = factor.axes.index(factor.fastest) if factor.axes else None
     buffer = _buffer_of(code, value)
     if not factor.is_in_memory:
@@ -127,7 +131,7 @@ def _operand(code: Elements, factor: _Factor) -> tuple[Value, Value, list[Value]
         return operand, FALSE, [buffer.address]
     assert found.rectangle is not None
     buffer = code.allocate(value.type, fastest)
-    holds = _copy_unless_it_holds(code, factor, found.rectangle, buffer)
+    holds = _copy_unless_it_holds(code, factor, found.rectangle, found.extents, buffer)
     address = builder.apply("select", holds, found.rectangle.address, buffer.address)
     pitch = builder.apply(
         "select", holds, found.rectangle.steps[1 - factor.fastest], _pitch(factor)
@@ -135,26 +139,36 @@ def _operand(code: Elements, factor: _Factor) -> tuple[Value, Value, list[Value]
     return _describe(code, factor, address, pitch, *found.extents), holds, [buffer.address]
 
 
-def _copy(code: Elements, factor: _Factor, extents: tuple[Value, ...], buffer: Buffer) -> Buffer:
+def _copy(
+    code: Elements,
+    factor: _Factor,
+    extents: tuple[Value, ...],
+    buffer: Buffer,
+    serial: bool = False,
+) -> Buffer:
     """It leaves out the stretches that are known to be zeros, which nothing reads."""
     sizes = (
         factor.sizes[axis] if axis == factor.fastest else extents[axis] for axis in factor.axes
     )
-    with code.nest(list(sizes)) as index:
+    with code.nest(list(sizes), serial=serial) as index:
         code.write(buffer, index, code.element(factor.value, index))
     return buffer
 
 
 def _copy_unless_it_holds(
-    code: Elements, factor: _Factor, rectangle: Rectangle, buffer: Buffer
+    code: Elements,
+    factor: _Factor,
+    rectangle: Rectangle,
+    extents: tuple[Value, ...],
+    buffer: Buffer,
 ) -> Value:
     builder, value = code.builder, factor.value
     is_dense = builder.apply("eq", rectangle.steps[factor.fastest], SIZES[value.element])
     holds = builder.apply("and", rectangle.holds, is_dense)
     # A copy that is hardly ever made is not worth the time to compile vectors.
     is_rare = rectangle.is_likely and factor.is_contiguous
-    with builder.region() as copy, code.nest(value.shape, serial=is_rare) as index:
-        code.write(buffer, index, code.element(value, index))
+    with builder.region() as copy:
+        _copy(code, factor, extents, buffer, serial=is_rare)
     for operation in copy.walk():
         operation.attributes.pop("access", None)  # So that nothing is prefetched for it.
     with builder.region() as nothing:
@@ -163,9 +177,12 @@ def _copy_unless_it_holds(
     return holds
 
 
-def _result(code: Elements, dot: Operation, total: Buffer) -> Value:
-    lines = total.corner or [constant(each.sizes[_LINES]) for each in _factors(code, dot)]
-    fields = [total.address, *lines]
+def _wanted_lines(code: Elements, dot: Operation) -> Sequence[Value]:
+    return code.corners.get(dot.result) or [constant(x.sizes[_LINES]) for x in _factors(code, dot)]
+
+
+def _result(code: Elements, dot: Operation, address: Value) -> Value:
+    fields = [address, *_wanted_lines(code, dot)]
     return code.builder.emit("local", fields, [_INDEX], type="Result", header="dot").result
 
 
@@ -208,7 +225,7 @@ def measure_corners(code: Elements, kernel: Block) -> None:
         for operation in operations_behind(mask):
             if not operation.result.shape:
                 code.visit(operation)
-        code.corners[store] = extents_of(code, mask, (value.shape[0], value.shape[1]))
+        code.corners[store] = extents_of(code, mask, value.shape)
     larger = functools.partial(code.builder.apply, "smax")
     for value, own in corners.items():
         extents = zip(*(code.corners[each] for each in order if each in own), strict=True)
@@ -224,13 +241,21 @@ def lower_dot(code: Elements, dot: Operation) -> None:
         _lower_batch(code, dot)
         return
     factors = _factors(code, dot)
-    (a, a_lasts, a_kept), (b, b_lasts, b_kept) = (_operand(code, each) for each in factors)
+    (a, a_lasts, a_kept), (b, b_lasts, b_kept) = (
+        _operand(code, *each) for each in zip(factors, _wanted_lines(code, dot), strict=True)
+    )
     if not factors[0].is_in_memory and factors[0].fastest == _DEPTH:
         builder.call("drop_lines_of_zeros", "dot", [a])
     total = code.allocate_for(dot.result)
     builder.lines = dot.lines
     if chain := code.chains.get(dot):
-        operands = [chain, a, b, builder.apply("and", a_lasts, b_lasts), _result(code, dot, total)]
+        operands = [
+            chain,
+            a,
+            b,
+            builder.apply("and", a_lasts, b_lasts),
+            _result(code, dot, total.address),
+        ]
         _call(code, dot, "dot_later", operands, a_kept + b_kept)
     else:
         adds = addend.number != 0
@@ -240,7 +265,7 @@ def lower_dot(code: Elements, dot: Operation) -> None:
             code,
             dot,
             "dot",
-            [a, b, _result(code, dot, total), TRUE if adds else FALSE],
+            [a, b, _result(code, dot, total.address), TRUE if adds else FALSE],
             a_kept + b_kept,
         )
     code.define(dot.result, total)
@@ -272,9 +297,7 @@ def _lower_batch(code: Elements, dot: Operation) -> None:
             _describe(code, factor, address, _pitch(factor), *map(constant, factor.sizes))
             for factor, address in zip(factors, addresses, strict=True)
         )
-        _call(
-            code, dot, "dot", [a, b, _result(code, dot, Buffer(target, total.type, ())), TRUE], []
-        )
+        _call(code, dot, "dot", [a, b, _result(code, dot, target), TRUE], [])
     builder.emit("for", [constant(0), constant(batch), constant(1)], [], [body])
     code.define(dot.result, total)
 
@@ -319,6 +342,6 @@ def chaining(code: Elements, loop: Operation, totals: dict[Value, Buffer]) -> It
             code,
             dot,
             "dot_chain",
-            [code.chains[dot], _result(code, dot, totals[loop.results[position]])],
+            [code.chains[dot], _result(code, dot, totals[loop.results[position]].address)],
             [],
         )

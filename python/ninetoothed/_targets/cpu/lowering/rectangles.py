@@ -6,6 +6,7 @@ What can be told from the code is told here. The rest becomes conditions for the
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ninetoothed._targets.cpu.ir import SIZES, TRUE, Cloner, Operation, Type, Value, constant
@@ -49,8 +50,11 @@ class Survey:
     rectangle: Rectangle | None = None
 
 
-def survey(code: Cloner, value: Value, axes: Axes, sizes: tuple[int, int]) -> Survey:
-    """Emits scalar code through `code`, which also has the copies of the scalars."""
+def survey(code: Cloner, value: Value, axes: Axes, sizes: Sequence[Value]) -> Survey:
+    """Emits scalar code through `code`, which also has the copies of the scalars.
+
+    Only the corner of these sizes counts, and each is at least 1.
+    """
     is_converted = False
     while (source := value.source) and value.shape:
         if source.name == "load":
@@ -63,20 +67,20 @@ def survey(code: Cloner, value: Value, axes: Axes, sizes: tuple[int, int]) -> Su
         else:
             break
         value = source.operands[0]
-    return Survey(tuple(map(constant, sizes)))
+    return Survey(tuple(sizes))
 
 
-def extents_of(code: Cloner, mask: Value, sizes: tuple[int, int]) -> tuple[Value, ...]:
+def extents_of(code: Cloner, mask: Value, shape: tuple[int, ...]) -> tuple[Value, ...]:
     """Beyond these, the mask of a matrix is false."""
-    surveyor = _Surveyor(code, sizes)
+    surveyor = _Surveyor(code, [constant(size) for size in shape])
     surveyor.restrict(mask, (0, 1), 0)
     return tuple(surveyor.extents)
 
 
 class _Surveyor:
-    def __init__(self, code: Cloner, sizes: tuple[int, int]) -> None:
+    def __init__(self, code: Cloner, sizes: Sequence[Value]) -> None:
         self.code, self.apply, self.sizes = code, code.builder.apply, sizes
-        self.extents = [constant(size) for size in sizes]
+        self.extents = list(sizes)
         self.conditions: list[Value] = []
         self.is_likely = True
         self.forms: dict[tuple[Value, Axes], _Linear | None] = {}
@@ -124,7 +128,7 @@ class _Surveyor:
         if not left or not right or len(left.axes | right.axes) != 1:
             return False
         (axis,) = left.axes | right.axes
-        size, steps = constant(self.sizes[axis]), (left.steps[axis], right.steps[axis])
+        size, steps = self.sizes[axis], (left.steps[axis], right.steps[axis])
         function = f"count_less<{str(source.name == 'le').lower()}>"
         count = self.call(function, [left.first, steps[0], right.first, steps[1], size], "i64")
         holds = self.all_of(self.apply("le", 0, count), *left.conditions, *right.conditions)
@@ -182,5 +186,5 @@ class _Surveyor:
         return _Linear(apply(name, left.first, right.first), steps, conditions)
 
     def lies_between(self, form: _Linear, low: Value, high: Value) -> Value:
-        operands = [form.first, *form.steps, *map(constant, self.sizes), low, high]
+        operands = [form.first, *form.steps, *self.sizes, low, high]
         return self.call("lies_between", operands, "bool")

@@ -40,6 +40,10 @@ def operations_behind(value: Value) -> list[Operation]:
     return list(order)
 
 
+def _is_one_product(operation: Operation) -> bool:
+    return operation.name == "dot" and operation.attributes["sizes"][0] == 1
+
+
 class _Finder:
     def __init__(self, kernel: Block) -> None:
         self.wanted: dict[Value, Stores | None] = {}
@@ -59,7 +63,7 @@ class _Finder:
             passed: dict[int, Stores | None] = {}
             if name == "store" and len(operands[1].shape) == 2 and self.is_early(operands[2]):
                 passed[1] = frozenset([operation])
-            elif name in ELEMENTWISE or name == "dot":
+            elif name in ELEMENTWISE or _is_one_product(operation):
                 positions = [2] if name == "dot" else range(len(operands))
                 passed = dict.fromkeys(positions, self.wanted.get(operation.result))
             elif name == "for":
@@ -81,8 +85,8 @@ class _Finder:
         body, passed = loop.regions[0], {}
         for position, (old, new) in enumerate(zip(body.arguments[1:], body.yielded, strict=True)):
             sums = [new]
-            while self.uses[sums[-1]] == 1 and (operands := sums[-1].operands_if("dot")):
-                sums.append(operands[2])
+            while self.uses[sums[-1]] == 1 and (dot := sums[-1].source) and _is_one_product(dot):
+                sums.append(dot.operands[2])
             if sums[-1] is old and self.uses[old] == 1:
                 passed[3 + position] = stores = self.wanted.get(loop.results[position])
                 self.wanted.update(dict.fromkeys(sums, stores))
