@@ -37,6 +37,8 @@ _LONG_STRETCH = 2048
 _NARROWEST = 32
 _COSTS = {_NARROWEST: 110, 64: 100, 96: 102, _LANES: 101}
 """For each width of a tile, what a multiplication costs in it."""
+_COST_OF_DISTANT_ROWS = 600
+_ELEMENTS_IN_THE_CACHE = 2**18
 # These two are in multiplications.
 _WORK_FOR_A_THREAD = 2**18
 _WORK_TO_START_A_TILE = 2**14
@@ -104,6 +106,9 @@ class _Rule:
         most_rows = is_scarce * (_ROWS_IF_TILES_ARE_SCARCE - _LANES) + _LANES
         rows = _parts(self.m, _parts(self.m, most_rows) * 2) * 2
         start = constant(100 * _WORK_TO_START_A_TILE) // (maximum(rows, _FEW_ROWS) * self.depth)
+
+        # Each tile reads all its rows, which costs more once they do not fit in the cache.
+        start += at_most(_ELEMENTS_IN_THE_CACHE, rows * self.depth) * _COST_OF_DISTANT_ROWS
 
         def time(width: int) -> Expression:
             tiles = self.batch * _parts(self.m, rows) * _parts(self.n, width)

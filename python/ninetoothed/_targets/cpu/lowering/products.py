@@ -34,7 +34,7 @@ _INDEX = Type("i64")
 _FORMATS = {"bf16": "Bfloat16", "f16": "Float16"}
 _INSTRUCTIONS = {"bf16": BFLOAT16_DOT, "i8": INT8_DOT}
 
-_WORKSPACE_WORDS = 64 * 512 + 48 * 528
+_WORKSPACE_WORDS = 64 * 768 + 48 * 784
 """A panel and a strip of support/dot_tiles.hpp."""
 _SMALL_BLOCK = 16
 """A block of at most so many rows gets the code for few rows, wherever its operands come from."""

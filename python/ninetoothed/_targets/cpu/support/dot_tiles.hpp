@@ -24,7 +24,7 @@ constexpr int tall_rows = 6, short_rows = 4, widest_tile = has_32_registers ? 4 
 
 // The right operand is copied a panel at a time, and the left one, if need be, a strip at a time.
 // `_WORKSPACE_WORDS` in lowering/products.py has room for one of each.
-constexpr int panel_lines = 64, panel_words = 512;
+constexpr int panel_lines = 64, panel_words = 768;
 constexpr int strip_lines = 48, strip_pitch = panel_words + 16;
 
 // Copies an operand as words: line after line if `ToAlong`, and otherwise side by side. It fills up
@@ -191,8 +191,9 @@ NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c,
     const i64 room = workspace + panel_lines * panel_words * size;
     const i64 row_tiles = parts_of(a.lines, tall);
     i64 tiles_left = row_tiles * parts_of(b.lines, columns);
-    for (i64 n = 0; n < b.lines; n += columns) {
-        for (i64 k = 0; k < b.depth; k += step) {
+    // A part of a stays in the cache while a row of panels goes by.
+    for (i64 k = 0; k < b.depth; k += step) {
+        for (i64 n = 0; n < b.lines; n += columns) {
             const Right part = b.part(n, columns, k, step);
             const i64 words = parts_of(part.depth, Math::group);
             const i64 lines = parts_of(part.lines, half * W) * half * W;
@@ -208,8 +209,8 @@ NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c,
                 }
             }
             const bool is_deeper = k + step < b.depth, is_wider = n + columns < b.lines;
-            Right coming = b.part(is_deeper ? n : is_wider * (n + columns), columns,
-                                  is_deeper * (k + step), step);
+            const i64 coming_k = is_wider ? k : is_deeper * (k + step);
+            Right coming = b.part(is_wider * (n + columns), columns, coming_k, step);
             coming.address = is_deeper || is_wider ? coming.address : next;
             const i64 turns = parts_of(lines, V * W) * parts_of(words, sweep_interval);
             Sweeps sweeps{{}, sweep_over(coming, turns * row_tiles)};
@@ -222,9 +223,8 @@ NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c,
                     const i64 count = Left::is_along ? rows : strip_lines;
                     strip = strip_of<Math>(a.part(m, count, k, step), room);
                     const i64 later = left > count ? m + count : 0;
-                    sweeps.left =
-                        sweep_over(a.part(later, count, later ? k : is_deeper * (k + step), step),
-                                   turns * parts_of(count, tall));
+                    sweeps.left = sweep_over(a.part(later, count, later ? k : coming_k, step),
+                                             turns * parts_of(count, tall));
                 }
                 prefetch_parts(streams, tiles_left--);
                 for (i64 line = 0; line < lines; line += V * W) {
