@@ -39,8 +39,8 @@ def test_it_waits_before_any_access_from_sm_90_on():
 def test_every_way_through_the_kernel_waits_in_time(marked):
     lines = marked.split(" | ")
     ptx = "\n".join([".entry kernel() {", *(each for each in lines if each != "*")])
-    expected = "\n".join(lines).replace("*", f"{WAIT}\n{START_NEXT}").split("\n")
-    assert [each.strip() for each in with_wait(ptx).split("\n")[1:]] == expected
+    found = [each.strip() for each in with_wait(ptx).split("\n")[1:] if START_NEXT not in each]
+    assert found == [each.replace("*", WAIT) for each in lines]
 
 
 def test_a_kernel_may_say_when_the_next_one_starts():

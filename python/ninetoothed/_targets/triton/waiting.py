@@ -13,7 +13,15 @@ from ninetoothed._errors import KernelError
 FIRST_ARCHITECTURE = 90
 
 _WAIT = "\tgriddepcontrol.wait;"
-_START_NEXT = "\tgriddepcontrol.launch_dependents;"
+_START_NEXT = "griddepcontrol.launch_dependents;"
+# Each program that says so costs the GPU's scheduler as much as starting it did.
+_MOST_PROGRAMS = 1152
+_START_NEXT_IF_FEW = (
+    "\t{ .reg .b32 side; .reg .b64 programs; .reg .pred few; .reg .b32 others;"
+    " mov.u32 others, %nctaid.y; mov.u32 side, %nctaid.z; mul.lo.u32 others, others, side;"
+    " mov.u32 side, %nctaid.x; mul.wide.u32 programs, side, others;"
+    f" setp.le.u64 few, programs, {_MOST_PROGRAMS}; @few {_START_NEXT} }}"
+)
 
 _ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
 _TENSOR_MAP = re.compile(r"\.param \.align \d+ \.b8 ([\w$]+)\[128\]")
@@ -32,8 +40,8 @@ _HARMLESS = re.compile(
 def with_wait(ptx: str) -> str:
     """Every thread waits before its first access to global memory, and before it ends.
 
-    The next kernel may start once this one has waited, unless the kernel itself says when. So no
-    more than two overlap.
+    The next kernel may start once this one has waited, or if it has many programs, as they end.
+    A kernel may also say when itself.
     """
     heads = list(_ENTRY_HEAD.finditer(ptx))
     if len(heads) != 1:
@@ -42,7 +50,7 @@ def with_wait(ptx: str) -> str:
             "Install a version of Triton that this release supports."
         )
     head, lines = ptx[: heads[0].end()], ptx[heads[0].end() :].split("\n")
-    added = [_WAIT] if _START_NEXT.strip() in ptx else [_WAIT, _START_NEXT]
+    added = [_WAIT] if _START_NEXT in ptx else [_WAIT, _START_NEXT_IF_FEW]
     for position in sorted(_places_to_wait(lines), reverse=True):
         lines[position:position] = added
     # Otherwise the copy engine's first use of each would stall it, after the wait.
