@@ -248,11 +248,19 @@ _BUILDERS: Mapping[str, Callable[..., Expression]] = {
 
 def substitute(expression: Expression, values: Mapping[Any, Operand]) -> Expression:
     """Replace variables, given by key, and simplify again."""
-    if expression.variables.isdisjoint(values):
-        return expression
-    if expression.operation == "variable":
-        return as_expression(values[expression.value])
-    return _BUILDERS[expression.operation](*(substitute(x, values) for x in expression.operands))
+    done: dict[Expression, Expression] = {}
+
+    # A part that occurs many times is worked out once.
+    def replaced(node: Expression) -> Expression:
+        if node.variables.isdisjoint(values):
+            return node
+        if node.operation == "variable":
+            return as_expression(values[node.value])
+        if node not in done:
+            done[node] = _BUILDERS[node.operation](*map(replaced, node.operands))
+        return done[node]
+
+    return replaced(expression)
 
 
 def _node(

@@ -36,6 +36,12 @@ class Module:
         self._in_python = False
         """Whether the function that is being copied runs as plain Python, while compiling."""
 
+    def fork(self) -> Module:
+        """A copy to add to."""
+        other = copy.copy(self)
+        other.lines, other._taken, other._names = [*self.lines], {*self._taken}, {**self._names}
+        return other
+
     def name_for(self, value: Any, wish: str, user: Function | None = None) -> str:
         """The name that `value` has here, once it is defined. `user` is the function that asks."""
         if isinstance(value, types.ModuleType) and (wish, value.__name__) in (
@@ -89,6 +95,9 @@ class Module:
 
     def gluon_decorator(self) -> str:
         return f"{self.name_for(sys.modules[gluon.PACKAGE], 'gluon_module')}.jit"
+
+    def gluon_language(self) -> str:
+        return self.name_for(sys.modules[f"{gluon.PACKAGE}.language"], "gluon_language")
 
     def tuple_of(self, kind: type, items: Sequence[str]) -> str:
         """An expression for a tuple of these items. The kind may be a named tuple."""

@@ -9,6 +9,7 @@ from typing import Any
 from ninetoothed._dtypes import DataType
 from ninetoothed._errors import Origin
 from ninetoothed._functions.plain.copying import Module
+from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Address, Guard, Parameter, ScalarValue, size_of, stride_of
 from ninetoothed._launch.source import KernelArgument, KernelSource
 from ninetoothed._symbolic.expression import (
@@ -113,8 +114,7 @@ class Entry:
 
     def __init__(self, call: KernelCall, assumptions: Assumptions) -> None:
         self._call, self._assumptions = call, assumptions
-        self._names = {call.kernel.name, *(name for name, _ in call.arguments)}
-        self._module = Module(sorted(self._names), assumptions.wide)
+        self._module, self._body = _module_with_kernel(call, assumptions.wide)
         self._arguments: list[KernelArgument] = []
         self.positions: list[int] = []
         """For each value that is passed, the step's parameter that it is."""
@@ -127,14 +127,13 @@ class Entry:
     def _write(self) -> KernelSource:
         kernel, origin = self._call.kernel, self._call.origin
         words = [f"{name}={self._spell(name, value)}" for name, value in self._call.arguments]
-        body = self._module.name_for(kernel.function, f"{kernel.name}_body")
         architecture = dict(self._call.options).get("gluon_architecture")
         decorator = self._module.gluon_decorator() if architecture else "triton.jit"
         lines = [
             *self._module.lines,
             (f"@{decorator}", origin),
             (f"def {kernel.name}({', '.join(each.name for each in self._arguments)}):", origin),
-            (f"    {body}({', '.join(words)})", origin),
+            (f"    {self._body}({', '.join(words)})", origin),
         ]
         text = "".join(f"{line}\n" for line, _ in lines)
         origins = tuple(origin for _, origin in lines)
@@ -205,7 +204,11 @@ class Entry:
         text = self._module.literal(value)
         if dtype is None or (widens and value == 1 and self._assumptions.constant_ones):
             return text
-        return f"tl.full((), {text}, tl.{'int64' if widens and self._assumptions.wide else dtype})"
+        dtype = "int64" if widens and self._assumptions.wide else dtype
+        # Triton's own `full` does not work in a Gluon kernel.
+        is_gluon = "gluon_architecture" in dict(self._call.options)
+        language = self._module.gluon_language() if is_gluon else "tl"
+        return f"{language}.full((), {text}, tl.{dtype})"
 
     def _pointer(self, name: str, argument: Passed) -> str:
         assert argument.dtype is not None
@@ -237,6 +240,17 @@ class Entry:
         self.positions.append(argument.position)
         self.values.append(value)
         return name
+
+
+def _module_with_kernel(call: KernelCall, wide_ids: bool) -> tuple[Module, str]:
+    """With its name there. Copying a large kernel takes long, and is the same for each launch."""
+    kernel, memory = call.kernel, current().setting.memory
+    key = Module, kernel, wide_ids
+    if key not in memory:
+        module = Module(sorted({kernel.name, *(name for name, _ in call.arguments)}), wide_ids)
+        memory[key] = module, module.name_for(kernel.function, f"{kernel.name}_body")
+    module, name = memory[key]
+    return module.fork(), name
 
 
 def _value_of(number: Argument) -> Expression:

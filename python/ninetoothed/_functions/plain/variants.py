@@ -67,6 +67,7 @@ def specialize(
     # The rare calls that need these are left to a shortcut's kernel, which spares the build.
     if current().setting.is_shortcut and any(each.ones >= least.ones for each in hopes):
         last = []
+        hopes = hopes[:1] if "gluon_architecture" in dict(call.options) else hopes
     ladder = [
         dataclasses.replace(each, constant_ones=least.constant_ones)
         for each in (*hopes, *last)
