@@ -126,6 +126,15 @@ class Assumptions:
     persistent: bool = False
     """Only as many programs are launched as run at once, and each loops over many tiles."""
 
+    depth: Literal["parts", "total"] | None = None
+    """Which of two launches this is, if they share a product's depth: see the pass `depth`."""
+
+    flipped: bool = False
+    """The first of those launches works out the transpose of its tile: see the pass `flipping`."""
+
+    prefetched: tuple[int, ...] = ()
+    """The parameters that go to the GPU's L2 cache at the start, if they are small."""
+
     shared_grid: bool = False
     """Outermost shapes of one rank are equal, so the program's id is split only once."""
 

@@ -87,11 +87,11 @@ class Lowering:
             self.program.kernel.parameters[parameter],
             self.program.element_type(parameter),
         )
-        return self._pass_directly(Address(parameter), f"{name}_pointer", Pointer(dtype))
+        return self.pass_directly(Address(parameter), f"{name}_pointer", Pointer(dtype))
 
     def scratch(self, number: int, dtype: DataType) -> Value:
         """The pointer of an array that a step takes after the kernel's own parameters."""
-        return self._pass_directly(
+        return self.pass_directly(
             Address(len(self.program.layouts) + number), "parts", Pointer(dtype)
         )
 
@@ -100,7 +100,7 @@ class Lowering:
             self.program.kernel.parameters[parameter],
             self.program.element_type(parameter),
         )
-        return self._pass_directly(ScalarValue(parameter), name, dtype)
+        return self.pass_directly(ScalarValue(parameter), name, dtype)
 
     def fill(self, parameter: int) -> Value:
         """What a masked position reads as."""
@@ -139,7 +139,7 @@ class Lowering:
                 self._divisors[value] = max(divisor, self._divisors.get(value, 1))
         return needed is not None
 
-    def _pass_directly(
+    def pass_directly(
         self, key: Address | ScalarValue | FirstProgram, name: str, dtype: Element
     ) -> Value:
         if (passed := variable(key)) not in self._direct:
@@ -161,7 +161,7 @@ class Lowering:
             return self.tile
         if self.assumptions.any_count and not self.program.sees_grid:
             return (
-                self._pass_directly(FirstProgram(), "first_program", INT64)
+                self.pass_directly(FirstProgram(), "first_program", INT64)
                 + self.builder.program_id()
             )
         return self.builder.program_id()
@@ -180,7 +180,7 @@ class Lowering:
                 "and stay in the outermost level"
             )
         bounds = program.jagged[parameter]
-        pointer = self._pass_directly(Address(bounds), f"{name}_bounds", Pointer(INT64))
+        pointer = self.pass_directly(Address(bounds), f"{name}_bounds", Pointer(INT64))
         exists = self.indices.conjunction(
             [less(batch, program.sizes(parameter, layout.source[0].size))]
         )

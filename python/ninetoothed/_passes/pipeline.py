@@ -10,10 +10,12 @@ from ninetoothed._passes.accesses import lower_accesses
 from ninetoothed._passes.barriers import place_barriers
 from ninetoothed._passes.comparisons import settle_comparisons
 from ninetoothed._passes.dead_code import remove_dead_code
+from ninetoothed._passes.depth import split_depth
 from ninetoothed._passes.descriptors import use_descriptors
 from ninetoothed._passes.gathers import mark_consecutive_indices
 from ninetoothed._passes.idle_stores import remove_idle_stores
 from ninetoothed._passes.lowering import Lowering
+from ninetoothed._passes.prefetching import prefetch
 from ninetoothed._passes.repetitions import roll_up_repetitions
 from ninetoothed._passes.retile import retile
 from ninetoothed._passes.rows.pieces import merge_turns, split_rows
@@ -63,6 +65,8 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     if assumptions.pieces:
         # Before the barriers, of which a single turn needs fewer.
         yield merge_turns
+    if assumptions.depth:
+        yield split_depth
     is_streamed = assumptions.pieces is not None and assumptions.pieces.streamed
     if lowering.device == "cuda" and not is_streamed:
         # While accesses are abstract, so that it can tell which are the same.
@@ -77,6 +81,8 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     # After the barriers, since a loop gets fewer than the statements that it replaces need.
     yield roll_up_repetitions
     yield lower_accesses
+    if assumptions.prefetched:
+        yield prefetch
 
 
 def _begin_and_repeat(body: Block, lowering: Lowering) -> Block:

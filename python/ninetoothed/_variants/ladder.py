@@ -12,6 +12,7 @@ from ninetoothed._layout.axes import Affine, Split
 from ninetoothed._passes import effects
 from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.assumptions import Assumptions
+from ninetoothed._passes.prefetching import matrices_by_vectors
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.rows.geometry import row_of
 from ninetoothed._passes.variables import lanes_of
@@ -40,8 +41,9 @@ def ladder(
     contiguous = replace(contiguous, loads_once=on_gpu and not program.dots)
     best = replace(contiguous, shared_grid=True)
     if on_gpu:
-        best = replace(best, name="aligned", aligned=True)
-    is_product = on_gpu and bool(program.dots) and _shares_rows_and_columns(program)
+        prefetched = tuple(matrices_by_vectors(program))
+        best = replace(best, name="aligned", aligned=True, prefetched=prefetched)
+    is_product = on_gpu and bool(program.dots) and shares_rows_and_columns(program)
     if is_product:
         best = replace(best, band=_BAND)
     transposed = [_transposed(program, best, x) for x in _transpositions(program, on_demand)]
@@ -104,16 +106,16 @@ def _loops_over_tiles(program: Program) -> bool:
     return bool(program.dots or program.loops) and not (row and row.analysis.merges_turns)
 
 
-def _streamed(program: Program) -> set[int]:
+def streamed_by(program: Program) -> set[int]:
     """The parameters that loops read."""
     return effects.parameters_in(walk(program.loops), "read")
 
 
-def _shares_rows_and_columns(program: Program) -> bool:
+def shares_rows_and_columns(program: Program) -> bool:
     """Whether the programs of a row of the grid share one input, and those of a column another."""
     rank = len(program.outer_shape(program.arrays[0]))
     shared = set()
-    for layout in (program.layouts[parameter] for parameter in _streamed(program)):
+    for layout in (program.layouts[parameter] for parameter in streamed_by(program)):
         used = {x.flat for x in layout.definitions if isinstance(x, Split)}
         used |= {axis for x in layout.definitions if isinstance(x, Affine) for axis, _ in x.terms}
         shared |= {position for position, axis in enumerate(layout.levels[0]) if axis not in used}
@@ -138,7 +140,7 @@ def _transpositions(program: Program, on_demand: bool) -> Iterator[tuple[int, ..
         for count in range(1, len(matrices) + 1):
             yield from itertools.combinations(matrices, count)
     elif program.dots:
-        streamed = _streamed(program)
+        streamed = streamed_by(program)
         for parameter in matrices:
             if parameter in streamed and len(program.layouts[parameter].source) <= 3:
                 yield (parameter,)

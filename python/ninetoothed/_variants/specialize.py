@@ -22,6 +22,7 @@ from ninetoothed._variants.defaults import default_meta_values
 from ninetoothed._variants.elementwise.planned import planned_variants
 from ninetoothed._variants.footprints import footprint_of
 from ninetoothed._variants.ladder import ladder
+from ninetoothed._variants.products import BY_RULE, product_shortcuts
 from ninetoothed._variants.render import render
 from ninetoothed._variants.rows.parts import path_in_parts
 
@@ -117,6 +118,10 @@ def specialize(
         whole = Specialization(parameters, checks_of(program), program.count, tuple(variants))
         for device in writers if only is None else ():
             shortcuts += convolution_shortcuts(program, whole, device, num_warps, num_stages)
+        if "cuda" in writers and (only is None or BY_RULE in only):
+            # Just in time, the tiles have been chosen by timing them.
+            options = num_warps, num_stages
+            shortcuts += product_shortcuts(program, whole, *options, may_choose=not on_demand)
         return replace(whole, shortcuts=tuple(shortcuts))
 
 

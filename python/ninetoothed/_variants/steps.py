@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ninetoothed._launch.launch import ScalarValue, size_of, stride_of
+from ninetoothed._launch.launch import Guard, ScalarValue, Specialization, size_of, stride_of
 from ninetoothed._launch.steps import Real, View
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import constant, variable
@@ -22,3 +22,8 @@ def as_given(program: Program, parameter: int) -> Any:
     dimensions = range(len(program.layouts[parameter].source))
     shape, strides = (tuple(of(parameter, x) for x in dimensions) for of in (size_of, stride_of))
     return View(parameter, dtype, constant(0), shape, strides)
+
+
+def shapes_agree(whole: Specialization) -> tuple[Guard, ...]:
+    """The kernel's checks, which a call may have turned off."""
+    return tuple(Guard(each.condition, "the shapes agree") for each in whole.checks)

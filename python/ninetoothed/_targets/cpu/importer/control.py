@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 
 from ninetoothed._errors import KernelError
@@ -112,7 +113,7 @@ class _Importer:
             return import_map(builder, operands, types, self.region(node.regions[0]))
         if name == "tt.dot_scaled":
             return import_scaled_dot(builder, node, operands)
-        if name == "ub.poison":
+        if name == "ub.poison" or (name == "tt.elementwise_inline_asm" and _is_only_a_hint(node)):
             return builder.repeat(constant(0, types[0].element), types[0].shape)
         if name == "tt.extern_elementwise" and node.text("symbol").split()[0] == SORT_MARKER:
             return import_sort(builder, node, operands[0])
@@ -152,3 +153,11 @@ def _in_f32(node: Node) -> Node:
         result_types=[widened(type) for type in node.result_types],
         regions=[[widened_block(block) for block in blocks] for blocks in node.regions],
     )
+
+
+def _is_only_a_hint(assembly: Node) -> bool:
+    """Whether it gives no result, and at most prefetches or orders the GPU's launches."""
+    text = re.sub(r"//.*|[{}]|@\w+", "", assembly.text("asm_string"))
+    statements = [each.strip() for each in text.split(";") if each.strip()]
+    hints = ".reg", "setp.", "prefetch.", "griddepcontrol."
+    return "$0" not in text and all(each.startswith(hints) for each in statements)
