@@ -1,5 +1,6 @@
 """Kernels that only shortcuts launch."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,3 +28,19 @@ def make_step(
     with conversions(False):
         kernel = make_kernel(arrangement, application, tensors)
     return JustInTimeKernel(kernel, FewVariants(kernel, num_warps, num_stages, variants))
+
+
+def least(*sizes: Any) -> Any:
+    """As `min`, but worked out at each call, where `min` would make a path for each outcome."""
+    return _of_sizes("minimum", sizes)
+
+
+def most(*sizes: Any) -> Any:
+    return _of_sizes("maximum", sizes)
+
+
+def _of_sizes(name: str, sizes: Sequence[Any]) -> Any:
+    from ninetoothed._functions.sizes import expression_of, integer
+    from ninetoothed._symbolic import expression
+
+    return integer(functools.reduce(getattr(expression, name), map(expression_of, sizes)))

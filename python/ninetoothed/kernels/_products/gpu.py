@@ -1,9 +1,68 @@
 """How the GPU multiplies matrices, by their sizes."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import ninetoothed
+from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.product import Product
 
-SHORTCUTS: tuple[Callable[[Product], Any], ...] = ()
+# Below so many multiplications, the Gluon kernel takes longer to start than it saves.
+_LEAST_FOR_HOPPER = 1_200_000_000
+_LEAST_UNALIGNED = 100_000_000
+
+
+def row_by_row(product: Product) -> Any:
+    """For one row by an (n, k) weight. A `dot` would multiply mostly padding."""
+    a, b = product.a, product.b
+    if a.ndim > 2:
+        return NotImplemented
+    (m, k), n, processors = a.shape, b.shape[1], ninetoothed.device_properties().processors
+    # Very many short rows would make too many small programs, so tensor cores take those.
+    is_long = (k > 768) + (n <= 16 * processors)
+    suits = (m == 1) * is_long if _is_narrow(product) else m <= 4
+    if not suits * (b.stride(0) == 1):
+        return NotImplemented
+    # With few programs, each needs more loads in flight.
+    depth, warps = (2048, 8) if (k > 1024) * (n * m <= 8 * processors) else (1024, 4)
+    return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, depth), warps, 1)
+
+
+def on_hopper(product: Product) -> Any:
+    if not _is_narrow(product) or ninetoothed.device_properties().architecture != 90:
+        return NotImplemented
+    a, (*_, m, n) = product.a, product.output.shape
+    work = math.prod(a.shape) * n
+    # The other kernels are slow with such rows, and this one pads them.
+    is_odd = a.shape[-1] % 8 + n % 8 > 0
+    is_large = (work >= _LEAST_FOR_HOPPER) + (work >= _LEAST_UNALIGNED) * is_odd
+    if not (m > 64) * (n >= 64) * is_large:
+        return NotImplemented
+    # Other builds need not wait for Gluon to be imported.
+    from ninetoothed.kernels._products import hopper
+
+    return hopper.multiply(product)
+
+
+def in_small_tiles(product: Product) -> Any:
+    """The compiler chooses among them, and splits the depth. The kernel itself has a large one."""
+    *batch, m, n = product.output.shape
+    if not (is_mixed := product.a.dtype != product.b.dtype):
+        # Without tensor cores, a multiprocessor needs several programs to be busy.
+        side, enough = (128, 1) if _is_narrow(product) else (64, 4)
+        tiles = math.prod(batch) * -(-m // side) * -(-n // side)
+        processors = ninetoothed.device_properties().processors
+        if (2 * m > side) * (2 * n > side) * (4 * tiles >= 3 * enough * processors):
+            return NotImplemented
+    sides = (16, 64 if product.a.element_size() == 2 or is_mixed else 32), (32, 128), (32, 128)
+    return gpu_kernels.launch(product, "tiles", sides, None, None, ("tiles by rule", "contiguous"))
+
+
+def _is_narrow(product: Product) -> bool:
+    return bool(product.a.dtype == product.b.dtype and product.a.element_size() == 2)
+
+
+SHORTCUTS: tuple[Callable[[Product], Any], ...] = row_by_row, on_hopper, in_small_tiles
 """In the order in which they are tried. Each runs the product, or returns `NotImplemented`."""

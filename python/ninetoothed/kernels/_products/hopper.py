@@ -1,0 +1,200 @@
+"""Launches the Gluon kernel, with the tile that would be fastest for the call's sizes."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from triton.experimental.gluon.language import NVMMASharedLayout
+from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+
+import ninetoothed
+from ninetoothed.kernels._products import gpu_kernels
+from ninetoothed.kernels._products.ending import MOST_PARTS, Ending, add_parts
+from ninetoothed.kernels._products.hopper_kernel import Work, hopper_product
+from ninetoothed.kernels._products.product import Product
+from ninetoothed.kernels._steps import least, most
+
+ROWS = 64
+"""Of one group of warps."""
+
+
+class Tile(NamedTuple):
+    groups: int
+    widths: tuple[int, int]
+    """Each must be a power of two, so a group may have a second piece."""
+    depth: int
+    stages: int
+    strip_bytes: int
+    """Of each row, on its way out through the shared memory that the stages leave."""
+    turn: int
+    """In nanoseconds, on an H100 whose multiprocessors are all busy."""
+
+
+# Sizes between the powers of two let more calls fill their last wave of tiles.
+TILES = (
+    Tile(2, (256, 0), 64, 4, 128, 680),
+    Tile(3, (128, 64), 64, 4, 64, 748),
+    Tile(3, (128, 0), 64, 5, 64, 526),
+    Tile(2, (128, 32), 64, 5, 64, 475),
+    Tile(2, (128, 0), 64, 6, 128, 395),
+    Tile(2, (64, 0), 64, 8, 128, 256),
+    Tile(1, (64, 0), 128, 6, 128, 317),
+)
+# Each tile is a kernel to build, so calls other than a linear layer's choose among fewer, and an
+# output that the copy engine cannot store has just one.
+FEWER_TILES = TILES[0], TILES[2], TILES[4], TILES[5]
+UNALIGNED_TILE = TILES[4]
+
+_LEAST_PART = 512
+_ADDED_AT_ONCE = 1024
+
+
+def multiply(product: Product) -> Any:
+    a, b, output = product.a, product.b, product.output
+    addends = [x for x in (product.bias, product.residual) if x is not None]
+    if not _all(x.stride(-1) == 1 for x in (a, output, *addends)):
+        return NotImplemented
+    by_rows = bool(b.stride(-1) == 1)
+    if not (by_rows or b.stride(-2) == 1):
+        return NotImplemented
+    b = b if by_rows else b.transpose(-1, -2)
+    if not _has_aligned_rows(a) * _has_aligned_rows(b):
+        a, b = _padded(a), _padded(b)
+    product = replace(product, a=a, b=b)
+
+    results = [x for x in (product.residual, output) if x is not None]
+    if not (output.shape[-1] % 8 == 0) * _all(map(_has_aligned_rows, results)):
+        return launch(product, by_rows, UNALIGNED_TILE, 1, is_aligned=False)
+    is_layer = output.ndim == 2 and product.alpha is None and not by_rows
+    tiles = TILES if is_layer else FEWER_TILES
+    # One formula gives the least cost, and in its low digits the choice that has it.
+    best = least(
+        *(
+            (_cost(product, tile, parts) * 16 + parts) * 16 + number
+            for number, tile in enumerate(tiles)
+            for parts in _splits(product, tile)
+        )
+    )
+    tile = next((x for number, x in enumerate(tiles[:-1]) if best % 16 == number), tiles[-1])
+    return launch(product, by_rows, tile, most(best // 16 % 16, 1), is_aligned=True)
+
+
+def _all(conditions: Any) -> Any:
+    """As `all`, but with one branch in place of one for each."""
+    return least(*conditions)
+
+
+def _has_aligned_rows(array: Any) -> Any:
+    return _all(stride % 8 == 0 for stride in array.stride()[:-1])
+
+
+def _padded(array: Any) -> Any:
+    """A copy whose rows the copy engine can read. It costs far less than unaligned tiles."""
+    *outer, length = array.shape
+    padded = ninetoothed.empty((*outer, _count(length, 8) * 8), array.dtype).narrow(-1, 0, length)
+    gpu_kernels.copy_rows(array, padded)
+    return padded
+
+
+def _count(size: Any, step: Any) -> Any:
+    return (size + step - 1) // step
+
+
+def _sizes(product: Product) -> tuple[Any, ...]:
+    *batch, m, n = product.output.shape
+    return batch[0] if batch else 1, m, n, product.a.shape[-1]
+
+
+def _tiles(product: Product, tile: Tile) -> Any:
+    batch, m, n, _ = _sizes(product)
+    return batch * _count(m, tile.groups * ROWS) * _count(n, sum(tile.widths))
+
+
+def _splits(product: Product, tile: Tile) -> tuple[Any, ...]:
+    """The depth whole, or in as many parts as still run at once."""
+    if product.output.ndim > 2:
+        return (1,)
+    room = ninetoothed.device_properties().processors // most(_tiles(product, tile), 1)
+    return 1, most(least(room, product.a.shape[-1] // _LEAST_PART, MOST_PARTS.value), 1)
+
+
+def _cost(product: Product, tile: Tile, parts: Any) -> Any:
+    """In nanoseconds. The constants were fitted on an H100."""
+    batch, m, n, k = _sizes(product)
+    processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
+    waves, turns = _count(items, processors), _count(_count(k, tile.depth), parts)
+    # A wave that leaves multiprocessors idle is somewhat faster.
+    multiplying = (2 * waves * processors + items) * turns * tile.turn // (3 * processors)
+    storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
+    reading = batch * (m + n) * k // 2000
+    adding = (parts > 1) * (600 + parts * m * n // 325)
+    return most(multiplying + storing, reading + multiplying // 16) + adding
+
+
+def _described(array: Any, rows: int, columns: int) -> TensorDescriptor:
+    """Always as a batch, so that one kernel serves for both."""
+    size = array.element_size()
+    layout = NVMMASharedLayout(min(columns * size, 128), 8 * size, rank=3)
+    batch = array if array.ndim == 3 else array.unsqueeze(0)
+    return TensorDescriptor.from_tensor(batch, [1, rows, columns], layout)
+
+
+def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: bool) -> None:
+    a, b, output, residual = product.a, product.b, product.output, product.residual
+    _, m, n, k = _sizes(product)
+    width, turns = sum(tile.widths), _count(k, tile.depth)
+    share = most(_count(turns, parts), 1)
+    # No part may be empty.
+    parts = least(parts, most(_count(turns, share), 1))
+    # A result that is stored twice must not be read in between.
+    stays = residual is not None and (residual.data_ptr() == output.data_ptr())
+    residual_stride = (output if residual is None else residual).stride(-2)
+    work = Work(
+        m,
+        n,
+        _count(m, tile.groups * ROWS),
+        _count(n, width),
+        turns,
+        share,
+        parts,
+        _tiles(product, tile) * parts,
+        most(m - ROWS, stays * m),
+        most(_count(n, 8) * 8 - width, stays * n),
+        residual_stride,
+    )
+    boxes = [(tile.depth, x) if by_rows else (x, tile.depth) for x in tile.widths if x]
+    is_split, target = bool(parts > 1), output
+    if is_split:
+        # This launch then uses neither, and the launcher must see that, since they may be one.
+        target = ninetoothed.empty((ROWS, ROWS), output.dtype)
+        residual = None if residual is None else ninetoothed.empty((ROWS, ROWS), residual.dtype)
+    if is_aligned:
+        out: Any = _described(target, ROWS, tile.strip_bytes // output.element_size())
+    else:
+        out = output, output.stride(0), output.stride(-2)
+    sums = ninetoothed.empty((parts * is_split * m * n,), "float32")
+    ending = Ending(product.alpha, product.bias, product.beta, residual)
+    hopper_product[(least(work.count, ninetoothed.device_properties().processors),)](
+        _described(a, ROWS, tile.depth),
+        tuple(_described(b, *box) for box in boxes),
+        out,
+        sums,
+        ending,
+        work,
+        tile.groups,
+        tile.widths,
+        tile.stages,
+        by_rows,
+        is_aligned,
+        product.activation,
+    )
+    if is_split:
+        sizes = parts, m, n, output.stride(0), residual_stride
+        grid = (_count(m * n, _ADDED_AT_ONCE),)
+        add_parts[grid](
+            sums,
+            output,
+            ending._replace(residual=product.residual),
+            sizes,
+            product.activation,
+            _ADDED_AT_ONCE,
+        )

@@ -1,0 +1,307 @@
+"""A matrix product for sm_90, in Gluon.
+
+One warp asks the copy engine for tiles, and keeps a ring of stages in shared memory full. One to
+three groups of four warps multiply them, each its own rows. A program goes through many tiles of
+the output, so that the next one's operands arrive while this one is stored.
+"""
+
+from typing import Any, NamedTuple
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia import hopper
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+from triton.language.extra.cuda import gdc_launch_dependents
+
+from ninetoothed.kernels._products.ending import finish
+
+# Their names depend on the release of Triton.
+fetch = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
+send = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+barrier = getattr(gl, "barrier", None) or gl.thread_barrier
+
+BAND = gl.constexpr(16)
+"""Programs that run together take tiles from so many rows, and so share more of the cache."""
+
+
+class Work(NamedTuple):
+    m: Any
+    n: Any
+    row_tiles: Any
+    column_tiles: Any
+    turns: Any
+    share: Any
+    """The turns in each part of the depth."""
+    parts: Any
+    count: Any
+    """Tiles, times parts, times the batch."""
+    last_top: Any
+    last_left: Any
+    """The copy engine is slow to fill in what lies outside an array. So a tile that would start
+    after these is moved back to them, and stores some of its neighbour's results again."""
+    residual_stride: Any
+
+
+@gluon.jit
+def locate(work, item):
+    """An item's matrix of the batch, its part of the depth, and its tile's row and column."""
+    tiles = work.row_tiles * work.column_tiles
+    layer, tile = item // tiles, item % tiles
+    top = tile // (BAND * work.column_tiles) * BAND
+    height = gl.minimum(work.row_tiles - top, BAND)
+    place = tile - top * work.column_tiles
+    return layer // work.parts, layer % work.parts, top + place % height, place // height
+
+
+@gluon.jit
+def advance(stage, phase, STAGES: gl.constexpr):
+    is_last = stage == STAGES - 1
+    return gl.where(is_last, 0, stage + 1), gl.where(is_last, phase ^ 1, phase)
+
+
+@gluon.jit
+def load_tiles(
+    a, bs, a_ring, b_rings, full, empty, work, WIDTH: gl.constexpr, B_BY_ROWS: gl.constexpr
+):
+    STAGES: gl.constexpr = full.shape[0]
+    GROUPS: gl.constexpr = a_ring.shape[0] // STAGES
+    ROWS: gl.constexpr = a.block_type.shape[1]
+    DEPTH: gl.constexpr = a.block_type.shape[2]
+    FIRST_WIDTH: gl.constexpr = bs[0].block_type.numel // DEPTH
+    stage, phase = 0, 1
+    for item in range(gl.program_id(0), work.count, gl.num_programs(0)):
+        matrix, part, row, column = locate(work, item)
+        first, start = part * work.share, gl.minimum(column * WIDTH, work.last_left)
+        busy = gl.minimum((work.m + ROWS - 1) // ROWS - row * GROUPS, GROUPS)
+        for turn in range(first, gl.minimum(first + work.share, work.turns)):
+            arrived = full.index(stage)
+            mbarrier.wait(empty.index(stage), phase)
+            for count in gl.static_range(1, GROUPS + 1):
+                mbarrier.expect(arrived, 2 * DEPTH * (count * ROWS + WIDTH), pred=busy == count)
+            for piece in gl.static_range(len(bs)):
+                left = start + piece * FIRST_WIDTH
+                into = b_rings[piece].index(stage)
+                if B_BY_ROWS:
+                    fetch(bs[piece], [matrix, turn * DEPTH, left], arrived, into)
+                else:
+                    fetch(bs[piece], [matrix, left, turn * DEPTH], arrived, into)
+            for group in gl.static_range(GROUPS):
+                top = gl.minimum((row * GROUPS + group) * ROWS, work.last_top)
+                into = a_ring.index(stage * GROUPS + group)
+                fetch(a, [matrix, top, turn * DEPTH], arrived, into, pred=group < busy)
+            stage, phase = advance(stage, phase, STAGES)
+
+
+@gluon.jit
+def even(number):
+    """Of one that is. Once Triton can see that, it moves two columns at a time."""
+    return number // 2 * 2
+
+
+@gluon.jit
+def flat(tile):
+    return tile.reshape([tile.shape[1], tile.shape[2]])
+
+
+@gluon.jit
+def multiply(left, right, total, B_BY_ROWS: gl.constexpr):
+    if B_BY_ROWS:
+        return hopper.warpgroup_mma(left, flat(right), total, is_async=True)
+    else:
+        return hopper.warpgroup_mma(left, flat(right).permute((1, 0)), total, is_async=True)
+
+
+@gluon.jit
+def zeros(ROWS: gl.constexpr, COLUMNS: gl.constexpr):
+    layout: gl.constexpr = gl.NVMMADistributedLayout([3, 0], [4, 1], [16, COLUMNS, 16])
+    return gl.zeros([ROWS, COLUMNS], gl.float32, layout)
+
+
+@gluon.jit
+def release(empty, stage, pred):
+    # One thread arrives for the whole group.
+    barrier()
+    mbarrier.arrive(empty.index(stage), pred=pred)
+
+
+@gluon.jit
+def multiply_tiles(
+    shared, group, WIDTHS: gl.constexpr, B_BY_ROWS: gl.constexpr, ACTIVATION: gl.constexpr
+):
+    a_ring, b_rings, full, empty, staging, work, out, sums, ending = shared
+    STAGES: gl.constexpr = full.shape[0]
+    GROUPS: gl.constexpr = a_ring.shape[0] // STAGES
+    ROWS: gl.constexpr = a_ring.shape[2]
+    stage, phase = 0, 0
+    for item in range(gl.program_id(0), work.count, gl.num_programs(0)):
+        matrix, part, row, column = locate(work, item)
+        turns = gl.minimum(work.share, work.turns - part * work.share)
+        top = (row * GROUPS + group) * ROWS
+        if top >= work.m:
+            # The matrix ends before this group's rows.
+            for _ in range(turns):
+                mbarrier.wait(full.index(stage), phase)
+                release(empty, stage, True)
+                stage, phase = advance(stage, phase, STAGES)
+        else:
+            total = zeros(ROWS, WIDTHS[0])
+            if WIDTHS[1]:
+                rest = zeros(ROWS, WIDTHS[1])
+            previous = stage
+            for turn in range(turns):
+                mbarrier.wait(full.index(stage), phase)
+                left = flat(a_ring.index(stage * GROUPS + group))
+                started = multiply(left, b_rings[0].index(stage), total, B_BY_ROWS)
+                # This turn's products run on, while those of the turn before are waited for.
+                if WIDTHS[1]:
+                    second = multiply(left, b_rings[1].index(stage), rest, B_BY_ROWS)
+                    total, rest = hopper.warpgroup_mma_wait(2, (started, second))
+                else:
+                    total = hopper.warpgroup_mma_wait(1, (started,))
+                release(empty, previous, turn > 0)
+                previous = stage
+                stage, phase = advance(stage, phase, STAGES)
+            if WIDTHS[1]:
+                total, rest = hopper.warpgroup_mma_wait(0, (total, rest))
+            else:
+                total = hopper.warpgroup_mma_wait(0, (total,))
+            release(empty, previous, True)
+
+            top = gl.minimum(top, work.last_top)
+            start = even(gl.minimum(column * (WIDTHS[0] + WIDTHS[1]), work.last_left))
+            if len(staging) and work.parts > 1:
+                layer = matrix * work.parts + part
+                store_sums(total, sums, layer, work, top, start)
+                if WIDTHS[1]:
+                    store_sums(rest, sums, layer, work, top, start + WIDTHS[0])
+            else:
+                place = out, staging, work, ending, matrix, top, start
+                if len(staging):
+                    tma.store_wait(0)
+                store(total, place, gl.to_tensor(0), group, ACTIVATION)
+                if WIDTHS[1]:
+                    store(rest, place, gl.to_tensor(WIDTHS[0]), group, ACTIVATION)
+    if len(staging):
+        tma.store_wait(0)
+
+
+@gluon.jit
+def indices(tile, top, left):
+    rows = top + gl.arange(0, tile.shape[0], gl.SliceLayout(1, tile.type.layout))
+    columns = left + gl.arange(0, tile.shape[1], gl.SliceLayout(0, tile.type.layout))
+    return rows[:, None], columns[None, :]
+
+
+@gluon.jit
+def store_sums(total, sums, layer, work, top, left):
+    rows, columns = indices(total, top, left)
+    n = even(work.n)
+    gl.store(sums + (layer * work.m + rows) * n + columns, total, (rows < work.m) & (columns < n))
+
+
+@gluon.jit
+def store(total, place, offset, group, ACTIVATION: gl.constexpr):
+    """In strips, which need little shared memory and few registers."""
+    out, staging, work, ending, matrix, top, start = place
+    ROWS: gl.constexpr = total.shape[0]
+    COLUMNS: gl.constexpr = total.shape[1]
+    STRIP: gl.constexpr = staging[0].shape[3] if len(staging) else 32
+    if COLUMNS > STRIP:
+        low, high = total.reshape([ROWS, 2, COLUMNS // 2]).permute(0, 2, 1).split()
+        store(low, place, offset, group, ACTIVATION)
+        store(high, place, offset + COLUMNS // 2, group, ACTIVATION)
+    elif len(staging) == 0:
+        address, matrix_stride, row_stride = out
+        total = gl.convert_layout(total, gl.BlockedLayout([1, 1], [1, 32], [4, 1], [1, 0]))
+        rows, columns = indices(total, top, start + offset)
+        result = finish(
+            total, ending, rows, columns, work.m, work.n, work.residual_stride, ACTIVATION
+        )
+        address += matrix * matrix_stride + rows * row_stride + columns
+        gl.store(address, result, (rows < work.m) & (columns < work.n))
+    else:
+        total = gl.convert_layout(total, zeros(ROWS, COLUMNS).type.layout, assert_trivial=True)
+        rows, columns = indices(total, top, start + offset)
+        n, stride = even(work.n), even(work.residual_stride)
+        result = finish(total, ending, rows, columns, work.m, n, stride, ACTIVATION)
+        # Strips take turns at two buffers.
+        buffer = staging[0].index(2 * group + offset // STRIP % 2)
+        tma.store_wait(1)
+        barrier()
+        flat(buffer).store(result.to(out.dtype))
+        hopper.fence_async_shared()
+        barrier()
+        send(out, [matrix, top, start + offset], buffer)
+
+
+@gluon.jit
+def ring(descriptor, COUNT: gl.constexpr):
+    box: gl.constexpr = descriptor.block_type.shape
+    return gl.allocate_shared_memory(
+        descriptor.dtype, [COUNT, 1, box[1], box[2]], descriptor.layout
+    )
+
+
+@gluon.jit
+def barriers(STAGES: gl.constexpr, ARRIVALS: gl.constexpr):
+    made = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
+    for stage in gl.static_range(STAGES):
+        mbarrier.init(made.index(stage), count=ARRIVALS)
+    return made
+
+
+@gluon.jit(do_not_specialize=["out", "work"])
+def hopper_product(
+    a,
+    bs,
+    out,
+    sums,
+    ending,
+    work,
+    GROUPS: gl.constexpr,
+    WIDTHS: gl.constexpr,
+    STAGES: gl.constexpr,
+    B_BY_ROWS: gl.constexpr,
+    IS_ALIGNED: gl.constexpr,
+    ACTIVATION: gl.constexpr,
+):
+    a_ring = ring(a, STAGES * GROUPS)
+    b_rings = (ring(bs[0], STAGES), ring(bs[1], STAGES)) if WIDTHS[1] else (ring(bs[0], STAGES),)
+    staging = (ring(out, 2 * GROUPS),) if IS_ALIGNED else ()
+    full, empty = barriers(STAGES, 1), barriers(STAGES, GROUPS)
+    hopper.fence_async_shared()
+
+    WIDTH: gl.constexpr = WIDTHS[0] + WIDTHS[1]
+    shared = a_ring, b_rings, full, empty, staging, work, out, sums, ending
+    if GROUPS == 1:
+        gl.warp_specialize(
+            [
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+            ],
+            [1],
+            [24],
+        )
+    elif GROUPS == 2:
+        gl.warp_specialize(
+            [
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+            ],
+            [4, 1],
+            [232, 40],
+        )
+    else:
+        gl.warp_specialize(
+            [
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (multiply_tiles, (shared, gl.to_tensor(2), WIDTHS, B_BY_ROWS, ACTIVATION)),
+                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+            ],
+            [4, 4, 1],
+            [160, 160, 32],
+        )
+    # Started sooner, the next kernel could only take the multiprocessors that this one leaves idle.
+    gdc_launch_dependents()
