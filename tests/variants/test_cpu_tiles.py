@@ -143,7 +143,7 @@ def library_product():
 def test_no_bit_depends_on_the_number_of_threads(is_transposed):
     before = torch.get_num_threads()
     try:
-        for m, n, k in (1, 1000, 2100), (5, 4200, 333), (13, 576, 700), (270, 200, 1100):
+        for m, n, k in (1, 1000, 2100), (5, 4200, 333), (13, 576, 700), (270, 197, 1100):
             input, weight = torch.randn(m, k).bfloat16(), torch.randn(n, k).bfloat16()
             weight = weight.T.contiguous().T if is_transposed else weight
             outputs = torch.full((4, m, n), math.nan)

@@ -35,6 +35,7 @@ _FEW_ROWS = 8
 _LONG_STRETCH = 2048
 
 _NARROWEST = 32
+"""Each width is a multiple of this, which is `column_unit` in the CPU's support/dot.hpp."""
 _COSTS = {_NARROWEST: 110, 64: 100, 96: 102, _LANES: 101}
 """For each width of a tile, what a multiplication costs in it."""
 _COST_OF_DISTANT_ROWS = 600

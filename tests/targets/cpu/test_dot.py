@@ -11,12 +11,12 @@ from support.cpu_products import DTYPES, product_source, random_matrix, random_s
 
 # Formats, which of the operands are transposed, the blocks, and the highest level to run at.
 PRODUCTS = [
-    ("fp32", "fp32", "b", (64, 64, 32), "avx512"),
+    ("fp32", "fp32", "b", (256, 256, 32), "avx512"),
     ("fp32", "fp32", "", (32, 128, 16), "avx2"),
-    ("bf16", "bf16", "b", (64, 128, 64), "avx512_bf16"),
+    ("bf16", "bf16", "b", (256, 256, 64), "avx512_bf16"),
     ("bf16", "bf16", "", (8, 256, 32), "avx512_bf16"),
     ("bf16", "bf16", "a", (128, 32, 64), "avx512_bf16"),
-    ("bf16", "bf16", "b", (16, 32, 128), "avx2"),
+    ("bf16", "bf16", "", (256, 256, 128), "avx2"),
     ("fp32", "bf16", "b", (8, 16, 256), "avx512_bf16"),
     ("fp16", "fp16", "ab", (64, 8, 16), "baseline"),
     ("i8", "i8", "b", (32, 64, 64), "avx512_vnni"),

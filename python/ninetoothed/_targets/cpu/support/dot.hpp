@@ -44,8 +44,11 @@ NINETOOTHED_INLINE void clear_rows(const Result &c, i64 first) {
     }
 }
 
+constexpr int column_unit = 32;
+
 // c lies in a dense block of `M` by `N`. `MayBeFew` compiles the code for few rows.
-// The order of a sum depends on the rows and the depth, and never on the number of columns in use.
+// The order of a sum depends on the rows and the depth. It stays the same if the columns are shared
+// out among tiles at multiples of `column_unit`, as _variants/cpu_tiles.py does among threads.
 template <class Math, int M, int N, bool MayBeFew, class Left, class Right>
 NINETOOTHED_INLINE void multiply(const Left &given_a, const Right &given_b, const Result &result,
                                  bool adds, i64 workspace, i64 next, Stream *const *streams) {
@@ -54,6 +57,9 @@ NINETOOTHED_INLINE void multiply(const Left &given_a, const Right &given_b, cons
     constexpr bool has_few = MayBeFew && !is_last_resort;
     constexpr bool has_along = has_few && Left::is_along && Right::is_along && sizeof(Total) == 4;
     constexpr bool has_across = has_few && !Right::is_along;
+    // Only tiles as large as those that the compiler chooses get this, since it is more to compile.
+    constexpr bool has_few_columns = has_few && Left::is_along && M >= 256 && N >= 256 &&
+                                     sizeof(Total) == 4 && Math::right_offset == 0;
     const auto [c, rows, columns] = result;
     const Left whole_a = given_a.part(0, rows, 0, given_a.depth);
     const Right whole_b = given_b.part(0, columns, 0, given_b.depth);
@@ -64,16 +70,25 @@ NINETOOTHED_INLINE void multiply(const Left &given_a, const Right &given_b, cons
     // Summing the lanes of each element costs as much for two rows as copying a vector of b.
     const i64 vectors = parts_of(depth, W * Math::group);
     const bool is_few = (has_along && (M <= 4 || a.lines <= at_most(2 * vectors, 16))) ||
-                        (has_across && (M <= 8 || a.lines <= 8));
+                        (has_across && (M <= 8 || a.lines <= few_lines));
+    const i64 ragged = b.lines % column_unit;
+    const i64 few_columns =
+        has_few_columns && !is_few && ragged <= at_most(vectors / 2, few_lines) ? ragged : 0;
     if (!adds) {
-        adds = is_empty || is_few || b.lines < columns;
+        adds = is_empty || is_few || b.lines - few_columns < columns;
         clear_rows<Math, N>(result, adds ? 0 : a.lines);
     }
     if (!is_empty) {
         if (!is_few) {
-            multiply_by_panels<Math, M, N>(a, b, c, adds, workspace, next, streams);
+            const i64 split = b.lines - few_columns;
+            multiply_by_panels<Math, M, N>(a, b.part(0, split, 0, depth), c, adds, workspace, next,
+                                           streams);
+            if constexpr (has_few_columns) {
+                multiply_few_columns<Math, N>(a, b.part(split, N, 0, few_columns ? depth : 0),
+                                              c + split * sizeof(Total), workspace);
+            }
         } else if constexpr (has_along) {
-            multiply_along<Math, M, N>(a, b, c, next, streams);
+            multiply_along<Math, smaller(M, 4)>(a, b, {c, N, 1}, next, streams);
         } else if constexpr (has_across) {
             multiply_across<Math, M, N>(a, b, c, workspace, next, streams);
         }

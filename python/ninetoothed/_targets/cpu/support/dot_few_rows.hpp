@@ -87,11 +87,16 @@ struct Quartet {
     i64 ahead, ahead_step;
 };
 
+// Where the result goes, and how many elements on it is for each line of a, and of b.
+struct Target {
+    i64 address, a_step, b_step;
+};
+
 // Up to `Rows` lines of a by four of b. Each element of the result has a register, whose lanes go
 // along the depth.
-template <class Math, int N, int Rows, class Left, class Right>
+template <class Math, int Rows, class Left, class Right>
 __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, const Quartet &quartet,
-                                              i64 c) {
+                                              const Target &c) {
     using Total = typename Math::Total;
     i64 rows[Rows], columns[4], ahead = quartet.ahead;
     const i64 ahead_step = quartet.ahead_step;
@@ -115,9 +120,10 @@ __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, con
         });
     Totals<Math> sums[Rows];
     NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) sums[m] = sum_each(totals[m]);
-    const i64 row_count = at_most(a.lines, Rows), count = quartet.count, spacing = quartet.spacing;
-    Total *target = reinterpret_cast<Total *>(c) + quartet.first;
-    for (i64 m = 0; m < row_count; ++m, target += N) {
+    const i64 row_count = at_most(a.lines, Rows), count = quartet.count,
+              spacing = quartet.spacing * c.b_step, a_step = c.a_step;
+    Total *target = reinterpret_cast<Total *>(c.address) + quartet.first * c.b_step;
+    for (i64 m = 0; m < row_count; ++m, target += a_step) {
         NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
             if (n < count) {
                 target[n * spacing] += sums[m][n];
@@ -128,9 +134,9 @@ __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, con
 
 // For a b whose lines are contiguous, as are those of a linear layer's weight. Memory is fastest
 // with several streams, so each quarter of the lines is one.
-template <class Math, int M, int N, class Left, class Right>
-NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64 next,
-                                       Stream *const *streams) {
+template <class Math, int M, class Left, class Right>
+__attribute__((noinline)) void multiply_along(const Left a, const Right b, const Target c, i64 next,
+                                              Stream *const *streams) {
     constexpr int most_rows = smaller(M, has_32_registers ? 4 : 2);
     constexpr i64 vector_depth = turn_depth<Math, Right>, shortest_lead = 16 * vector_bytes;
     // A part of a stays in the second cache, while all lines of b go by.
@@ -142,7 +148,7 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
     const bool is_long = step * Right::size > 2048;
     const i64 ahead_step = vector_depth * Right::size / passes;
     for (i64 k = 0; k < b.depth; k += step) {
-        const Right part = b.part(0, N, k, step);
+        const Right part = b.part(0, b.lines, k, step);
         const i64 coming = k + step < b.depth ? b.at(0, k + step) : next;
         for (i64 first = 0; first < spacing; ++first) {
             Quartet quartet{first, spacing, 1, lead * b.pitch, ahead_step};
@@ -157,17 +163,41 @@ NINETOOTHED_INLINE void multiply_along(const Left &a, const Right &b, i64 c, i64
             prefetch_parts(streams, spacing - first);
             for (i64 m = 0; m < a.lines; m += most_rows) {
                 const Left rows = a.part(m, most_rows, k, step);
-                const i64 to = c + m * N * word_bytes<Math>;
+                const Target to{c.address + m * c.a_step * word_bytes<Math>, c.a_step, c.b_step};
                 if (rows.lines == 1) {
-                    multiply_lines<Math, N, 1>(rows, part, quartet, to);
+                    multiply_lines<Math, 1>(rows, part, quartet, to);
                 } else if (rows.lines == 2) {
-                    multiply_lines<Math, N, smaller(M, 2)>(rows, part, quartet, to);
+                    multiply_lines<Math, smaller(M, 2)>(rows, part, quartet, to);
                 } else {
-                    multiply_lines<Math, N, most_rows>(rows, part, quartet, to);
+                    multiply_lines<Math, most_rows>(rows, part, quartet, to);
                 }
                 quartet.ahead += parts_of(step, vector_depth) * ahead_step;
             }
         }
+    }
+}
+
+constexpr int few_lines = 8;
+
+// For a b of few lines, as when a matrix multiplies a vector. The operands change places.
+template <class Math, int N, class Left, class Right>
+NINETOOTHED_INLINE void multiply_few_columns(const Left &a, const Right &b, i64 c, i64 workspace) {
+    constexpr int step = panel_lines * panel_words / few_lines;
+    Stream *const none[] = {nullptr};
+    for (i64 k = 0; k < b.depth; k += step) {
+        const Right part = b.part(0, few_lines, k, step);
+        Operand<typename Right::Format, true> lines{part.address, part.pitch, part.lines,
+                                                    part.depth};
+        if (!Right::is_along && part.pitch != Right::size) {
+            lines.address = workspace, lines.pitch = step * Right::size;
+            for (i64 line = 0; line < part.lines; ++line) {
+                for (i64 i = 0; i < part.depth; ++i) {
+                    store(lines.at(line, i), load<typename Right::Stored>(part.at(line, i)));
+                }
+            }
+        }
+        multiply_along<Math, 4>(lines, a.part(0, a.lines, k, step), {c, 1, N}, a.at(a.lines, 0),
+                                none);
     }
 }
 
