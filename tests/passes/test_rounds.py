@@ -69,17 +69,19 @@ def test_a_layer_norm_in_place_keeps_the_elements_that_it_reads_alone(device, wr
 )
 def test_columns(device, written_for, count, length, expected):
     x = random(length, count + 3, device=device)[:, 1 : count + 1].T
-    variants = library("softmax", written_for)
-    assert variants.compare(x, output=x, tolerance=1e-6) == expected
-    taken = variants.compare(x, output=x.contiguous(), tolerance=1e-6)
-    assert taken == expected.replace("columns", "columns to rows")
+    layouts = {expected: poisoned(length, count, device=device).T}
+    if "parts" in expected or length > 16384:
+        layouts[expected.replace("columns", "columns to rows")] = poisoned(*x.shape, device=device)
+    for name, y in layouts.items():
+        assert library("softmax", written_for).run(device, x, y) == name
+        torch.testing.assert_close(y, x.double().softmax(1).float(), rtol=1e-5, atol=0)
 
 
 def test_the_channels_of_a_batch_of_images(device, written_for):
-    x = random(3, 19, 50, device=device).transpose(1, 2)
+    x, y = (each(3, 19, 50, device=device).transpose(1, 2) for each in (random, poisoned))
     weight = random(19, device=device)
-    taken = library("rms_norm", written_for, 3).compare(x, weight, 1e-5, output=x, tolerance=1e-5)
-    assert taken.startswith("columns")
+    assert library("rms_norm", written_for, 3).run(device, x, weight, 1e-5, y).startswith("columns")
+    torch.testing.assert_close(y, torch.rms_norm(x, (19,), weight, 1e-5))
 
 
 def test_one_result_for_each_row_and_a_sum_of_16_bit_floats(device, written_for):
@@ -202,6 +204,13 @@ def test_other_ways_to_write_a_softmax(device, application):
 @pytest.mark.parametrize("application", [stores_before_it_rescales, rescales_by_another_base])
 def test_loops_that_only_look_like_an_online_softmax_keep_their_turns(application):
     assert "long row in parts" not in softmax_kernel(application).shortcuts
+
+
+def test_a_long_sum_on_the_cpu_does_not_gather_rounding_errors():
+    x, y = torch.full((4, 250001), 0.7), poisoned(4, 250001)
+    assert library("rms_norm", "cpu").run("cpu", x, torch.ones(250001), 0.0, y) == "row of 262144"
+    # One running sum in each lane would err by over 2e-5.
+    torch.testing.assert_close(y, torch.ones_like(y), rtol=1e-5, atol=0)
 
 
 def test_the_bits_do_not_depend_on_the_number_of_threads():

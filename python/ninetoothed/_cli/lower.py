@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
         program = _settle(kernel, dict(arguments.sizes))
         specialization = specialize(program, [arguments.backend] if arguments.backend else DEVICES)
     sections = [f"# The IR of {kernel.name}\n{dump(program.body, kernel.parameters)}"]
-    for variant in specialization.variants:
+    for variant in specialization.all_variants():
         guards = dict.fromkeys(f"#   {guard.description}\n" for guard in variant.guards)
         title = f"# Variant {variant.name!r}, for {variant.device}{', if' * bool(guards)}\n"
         sections.append("".join((title, *guards, variant.kernel.text)))

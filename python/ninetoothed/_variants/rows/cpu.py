@@ -49,8 +49,8 @@ def cpu_variants(program: Program, row: Row, on_demand: bool) -> Iterator[Assump
     for name, across in common.column_layouts(program, row, on_demand):
         is_streamed = common.can_stream(row)
         # Holding them spares a softmax its second `exp`. Ahead of time, only the usual case does.
-        is_usual = across == set(row.own) and not program.flattens
-        if on_demand or is_usual or not is_streamed:
+        is_built = on_demand or (across == set(row.own) and not program.flattens)
+        if not is_streamed or (is_built and row.rounds and row.rounds.exponentials):
             held = Pieces(fitted(longest), aligned=False, rows=_HELD_COLUMNS, across=across)
             yield variant(row, f"{name} of {held.widths[0]}", held)
             is_streamed &= row.length.upper > longest

@@ -30,6 +30,8 @@ from ninetoothed._targets.cpu.passes.nested_runs import divisions_along, runs_wi
 from ninetoothed._targets.cpu.passes.remarks import Remark
 
 _TYPICAL_LANES = 16
+# Each run's sum starts afresh, since rounding errors grow with the terms in one register.
+_LONGEST_SUM = 16384
 _FEW_LANES = 4
 _COST_OF_A_RUN = 16
 
@@ -110,11 +112,18 @@ class _Vectorizer(Serializer):
                     operation, f"a loop uses only {lengths[axis]} lanes of each vector", why
                 )
         emit = functools.partial(self.live_or_padding, extent=sizes[axis])
-        self.runs(body, operands, axis, trials[axis], emit)
+        is_cut = sizes[axis] > _LONGEST_SUM and any(map(_sums_floats, body.operations))
+        self.runs(body, operands, axis, trials[axis], emit, _LONGEST_SUM if is_cut else None)
         return []
 
     def runs(
-        self, body: Block, extents: list[Value], axis: int, trial: Run, emit: Callable[[Run], None]
+        self,
+        body: Block,
+        extents: list[Value],
+        axis: int,
+        trial: Run,
+        emit: Callable[[Run], None],
+        longest: int | None = None,
     ) -> None:
         builder, extent, others = self.builder, extents[axis], extents[:axis] + extents[axis + 1 :]
 
@@ -122,6 +131,7 @@ class _Vectorizer(Serializer):
             index = [Affine(part) for part in outer]
             index.insert(axis, Affine(start, constant(1)))
             length = builder.apply("sub", extent, start)
+            length = builder.apply("smin", length, longest) if longest else length
             run = Run(builder, dict(zip(body.arguments, index, strict=True)), length)
             run.analyse(body.operations[:-1])
             return run
@@ -134,7 +144,7 @@ class _Vectorizer(Serializer):
                 builder.finish([run.length])
             builder.emit("runs", [extent], [], [region])
 
-        if trial.length.source is None and extent.literal:
+        if trial.length.source is None and extent.literal and not longest:
             with self.loops(others) as outer:
                 emit(open_run(outer, constant(0)))
         elif others and _is_same_in_each_row(trial.length, body, axis):
@@ -236,6 +246,11 @@ def trial_along(body: Block, axis: int) -> Run:
     run = Run(Builder(), {index: Affine(index, constant(1))}, Value(Type("i64")))
     run.analyse(body.operations[:-1])
     return run
+
+
+def _sums_floats(operation: Operation) -> bool:
+    is_sum = operation.name == "accumulate" and operation.attributes["combiner"] == "add"
+    return is_sum and operation.operands[1].type.is_float
 
 
 def _is_same_in_each_row(length: Value, body: Block, axis: int) -> bool:

@@ -26,7 +26,7 @@ NINETOOTHED_INLINE void track(Stream &stream, i64 address, i64 bytes) {
 
 // So long a row would push the one in use out of the cache. That one is then fetched, to no effect.
 NINETOOTHED_INLINE i64 next_of(const Stream &stream, i64 length, i64 size) {
-    return length * size > 64 << 10 ? stream.last : stream.next;
+    return length * size >= 64 << 10 ? stream.last : stream.next;
 }
 
 NINETOOTHED_INLINE void prefetch(i64 address, i64 offset, i64 size) {
