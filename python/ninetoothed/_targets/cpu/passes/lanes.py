@@ -122,6 +122,7 @@ class _Lanes:
         elif operation in self.totals:
             inputs = [self.totals[operation], self.vector(operands[1]), self.count]
             builder.call("accumulate", "reduce", inputs)
+            builder.call("set_aside", "reduce", [self.totals[operation], self.offset])
         elif name == "accumulate":
             total = self.load(operands[0], TRUE, constant(0, operands[1].element))
             total = builder.apply(operation.attributes["combiner"], total, self.vector(operands[1]))

@@ -59,6 +59,7 @@ struct Accumulator {
     T identity;
     // Two or four totals take turns, so that an iteration need not wait for the one before it.
     V older = splat<T, W>(start()), newer = older, third = older, fourth = older;
+    V earlier = older;
     Vector<Signed<T>, W> has_number{};
 
     NINETOOTHED_INLINE T start() const {
@@ -90,12 +91,25 @@ NINETOOTHED_INLINE void accumulate(Accumulator<C, T, W, InFours> &totals, Vector
     }
 }
 
+// After each 64 vectors a sum starts afresh, so that small terms are not lost beside a large total.
+template <Combiner C, class T, int W, bool InFours>
+NINETOOTHED_INLINE void set_aside(Accumulator<C, T, W, InFours> &totals, i64 offset) {
+    if constexpr (InFours && C == Combiner::Add && is_float<T>) {
+        if (__builtin_expect((offset & 63 * W) == 63 * W, 0)) {
+            totals.earlier += (totals.older + totals.newer) + (totals.third + totals.fourth);
+            totals.older = totals.newer = totals.third = totals.fourth =
+                splat<T, W>(totals.identity);
+        }
+    }
+}
+
 template <Combiner C, class T, int W, bool InFours>
 NINETOOTHED_INLINE T total_of(const Accumulator<C, T, W, InFours> &totals) {
     using V = Vector<T, W>;
     V all = combine<C>(totals.older, totals.newer);
     if constexpr (InFours) {
         all = combine<C>(all, combine<C>(totals.third, totals.fourth));
+        all = C == Combiner::Add ? all + totals.earlier : all;
     }
     const T total = fold_lanes(all, [](V a, V b) { return combine<C>(a, b); });
     if constexpr (Accumulator<C, T, W>::ignores_nan) {
