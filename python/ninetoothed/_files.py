@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 import uuid
+from contextvars import ContextVar
 from pathlib import Path
+
+is_using_cache = ContextVar("is_using_cache", default=False)
+"""What is read meanwhile is no input of a sweep, since a cache never changes a result."""
 
 
 def cache_directory() -> Path:

@@ -13,6 +13,7 @@ from ninetoothed._targets.cuda import parse_architectures
 from ninetoothed._tuning.shapes import resolve
 from ninetoothed._tuning.space import Space
 from ninetoothed._tuning.winners import sweep_tuned
+from ninetoothed.kernels._products import gpu
 from support.tuning import entry, write_entries, write_module
 
 TUNED = [name for name in kernels.__all__ if hasattr(getattr(kernels, name), "tuning_candidates")]
@@ -86,6 +87,7 @@ def test_a_winner_too_large_for_sm_80_adds_one_kernel_for_sm_90(tmp_path, monkey
         winner={**tile, "num_warps": 8, "num_stages": 4},
     )
     monkeypatch.setattr(kernels.matmul, "tuning_file", write_entries(tmp_path / "t.json", made_up))
+    monkeypatch.setattr(gpu, "SHORTCUTS", gpu.SHORTCUTS[:1])  # The others take long to trace.
     space = space_of("matmul", "dtype=float16")
     operator, findings = sweep_tuned("op", space, ["cuda"], TARGETS, False, None)
     assert (findings.used, findings.problems) == (1, [])

@@ -15,7 +15,7 @@ from ninetoothed._tuning.timed_variant import timed_variant
 @pytest.mark.parametrize(
     ("module", "point", "shapes_of"),
     [
-        (kernels.matmul, {}, lambda m, n, k: [(m, k), (k, n), (m, n)]),
+        (kernels.matmul, {"block_size_m": 128}, lambda m, n, k: [(m, k), (k, n), (m, n)]),
         (kernels.relu, {"ndim": 3}, lambda m, n, k: [(m, n, k)] * 2),
         (kernels.softmax, {"ndim": 2}, lambda m, n, k: [(m, n * k)] * 2),
     ],

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from ninetoothed._files import is_using_cache
 from ninetoothed._package import user_code
 from ninetoothed._package.sweep_inputs import PRESENT, SweepInputs
 
@@ -73,7 +74,7 @@ class _Watcher:
         torch then reads hundreds of files and variables, such as /proc/self/maps.
         """
         thread = threading.get_ident()
-        if not self.is_active or thread in self._noting_threads:
+        if not self.is_active or thread in self._noting_threads or is_using_cache.get():
             return
         self._noting_threads.add(thread)
         try:

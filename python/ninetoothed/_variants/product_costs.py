@@ -47,6 +47,9 @@ TENSOR_CORE_TILES = (
 )
 EXACT_TILES = Tile(64, 64, 32, 4, 3), Tile(32, 64, 32, 4, 3), Tile(16, 32, 64, 4, 3)
 
+LARGEST_SPLIT_TILE = 128 * 128
+"""Of a kernel that has only the one."""
+
 _PROCESSORS = variable(Processors(), 1)
 
 # In one nanosecond.

@@ -17,7 +17,7 @@ from ninetoothed._ir.nodes import producers_in
 from ninetoothed._launch.launch import Guard, Specialization
 from ninetoothed._launch.steps import Path, Step
 from ninetoothed._passes.assumptions import Assumptions
-from ninetoothed._passes.depth import product_loops
+from ninetoothed._passes.depth import elements_of_sums, product_loops
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import Expression, at_most, minimum
 from ninetoothed._symbolic.symbol import Symbol
@@ -55,7 +55,7 @@ def product_shortcuts(
     if program.kernel.shortcuts or not _is_product(program):
         return
     choices = list(_choices(program)) if may_choose else []
-    if not choices:
+    if not choices and elements_of_sums(program.body) <= product_costs.LARGEST_SPLIT_TILE:
         parts, _ = product_costs.best_split(program)
         ours = _ladder(program, is_last=False)
         yield from split_paths(program, whole, ours, parts, (), num_warps, num_stages)[:1]

@@ -92,13 +92,17 @@ def _are_flat_alike(
 
 def _uses(wholes: Iterable[Expression], wanted: Collection[Expression]) -> Iterator[Expression]:
     """The largest parts that are among the wanted."""
-    for whole in wholes:
+    waiting, seen = list(wholes), set()
+    while waiting:
+        if (whole := waiting.pop()) in seen:
+            continue
+        seen.add(whole)
         if whole in wanted:
             yield whole
         elif isinstance(whole.value, Rounded):
-            yield from _uses([whole.value.operand], wanted)
+            waiting.append(whole.value.operand)
         else:
-            yield from _uses(whole.operands, wanted)
+            waiting += whole.operands
 
 
 def _reads_strides(expression: Expression) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from ninetoothed._errors import KernelError
 from ninetoothed._functions.plain.entry import ALIGNMENT, Assumptions, Entry, KernelCall
+from ninetoothed._functions.plain.known_accesses import accesses_of
 from ninetoothed._functions.trace import current
 from ninetoothed._launch.launch import Address, Device, Guard, Specialization, Variant, stride_of
 from ninetoothed._symbolic.expression import add, equal, maximum, multiply, variable
-from ninetoothed._targets import triton
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ def usage_of(call: KernelCall, ones: frozenset[int]) -> Usage:
     least = Assumptions("general")
     entry = Entry(call, least)
     try:
-        found = triton.accesses(entry.source)
+        found = accesses_of(entry.source)
     except KernelError as error:
         # The last stride of a tensor descriptor, for one, must be a constant.
         least = Assumptions("unit stride", ones, constant_ones=True)
         entry = Entry(call, least)
         try:
-            found = triton.accesses(entry.source)
+            found = accesses_of(entry.source)
         except KernelError:
             raise error from None
 

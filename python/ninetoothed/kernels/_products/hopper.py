@@ -57,14 +57,14 @@ def multiply(product: Product) -> Any:
     if not (by_rows or b.stride(-2) == 1):
         return NotImplemented
     b = b if by_rows else b.transpose(-1, -2)
-    if not _has_aligned_rows(a) * _has_aligned_rows(b):
+    if is_padded := not _has_aligned_rows(a) * _has_aligned_rows(b):
         a, b = _padded(a), _padded(b)
     product = replace(product, a=a, b=b)
 
     results = [x for x in (product.residual, output) if x is not None]
     if not (output.shape[-1] % 8 == 0) * _all(map(_has_aligned_rows, results)):
         return launch(product, by_rows, UNALIGNED_TILE, 1, is_aligned=False)
-    is_layer = output.ndim == 2 and product.alpha is None and not by_rows
+    is_layer = output.ndim == 2 and product.alpha is None and not (by_rows or is_padded)
     tiles = TILES if is_layer else FEWER_TILES
     # One formula gives the least cost, and in its low digits the choice that has it.
     best = least(
