@@ -7,6 +7,7 @@ each takes an equal share of the memory, whatever the arrangement.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from ninetoothed._ir.nodes import Block
 from ninetoothed._ir.types import INT32, Type
 from ninetoothed._launch.launch import size_of, stride_of
 from ninetoothed._passes.depth import count_of_parts
-from ninetoothed._symbolic.expression import add, at_most, maximum, minimum, multiply
+from ninetoothed._symbolic.expression import Expression, add, at_most, maximum, minimum, multiply
 
 if TYPE_CHECKING:
     from ninetoothed._passes.lowering import Lowering
@@ -53,28 +54,40 @@ def _is_whole_matrix(program: Program, parameter: int) -> bool:
 
 
 def prefetch(body: Block, lowering: Lowering) -> Block:
-    program, builder, indices = lowering.program, lowering.builder, lowering.indices
+    builder = lowering.builder
     with builder.inside() as block:
         builder.origin = None
-        number, count = builder.program_id(), maximum(program.count, 1)
-        if lowering.assumptions.depth:
-            number += builder.call("program_id", 1) * builder.call("num_programs", 0)
-            count *= count_of_parts(program)
-        lanes = builder.call("arange", 0, _MOST_LINES)
         for parameter in lowering.assumptions.prefetched:
-            step = _LINE_BYTES // program.element_type(parameter).size
-            dimensions = range(len(program.layouts[parameter].source))
-            sides = [(size_of(parameter, x), stride_of(parameter, x)) for x in dimensions]
-            last = add(*((size - 1) * stride for size, stride in sides))
-            is_ascending = multiply(*(at_most(0, stride) for _, stride in sides))
-            # Much of an array with wide gaps would be fetched for nothing.
-            most = minimum(MOST_BYTES // _LINE_BYTES * step, multiply(2, *(x for x, _ in sides)))
-            lines = maximum(last // step, 0) * is_ascending * at_most(last, most)
-            share = indices.typed((lines + count - 1) // count, INT32)
-            line = number * share + lanes
-            is_wanted = (lanes < share) & (line < indices.typed(lines, INT32))
-            operands = lowering.pointer(parameter) + line * step, is_wanted.to(INT32)
-            arguments = _PREFETCH, "=r,l,r", operands, INT32, False, 1
-            builder.emit("inline_asm_elementwise", arguments, [Type(INT32, lanes.shape)])
+            lines = _lines_of(lowering.program, parameter)
+            is_small = lowering.indices.typed(lines, INT32) > 0
+            builder.branch(is_small, functools.partial(_fetch_share, lowering, parameter, lines))
     block.operations += body.operations
     return block
+
+
+def _lines_of(program: Program, parameter: int) -> Expression:
+    """How many cache lines to fetch from the array's address on: none, unless it is small."""
+    step = _LINE_BYTES // program.element_type(parameter).size
+    dimensions = range(len(program.layouts[parameter].source))
+    sizes, strides = ([of(parameter, x) for x in dimensions] for of in (size_of, stride_of))
+    last = add(*((size - 1) * stride for size, stride in zip(sizes, strides, strict=True)))
+    is_ascending = multiply(*(at_most(0, each) for each in strides))
+    # Much of an array with wide gaps would be fetched for nothing.
+    most = minimum(MOST_BYTES // _LINE_BYTES * step, multiply(2, *sizes))
+    return maximum(last // step, 0) * is_ascending * at_most(last, most)
+
+
+def _fetch_share(lowering: Lowering, parameter: int, lines: Expression) -> None:
+    program, builder, indices = lowering.program, lowering.builder, lowering.indices
+    number, count = builder.program_id(), maximum(program.count, 1)
+    if lowering.assumptions.depth:
+        number += builder.call("program_id", 1) * builder.call("num_programs", 0)
+        count *= count_of_parts(program)
+    lanes = builder.call("arange", 0, _MOST_LINES)
+    share = indices.typed((lines + count - 1) // count, INT32)
+    line = number * share + lanes
+    is_wanted = (lanes < share) & (line < indices.typed(lines, INT32))
+    offset = line * (_LINE_BYTES // program.element_type(parameter).size)
+    operands = lowering.pointer(parameter) + offset, is_wanted.to(INT32)
+    arguments = _PREFETCH, "=r,l,r", operands, INT32, False, 1
+    builder.emit("inline_asm_elementwise", arguments, [Type(INT32, lanes.shape)])

@@ -42,6 +42,7 @@ TENSOR_CORE_TILES = (
     Tile(128, 256, 64, 8, 3, splits=False),
     Tile(128, 128, 64, 4, 3, splits=False),
     Tile(64, 128, 64, 4, 4),
+    Tile(64, 64, 128, 4, 4),
     Tile(32, 64, 128, 4, 4),
     Tile(16, 64, 128, 4, 5),
 )

@@ -10,8 +10,9 @@ from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.product import Product
 
 # Below so many multiplications, the Gluon kernel takes longer to start than it saves.
-_LEAST_FOR_HOPPER = 1_200_000_000
-_LEAST_UNALIGNED = 100_000_000
+_LEAST_WORK = 1_200_000_000
+_LEAST_DEEP_WORK = 500_000_000
+_LEAST_UNALIGNED_WORK = 100_000_000
 
 
 def row_by_row(product: Product) -> Any:
@@ -33,12 +34,12 @@ def row_by_row(product: Product) -> Any:
 def on_hopper(product: Product) -> Any:
     if not _is_narrow(product) or ninetoothed.device_properties().architecture != 90:
         return NotImplemented
-    a, (*_, m, n) = product.a, product.output.shape
-    work = math.prod(a.shape) * n
-    # The other kernels are slow with such rows, and this one pads them.
-    is_odd = a.shape[-1] % 8 + n % 8 > 0
-    is_large = (work >= _LEAST_FOR_HOPPER) + (work >= _LEAST_UNALIGNED) * is_odd
-    if not (m > 64) * (n >= 64) * is_large:
+    (*_, m, k), n = product.a.shape, product.b.shape[-1]
+    work = math.prod(product.a.shape) * n
+    # Sums and products of conditions make one branch, where `or` and `and` would make several.
+    is_large = (work >= _LEAST_WORK) + (work >= _LEAST_DEEP_WORK) * (k >= 1024)
+    is_large += (work >= _LEAST_UNALIGNED_WORK) * (k % 8 + n % 8 > 0) * (m > 64)
+    if not (m > 32) * (n >= 64) * is_large:
         return NotImplemented
     # Other builds need not wait for Gluon to be imported.
     from ninetoothed.kernels._products import hopper

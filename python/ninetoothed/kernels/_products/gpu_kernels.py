@@ -85,7 +85,7 @@ def finish(total, bias, residual, alpha, beta, activation, result_dtype):
 
 
 def arrange_copy(source, target):
-    return tuple(each.flatten(end_dim=-1).tile((16, 128)) for each in (source, target))
+    return tuple(each.flatten(end_dim=-1).tile((8, 128)) for each in (source, target))
 
 
 def copy(source, target):

@@ -26,22 +26,23 @@ class Tile(NamedTuple):
     strip_bytes: int
     """Of each row, on its way out through the shared memory that the stages leave."""
     turn: int
-    """In nanoseconds, on an H100 whose multiprocessors are all busy."""
+    """In nanoseconds, when all multiprocessors are busy."""
 
 
 # Sizes between the powers of two let more calls fill their last wave of tiles.
 TILES = (
-    Tile(2, (256, 0), 64, 4, 128, 680),
-    Tile(3, (128, 64), 64, 4, 64, 748),
-    Tile(3, (128, 0), 64, 5, 64, 526),
-    Tile(2, (128, 32), 64, 5, 64, 475),
-    Tile(2, (128, 0), 64, 6, 128, 395),
-    Tile(2, (64, 0), 64, 8, 128, 256),
-    Tile(1, (64, 0), 128, 6, 128, 317),
+    Tile(2, (256, 0), 64, 4, 128, 700),
+    Tile(3, (128, 64), 64, 4, 64, 780),
+    Tile(3, (128, 0), 64, 5, 64, 535),
+    Tile(2, (128, 32), 64, 5, 64, 476),
+    Tile(2, (128, 0), 64, 6, 128, 385),
+    Tile(2, (64, 0), 64, 8, 128, 248),
+    Tile(1, (128, 0), 64, 8, 128, 252),
+    Tile(1, (64, 0), 128, 6, 128, 340),
 )
 # Each tile is a kernel to build, so calls other than a linear layer's choose among fewer, and an
 # output that the copy engine cannot store has just one.
-FEWER_TILES = TILES[0], TILES[2], TILES[4], TILES[5]
+FEWER_TILES = TILES[::2]
 UNALIGNED_TILE = TILES[4]
 
 _LEAST_PART = 512
@@ -57,13 +58,15 @@ def multiply(product: Product) -> Any:
     if not (by_rows or b.stride(-2) == 1):
         return NotImplemented
     b = b if by_rows else b.transpose(-1, -2)
+    results = [x for x in (product.residual, output) if x is not None]
+    if not (output.shape[-1] % 8 == 0) * _all(map(_has_aligned_rows, results)):
+        a, b = (x if _has_aligned_rows(x) else _padded(x) for x in (a, b))
+        return launch(replace(product, a=a, b=b), by_rows, UNALIGNED_TILE, 1, is_aligned=False)
+    # As a rule both have an odd depth or neither has, and each further branch doubles the paths.
     if is_padded := not _has_aligned_rows(a) * _has_aligned_rows(b):
         a, b = _padded(a), _padded(b)
     product = replace(product, a=a, b=b)
 
-    results = [x for x in (product.residual, output) if x is not None]
-    if not (output.shape[-1] % 8 == 0) * _all(map(_has_aligned_rows, results)):
-        return launch(product, by_rows, UNALIGNED_TILE, 1, is_aligned=False)
     is_layer = output.ndim == 2 and product.alpha is None and not (by_rows or is_padded)
     tiles = TILES if is_layer else FEWER_TILES
     # One formula gives the least cost, and in its low digits the choice that has it.
@@ -118,7 +121,7 @@ def _splits(product: Product, tile: Tile) -> tuple[Any, ...]:
 
 
 def _cost(product: Product, tile: Tile, parts: Any) -> Any:
-    """In nanoseconds. The constants were fitted on an H100."""
+    """In nanoseconds. The constants were fitted on an H100 and an H200."""
     batch, m, n, k = _sizes(product)
     processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
     waves, turns = _count(items, processors), _count(_count(k, tile.depth), parts)
