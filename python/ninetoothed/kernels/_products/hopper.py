@@ -78,7 +78,8 @@ def multiply(product: Product) -> Any:
         )
     )
     tile = next((x for number, x in enumerate(tiles[:-1]) if best % 16 == number), tiles[-1])
-    return launch(product, by_rows, tile, most(best // 16 % 16, 1), is_aligned=True)
+    parts = most(best // 16 % 16, 1) if output.ndim == 2 else 1
+    return launch(product, by_rows, tile, parts, is_aligned=True)
 
 
 def _all(conditions: Any) -> Any:
