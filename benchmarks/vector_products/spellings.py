@@ -1,7 +1,7 @@
 """A vector times a matrix of weights, in the ways that people write it.
 
-Each kernel takes the vector, the weights, their scales and the result. SPELLINGS pairs it with the
-function of intrinsics.c that reads the same bytes.
+Each kernel takes the vector, the weights, their scales and the result. `CASES` in __main__.py pairs
+it with the function of intrinsics.c that reads the same bytes.
 """
 
 import triton

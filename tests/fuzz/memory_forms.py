@@ -146,6 +146,7 @@ PRODUCT_STEPS = table(
 
 # Each pass is an accumulator's start, one turn of its loop, and the result, with `|` between.
 _START = "ntl.zeros(out.dtype.shape, $T)"
+_ANY = "int long float", MENDED
 ROW_PASSES = table(
     (4, f"{_START}|$tmp += $E|ntl.sum($tmp)"),
     (2, f"{_START}|$tmp = $E + $tmp|$tmp.sum()"),
@@ -162,6 +163,10 @@ ROW_PASSES = table(
     (1, "0|$tmp += $E|ntl.sum($tmp)", "int long float", NEW),
     (1.5, "ntl.zeros((), $T)|$tmp += ntl.sum($B)|$tmp"),
     (1, "ntl.full((), -3, $T)|$tmp = ntl.maximum($tmp, ntl.max($B))|$tmp"),
+    # The CPU unpacks these in a loop over chunks.
+    (1, f"{_START}|$tmp += $E * x.source[0, x[$i].offsets(1) // 2].to($T)|ntl.sum($tmp)", *_ANY),
+    (1, f"{_START}|$tmp += $E * (x[$i].offsets(1) % 8 >> 1).to($T)|ntl.sum($tmp)", *_ANY),
+    (1, "ntl.zeros((), $T)|$tmp += ntl.sum($B * $B) * x.source[0, $i].to($T)|$tmp"),
     # In these the turns cannot become one, though they look much like those above.
     (0.5, "ntl.full(out.dtype.shape, 1, $T)|$tmp += $E|ntl.sum($tmp)"),
     (0.5, f"{_START}|$tmp += $E|ntl.max($tmp)"),

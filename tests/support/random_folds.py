@@ -37,6 +37,7 @@ MASKS = (
 # The start of a total, its step, and what is stored of it.
 TOTALS = (
     ("tl.zeros((M, N), tl.float32)", "total += {0}", "tl.sum(total, 1)[:, None]"),
+    ("tl.zeros((M, N), tl.float32)", "total += w * x + {0} * 2", "tl.sum(total, 1)[:, None]"),
     ("tl.zeros((M, N), tl.float32)", "total = tl.fma({0}, 2.0, total)", "tl.sum(total)"),
     ("tl.full((M, N), 1, tl.float32)", "total += {0}", "tl.sum(total, 0)[None, :]"),
     ("tl.zeros((M, N), tl.float32)", "total += {0}; total += x", "total"),

@@ -22,7 +22,7 @@ In nests
     nest extents... [serial]: its region for each index, in any order unless it is serial
         A fold's nest has [fold]. That is "summed", or if each lane has its own total, "kept" or
         "in order". What a loop over chunks leaves of any nest is "rest"
-    accumulate address value [combiner]: the one way for a nest's iterations to meet
+    accumulate address value [combiner, kind]: the one way for a nest's iterations to meet
     probe extents...: a nest of `overlap`, which tells whether no store can disturb a load
     overlap load_address load_mask store_address store_mask [sizes]
     call operands... [function, header, pure, instruction, routine]: a function of a support header

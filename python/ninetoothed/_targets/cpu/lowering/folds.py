@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ninetoothed._targets.cpu.ir import Cloner, Operation, Value, constant
+from ninetoothed._targets.cpu.ir.elementwise import MATHS
 from ninetoothed._targets.cpu.lowering.elements import Buffer, Elements, Index
 from ninetoothed._targets.cpu.passes.dead_code import remove_dead_code
 from ninetoothed._targets.cpu.passes.folds import Term
 from ninetoothed._targets.cpu.passes.merged_turns import merge_turns
+from ninetoothed._targets.cpu.passes.terms import loads_of
 
 _Member = tuple[Value, Term]
 
@@ -49,9 +51,12 @@ def _nest(code: Elements, fold: Operation, members: list[_Member], totals: list[
     builder, turns, (first, term) = code.builder, code[fold.operands[0]], members[0]
     kept, combined, axis = first.shape[: term.rank], first.shape[term.rank :], term.lane_axis
     places = math.prod(combined)
+    in_pairs = axis is None and bool(kept) and _rows_share_a_load(fold, first, term.rank - 1)
     extents: list[int | Value]
     if axis is None:
         extents, kind = [*kept, turns, places], "summed"
+        if in_pairs:
+            extents[len(kept) - 1] = kept[-1] // 2
     else:
         extents, kind = [turns, places, kept[axis]], "kept" if combined else "in order"
     turn_axis = len(kept) if axis is None else 0
@@ -60,6 +65,9 @@ def _nest(code: Elements, fold: Operation, members: list[_Member], totals: list[
         turn, place = index[turn_axis : turn_axis + 2]
         _enter_turn(code, fold, constant(0) if turns.literal == 1 else turn)
         choices: list[Sequence[Value]] = [[part] for part in index[: len(kept)]]
+        if in_pairs:
+            even = builder.apply("mul", index[len(kept) - 1], 2)
+            choices[-1] = [even, builder.apply("add", even, 1)]
         if axis is not None:
             choices = [[constant(i) for i in range(size)] for size in kept]
             choices[axis] = [index[-1]]
@@ -72,10 +80,16 @@ def _nest(code: Elements, fold: Operation, members: list[_Member], totals: list[
                     values = [functools.reduce(functools.partial(builder.apply, combiner), values)]
                 for value in values:
                     operands = [code.locate(totals[result], row), value]
-                    builder.emit("accumulate", operands, combiner=combiner, scratch=True)
+                    builder.emit("accumulate", operands, combiner=combiner, scratch=True, kind=kind)
     nest = builder.block.operations.pop()
     remove_dead_code(nest.regions[0])
     merge_turns(builder, nest, turn_axis)
+
+
+def _rows_share_a_load(fold: Operation, term: Value, axis: int) -> bool:
+    """If so they go in pairs, unless that would repeat a costly function."""
+    is_cheap = not any(each.name in MATHS for each in fold.walk())
+    return is_cheap and any(axis not in axes for _, axes in loads_of(term))
 
 
 def _total_of(member: _Member) -> tuple[int, str]:

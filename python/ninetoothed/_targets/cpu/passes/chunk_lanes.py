@@ -32,6 +32,7 @@ from ninetoothed._targets.cpu.passes.periodic import (
 MOST_LANES = 16
 
 _INDEX = Type("i64")
+_SUM = "add", "summed"
 _WIDEST_GAP = 64
 """In bytes. A load may read such a gap between its elements, since no page fits in there."""
 
@@ -204,7 +205,12 @@ class ChunkLanes:
             if (group := self.equal_lanes(factors[1])) >= MOST_LANES:
                 self.call(f"accumulate_scaled<{group}>", [total, *map(self.vector, factors)])
                 return
-        self.call("accumulate", [total, self.vector(term)])
+        is_free_sum = (operation.attributes["combiner"], operation.attributes.get("kind")) == _SUM
+        halves = term.operands_if("add") if is_free_sum else []
+        if halves and all(each.operands_if("mul") for each in halves):
+            self.call("accumulate_both", [total, *map(self.vector, halves)])
+        else:
+            self.call("accumulate", [total, self.vector(term)])
 
     def equal_lanes(self, value: Value) -> int:
         """The length of the stretches of a chunk within which it does not change."""

@@ -37,7 +37,10 @@ def _origins(value: Value) -> set[Value]:
     return found
 
 
-def prefetch_ahead(chunks: Chunks, streamed: set[Operation], chunk: Value) -> None:
+def prefetch_ahead(
+    chunks: Chunks, streamed: set[Operation], chunk: Value, *, jumps: bool = False
+) -> None:
+    """With `jumps`, one chunk may lie far from the next."""
     builder, apply = chunks.builder, chunks.builder.apply
     streams: dict[tuple[Value, int], list[int]] = defaultdict(list)
     for load in (each for each in chunks.varying if each in streamed):
@@ -49,9 +52,10 @@ def prefetch_ahead(chunks: Chunks, streamed: set[Operation], chunk: Value) -> No
             if not lines or offset >= lines[-1] + _CACHE_LINE:
                 lines.append(offset)
         later = None
-        if step >= _SMALLEST_STEP:
+        moves = step == 0 and chunk in _origins(first)
+        if step >= _SMALLEST_STEP or (moves and not jumps):
             later = apply("add", apply("add", first, apply("mul", chunk, step)), _BYTES_AHEAD)
-        elif step == 0 and chunk in _origins(first):
+        elif moves:
             ahead = min(_BYTES_AHEAD // (len(lines) * _CACHE_LINE) + 1, _MOST_CHUNKS_AHEAD)
             later = _replaced(builder, first, {chunk: apply("add", chunk, ahead)}, chunk)
         for line in lines[:_MOST_LINES] if later else ():

@@ -79,7 +79,8 @@ class _Chunking:
         if self.most or self.is_axis:
             found.forms[last] = Periodic(constant(0), self.size if self.most else 0, places)
         else:
-            found.forms[last] = Periodic(builder.apply("mul", chunks, self.size), 0, places)
+            start = builder.apply("mul", chunks, self.size)
+            found.forms[last], found.numbers[start] = Periodic(start, 0, places), chunks
         found.analyse(self.body.operations[:-1] if operations is None else operations)
         check_accesses(found)
         return found
@@ -195,7 +196,7 @@ class _Loop:
         self, builder: Builder, chunking: _Chunking, outer: Sequence[Value], kind: str | None
     ) -> None:
         self.builder, self.chunking, self.outer = builder, chunking, outer
-        self.in_order = kind == "in order"
+        self.kind = kind
         self.streamed = streamed_loads(chunking.body, chunking.body.arguments[: len(outer)])
 
     def totals(self, *, is_one_part: bool = False) -> Totals:
@@ -205,7 +206,7 @@ class _Loop:
         # No total's address depends on the chunk.
         shared = [each for each in operations if not cone.isdisjoint(each.results)]
         places = self.chunking.analyse(self.builder, self.outer, constant(1), shared)
-        return Totals(places, sums, in_order=self.in_order, is_one_part=is_one_part)
+        return Totals(places, sums, in_order=self.kind == "in order", is_one_part=is_one_part)
 
     def take_inside(self, count: Value) -> Value:
         """Returns the number of chunks that it takes."""
@@ -236,14 +237,18 @@ class _Loop:
             if all(each.name == "accumulate" and all(scalars) for each, scalars in sums):
                 for operation, (address, value) in sums:
                     assert address and value
-                    count = apply("mul", copies, chunking.size)
-                    accumulate_copies(
-                        builder, address, value, count, operation.attributes["combiner"]
-                    )
+                    self.add_copies(operation, address, value, apply("mul", copies, chunking.size))
             else:
                 with vector_scope(builder), self.totals().held(copies=copies) as totals:
                     ChunkLanes(chunks, totals, chunks.bound).emit_parts()
         return apply("select", is_padded, apply("mul", chunks.bound, chunking.size), extent)
+
+    def add_copies(self, operation: Operation, address: Value, value: Value, count: Value) -> None:
+        combiner = operation.attributes["combiner"]
+        # Most padding adds a constant zero, for which the C++ compiler can then drop all this.
+        is_free_sum = combiner == "add" and self.kind == "summed"
+        with _when(self.builder, self.builder.apply("ne", value, 0) if is_free_sum else TRUE):
+            accumulate_copies(self.builder, address, value, count, combiner)
 
     def take_one_by_one(self, count: Value) -> Value:
         builder, size, trial = self.builder, self.chunking.size, self.chunking.trial()
@@ -275,7 +280,7 @@ class _Loop:
                         lanes.emit_part(part)
                     else:
                         lanes.emit_parts()
-                        prefetch_ahead(chunks, self.streamed, number)
+                        prefetch_ahead(chunks, self.streamed, number, jumps=self.chunking.is_axis)
                 if trial.is_regular is not TRUE:
                     following = apply("select", chunks.is_regular, apply("add", number, 1), number)
                     goes_on = apply("and", chunks.is_regular, apply("lt", following, count))

@@ -24,12 +24,12 @@ from ninetoothed._targets.cpu.ir import (
     Value,
     constant,
 )
+from ninetoothed._targets.cpu.passes.layouts import DIVISIONS
 
 LONGEST_CHUNK = 128
 ACCESSES = ("load", "store", "accumulate")
 REMAINDERS = ("srem", "urem", "and")
 
-_DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 _ORDERINGS = ("lt", "le", "ult", "ule")
 _LARGEST_INDEX = 1 << 60
 """Sums and differences of a few such numbers cannot overflow."""
@@ -62,7 +62,13 @@ def divisor_of(operation: Operation) -> int | None:
         return 1 << number if number < 8 * SIZES[operation.result.element] - 1 else None
     if name == "and":
         return number + 1 if number & (number + 1) == 0 else None
-    return number if name in _DIVISIONS else None
+    return number if name in DIVISIONS else None
+
+
+def goes_one_at_a_time(operation: Operation) -> bool:
+    """Chunks would not make such a loop faster, and would keep it from being reported."""
+    is_division = operation.name in DIVISIONS and operation.operands[1].literal is None
+    return is_division or operation.name == "external"
 
 
 def leading_to(values: Iterable[Value], operations: Sequence[Operation]) -> set[Value]:
@@ -94,6 +100,8 @@ class Chunks:
         """Whether no index wraps, and all else that the forms assume is so."""
         self.bound = count if inside else constant(0)
         """The chunk at which those that it describes end, or without `inside`, begin."""
+        self.numbers: dict[Value, Value] = {}
+        """From the start of a lone chunk, which is known to be in range, to its number."""
 
     def uniform(self, value: Value) -> Value | None:
         return None if value in self.forms or value in self.lane_values else self.scalars[value]
@@ -135,6 +143,8 @@ class Chunks:
                 self.scalars.values[operation.result] = answer
             elif form := self.derive(operation):
                 self.define(operation.result, form)
+            elif goes_one_at_a_time(operation):
+                raise NotPeriodicError
             else:
                 self.leave_to_lanes(operation)
         if self.is_regular is FALSE:
@@ -255,6 +265,9 @@ class Chunks:
         zero, is_remainder = constant(0, a.first.element), operation.name in REMAINDERS
         if divisor and divisor >= 1 << 31:
             return None
+        if divisor == self.size and a.first in self.numbers and a.table == tuple(range(self.size)):
+            number = Periodic(self.numbers[a.first], 0, (0,) * self.size)
+            return Periodic(zero, 0, a.table) if is_remainder else number
         if divisor and a.step % divisor == 0 and (a.step or divisor <= max(a.table) - low + 1):
             self.require_in_range(a, is_natural=True)
             self.require(apply("le", 0, a.first))
@@ -266,7 +279,7 @@ class Chunks:
 
         # By a large or unknown number, the elements of a lone chunk usually share their quotient.
         by = constant(divisor, zero.element) if divisor else self.uniform(operation.operands[-1])
-        if a.step or by is None or not (divisor or operation.name in _DIVISIONS):
+        if a.step or by is None or not (divisor or operation.name in DIVISIONS):
             return None
         self.require_in_range(a, is_natural=True)
         least = apply("add", a.first, low)

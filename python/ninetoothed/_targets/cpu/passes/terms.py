@@ -88,8 +88,7 @@ class Terms:
 
 def memory_axis(term: Value) -> int | None:
     """The axis along which the largest load of a term is contiguous, if that is known."""
-    loads = _loads(term, tuple(range(len(term.shape))), set())
-    for load, axes in sorted(loads, key=lambda each: -each[0].result.type.count)[:1]:
+    for load, axes in sorted(loads_of(term), key=lambda each: -each[0].result.type.count)[:1]:
         # Four bytes that are summed into one lane lie as one word does.
         is_words = load.result.element == "i8" and None in axes
         for element in (load.result.element, "i32")[: 1 + is_words]:
@@ -102,10 +101,14 @@ def memory_axis(term: Value) -> int | None:
 _Axes = tuple[int | None, ...]
 
 
+def loads_of(term: Value) -> Iterator[tuple[Operation, _Axes]]:
+    """Each with the term's axis for each of its own."""
+    return _loads(term, tuple(range(len(term.shape))), set())
+
+
 def _loads(
     value: Value, axes: _Axes, seen: set[tuple[Value, _Axes]]
 ) -> Iterator[tuple[Operation, _Axes]]:
-    """Each with the term's axis for each of its own."""
     source = value.source
     if source is None or not value.shape or (value, axes) in seen:
         return

@@ -75,6 +75,14 @@ NINETOOTHED_INLINE void accumulate(OneTotal<C, T, W> &totals, Vector<T, W> x, i6
     totals.second = next;
 }
 
+// Both go to one vector, so that each product can be fused with its addition, and they can cancel.
+template <class T, int W>
+NINETOOTHED_INLINE void accumulate_both(OneTotal<Combiner::Add, T, W> &totals, Vector<T, W> x,
+                                        Vector<T, W> y, i64 part) {
+    totals.first.older += x;
+    accumulate(totals, y, part);
+}
+
 // Each `Group` lanes have one factor, so their vectors are added up before it scales them.
 template <int Group, class T, int W>
 NINETOOTHED_INLINE void accumulate_scaled(OneTotal<Combiner::Add, T, W> &totals, Vector<T, W> x,

@@ -34,9 +34,10 @@ struct Pattern {
         return found;
     }
 
-    static constexpr bool has_step(int step) {
+    // Within each `run` lanes.
+    static constexpr bool has_step(int step, int run = W) {
         for (int lane = 0; lane < W; ++lane) {
-            if (at(lane) != at(0) + lane * step) {
+            if (at(lane) != at(lane - lane % run) + lane % run * step) {
                 return false;
             }
         }
@@ -136,6 +137,25 @@ NINETOOTHED_INLINE V every_second_word(i64 address) {
     return x;
 }
 
+// Each 16 bytes of the vector lie together in memory.
+template <class V, class P>
+NINETOOTHED_INLINE V load_pieces(i64 address) {
+    const auto piece = [&](int i) __attribute__((always_inline)) {
+        return load<Vector<i32, 4>>(address + P::at(i * 16 / P::size));
+    };
+    V x;
+    if constexpr (vector_bytes == 32) {
+        NINETOOTHED_X86("vinserti128 $1, %2, %t1, %0" : "=x"(x) : "x"(piece(0)),
+                        NINETOOTHED_ANYWHERE(piece(1)));
+    } else {
+        NINETOOTHED_X86("vinserti32x4 $1, %2, %g1, %0" : "=v"(x) : "v"(piece(0)),
+                        NINETOOTHED_ANYWHERE(piece(1)));
+        NINETOOTHED_X86("vinserti32x4 $2, %1, %0, %0" : "+v"(x) : NINETOOTHED_ANYWHERE(piece(2)));
+        NINETOOTHED_X86("vinserti32x4 $3, %1, %0, %0" : "+v"(x) : NINETOOTHED_ANYWHERE(piece(3)));
+    }
+    return x;
+}
+
 // `T` is the type that is stored, or a wider integer.
 template <class T, class P, int... Lane>
 NINETOOTHED_INLINE auto load_lanes(i64 address, Indices<Lane...> lanes) {
@@ -144,11 +164,15 @@ NINETOOTHED_INLINE auto load_lanes(i64 address, Indices<Lane...> lanes) {
     using V = Vector<T, W>;
     using Narrow = Vector<Stored, W>;
     using Windows = TwoWindows<P, sizeof(Narrow)>;
-    constexpr bool is_wide = P::size >= 4 && P::end(P::high) - P::next(P::low) > 16;
+    constexpr int least_shuffled = vector_bytes == 64 ? 2 : 4;
+    constexpr bool is_wide = P::size >= least_shuffled && P::end(P::high) - P::next(P::low) > 16;
     if constexpr (P::has_step(0)) {
         return splat<T, W>(load<Stored>(address + P::at(0)));
     } else if constexpr (P::has_step(P::size)) {
         return convert<T>(load<Narrow>(address + P::at(0)));
+    } else if constexpr (has_avx2 && sizeof(Narrow) == vector_bytes &&
+                         P::has_step(P::size, 16 / P::size)) {
+        return load_pieces<V, P>(address);
     } else if constexpr (vector_bytes == 32 && W == 8 && P::size == 4 && P::has_step(8) &&
                          Windows::suffice && Windows::second == Windows::first + 32) {
         return every_second_word<P::at(0) != Windows::first, V>(address + Windows::first);
