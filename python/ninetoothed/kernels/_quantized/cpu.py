@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 
 import ninetoothed
-from ninetoothed.kernels._quantized.ending import finish
+from ninetoothed.kernels._quantized.ending import ending_of, finish
 from ninetoothed.kernels._quantized.layer import Layer
 
 _FEW_ROWS = 3
@@ -27,17 +27,29 @@ _ROUNDED = tl.constexpr(40)
 
 
 def multiply(layer: Layer) -> None:
+    m, k = layer.input.shape
+    # `multiply_q4_rows` needs four blocks.
+    if layer.is_packed or m > _FEW_ROWS or (layer.bits == 4 and k <= 96):
+        _by_panels(layer)
+    else:
+        _by_rows(layer)
+
+
+def _by_rows(layer: Layer) -> None:
+    input, (m, k), n = layer.input, layer.input.shape, layer.output.shape[1]
+    blocks, grid = triton.cdiv(k, 32), (m, triton.cdiv(n, _WEIGHT_ROWS))
+    shared = layer.weight, ending_of(layer), m, n, blocks, layer.weight.stride(0)
+    if layer.bits == 8:
+        multiply_q8_rows[grid](input, *shared, k, input.stride(0), _WEIGHT_ROWS, layer.activation)
+    else:
+        rounded = ninetoothed.empty((m, triton.cdiv(blocks, 4) * 256), ninetoothed.int8)
+        round_for_q4_rows[(m,)](input, rounded, k, blocks, input.stride(0))
+        multiply_q4_rows[grid](rounded, *shared, _WEIGHT_ROWS, layer.activation)
+
+
+def _by_panels(layer: Layer) -> None:
     (m, k), n, weight = layer.input.shape, layer.output.shape[1], layer.weight
     blocks, panels = triton.cdiv(k, 32), triton.cdiv(n, 32)
-    sizes = m, n, blocks, weight.stride(0)
-    settings = {"BITS": layer.bits, "ACTIVATION": layer.activation}
-    if not layer.is_packed and m <= _FEW_ROWS:
-        multiply_rows[m, triton.cdiv(n, _WEIGHT_ROWS)](
-            layer.input, weight, layer.ending(), *sizes, k, layer.input.stride(0),
-            ROWS=_WEIGHT_ROWS, **settings,
-        )  # fmt: skip
-        return
-
     rounded = ninetoothed.empty((m, blocks * _ROUNDED.value), ninetoothed.int8)
     offset = 1 << (layer.bits - 1)
     round_rows[(m,)](layer.input, rounded, k, blocks, layer.input.stride(0), offset)
@@ -48,8 +60,9 @@ def multiply(layer: Layer) -> None:
         shape = (triton.cdiv(m, group) * workers, 32 * weight.shape[1])
         room = ninetoothed.empty(shape, ninetoothed.uint8)
     multiply_panels[workers, triton.cdiv(m, group)](
-        rounded, weight, room, layer.ending(), *sizes,
-        GROUP=group, ROWS=1 if m <= _FEW_ROWS else _TILE_ROWS, **settings,
+        rounded, weight, room, ending_of(layer), m, n, blocks, weight.stride(0),
+        GROUP=group, ROWS=1 if layer.is_packed and m <= _FEW_ROWS else _TILE_ROWS,
+        BITS=layer.bits, ACTIVATION=layer.activation,
     )  # fmt: skip
 
 
@@ -65,16 +78,23 @@ def as_pointer(address, dtype: tl.constexpr):
 
 
 @triton.jit
+def round_block(row, block, end):
+    """Its codes and its scale."""
+    columns = block * 32 + tl.arange(0, 32)
+    values = tl.load(row + columns, columns < end, 0).to(tl.float32)
+    # As an integer, NaN is the largest of all, and so it reaches the output through the scale.
+    largest = tl.max(values.to(tl.int32, bitcast=True) & 0x7FFFFFFF)
+    # At 2 ** -90 or more, it never makes a subnormal product, which is very slow.
+    scale = tl.maximum(largest, 37 << 23).to(tl.float32, bitcast=True) * (1 / 127)
+    # In a sum with this number, the last bit is worth 1.
+    return (values * (1 / scale) + 1.5 * 2**23).to(tl.int32, bitcast=True) - 0x4B400000, scale
+
+
+@triton.jit
 def round_rows(input, rounded, k, blocks, input_stride, offset):
     row = tl.program_id(0).to(tl.int64)
     for block in range(blocks.to(tl.int64)):
-        columns = block * 32 + tl.arange(0, 32)
-        values = tl.load(input + row * input_stride + columns, columns < k, 0).to(tl.float32)
-        # As an integer, NaN is the largest of all, and so it reaches the output through the scale.
-        largest = tl.max(values.to(tl.int32, bitcast=True) & 0x7FFFFFFF)
-        scale = tl.maximum(largest, 8 << 23).to(tl.float32, bitcast=True) * (1 / 127)
-        # In a sum with this number, the last bit is worth 1.
-        codes = (values * (1 / scale) + 1.5 * 2**23).to(tl.int32, bitcast=True) - 0x4B400000
+        codes, scale = round_block(input + row * input_stride, block, k)
         excess = tl.sum(codes) * offset
         target = rounded + (row * blocks + block) * _ROUNDED
         tl.store(target + tl.arange(0, 32), codes.to(tl.int8))
@@ -145,27 +165,62 @@ def multiply_panels(
 
 
 @triton.jit
-def multiply_rows(
+def multiply_q8_rows(
     input, weight, ending, m, n, blocks, weight_stride, k, input_stride,
-    ROWS: tl.constexpr, BITS: tl.constexpr, ACTIVATION: tl.constexpr,
+    ROWS: tl.constexpr, ACTIVATION: tl.constexpr,
 ):  # fmt: skip
     """One row of the input, as it is, by some rows of a weight that is not packed."""
     row = tl.program_id(0).to(tl.int64)
     outputs = tl.program_id(1).to(tl.int64) * ROWS + tl.arange(0, ROWS)
-    places = tl.arange(0, 4 * BITS)
-    input += row * input_stride
+    places = tl.arange(0, 32)
     total = tl.zeros((ROWS,), tl.float32)
     for block in range(blocks.to(tl.int64)):
-        start = weight + outputs * weight_stride + block * (2 + 4 * BITS)
+        start, columns = weight + outputs * weight_stride + block * 34, block * 32 + places
         scales = tl.load(as_pointer(start, tl.float16), outputs < n, 0).to(tl.float32)
-        codes = tl.load(start[:, None] + 2 + places, outputs[:, None] < n, 0)
-        columns = block * 32 + places
-        values = tl.load(input + columns, columns < k, 0).to(tl.float32)
-        if BITS == 8:
-            products = codes.to(tl.int8).to(tl.float32) * values
-        else:
-            later = tl.load(input + columns + 16, columns + 16 < k, 0).to(tl.float32)
-            codes = codes.to(tl.int32)
-            products = ((codes & 15) - 8) * values + ((codes >> 4) - 8) * later
-        total += tl.sum(products, 1) * scales
+        codes = tl.load(start[:, None] + 2 + places, outputs[:, None] < n, 0).to(tl.int8)
+        values = tl.load(input + row * input_stride + columns, columns < k, 0).to(tl.float32)
+        total += tl.sum(codes.to(tl.float32) * values, 1) * scales
     finish(total, ending, row, outputs, m, n, ACTIVATION)
+
+
+@triton.jit
+def round_for_q4_rows(input, rounded, k, blocks, input_stride):
+    """Each turn of `multiply_q4_rows` gets four vectors, with four lanes for each of its blocks.
+
+    They are the first 16 codes, the other 16, the scale, and what the weights' offset adds.
+    """
+    row, turns = tl.program_id(0).to(tl.int64), tl.cdiv(blocks, 4)
+    places, lanes = tl.arange(0, 32), tl.arange(0, 4)
+    for place in range(4 * turns):
+        # The last turn goes back so as to end with the row. What it meets again counts as zeros.
+        block = tl.minimum(place // 4 * 4, blocks - 4) + place % 4
+        end = tl.where(block >= place // 4 * 4, k, 0)
+        codes, scale = round_block(input + row * input_stride, block.to(tl.int64), end)
+        excess = tl.sum(codes) * 2
+        target = rounded + (row * turns + place // 4) * 256 + place % 4 * 16
+        tl.store(target + (places // 16 * 64 + places % 16), codes.to(tl.int8))
+        tl.store(as_pointer(target + 128, tl.float32) + lanes, scale)
+        tl.store(as_pointer(target + 192, tl.int32) + lanes, -excess)
+
+
+@triton.jit
+def multiply_q4_rows(
+    rounded, weight, ending, m, n, blocks, weight_stride,
+    ROWS: tl.constexpr, ACTIVATION: tl.constexpr,
+):  # fmt: skip
+    """As floats, 4-bit codes would be slower than memory. Here a lane takes four bytes of them."""
+    row, turns = tl.program_id(0).to(tl.int64), tl.cdiv(blocks, 4).to(tl.int64)
+    outputs = tl.program_id(1).to(tl.int64) * ROWS + tl.arange(0, ROWS)
+    starts = weight + tl.minimum(outputs, n - 1)[:, None] * weight_stride
+    lanes, bytes = tl.arange(0, 16), tl.arange(0, 4)
+    total = tl.zeros((ROWS, 16), tl.float32)
+    for turn in range(turns):
+        left = rounded + (row * turns + turn) * 256 + lanes * 4
+        right = starts + tl.minimum(turn * 4, blocks - 4) * 18 + lanes // 4 * 18
+        codes = tl.load((right + lanes % 4 * 4)[:, :, None] + 2 + bytes).to(tl.int32)
+        first, second = tl.load(left[:, None] + bytes), tl.load(left[:, None] + 64 + bytes)
+        sums = tl.sum((codes & 15) * first.to(tl.int32) + (codes >> 4) * second.to(tl.int32), 2)
+        sums += tl.load(as_pointer(left + 192, tl.int32))
+        scales = tl.load(as_pointer(right, tl.float16)).to(tl.float32)
+        total += sums.to(tl.float32) * (scales * tl.load(as_pointer(left + 128, tl.float32)))
+    finish(tl.sum(total, 1), ending, row, outputs, m, n, ACTIVATION)

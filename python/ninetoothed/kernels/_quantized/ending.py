@@ -1,24 +1,21 @@
-"""`_layers.finish` and the store, for the kernels that are written in Triton."""
+"""What follows a product, and the store."""
 
 import triton
 import triton.language as tl
+
+from ninetoothed.kernels._products.ending import Ending
+from ninetoothed.kernels._products.ending import finish as add_the_rest
+from ninetoothed.kernels._quantized.layer import Layer
+
+
+def ending_of(layer: Layer):
+    stride = None if layer.residual is None else layer.residual.stride(0)
+    addends = Ending(alpha=None, bias=layer.bias, beta=None, residual=layer.residual)
+    return addends, stride, layer.output, layer.output.stride(0)
 
 
 @triton.jit
 def finish(total, ending, rows, columns, m, n, ACTIVATION: tl.constexpr):
     """`rows` and `columns` say where the lanes of `total` lie in the (m, n) output."""
-    bias, residual, residual_stride, output, output_stride = ending
-    is_inside = (rows < m) & (columns < n)
-    if bias is not None:
-        total += tl.load(bias + columns, columns < n, other=0).to(tl.float32)
-    if ACTIVATION == "relu":
-        total = tl.where(total < 0, 0.0, total)
-    if ACTIVATION == "gelu":
-        total = 0.5 * total * (1 + tl.erf(total * 0.5**0.5))
-    if ACTIVATION == "approximate_gelu":
-        total *= tl.sigmoid(1.5957691216057308 * (total + 0.044715 * total * total * total))
-    if ACTIVATION == "silu":
-        total *= tl.sigmoid(total)
-    if residual is not None:
-        total += tl.load(residual + rows * residual_stride + columns, is_inside).to(tl.float32)
-    tl.store(output + rows * output_stride + columns, total, is_inside)
+    result = add_the_rest(total, ending[0], rows, columns, m, n, ending[1], ACTIVATION)
+    tl.store(ending[2] + rows * ending[3] + columns, result, (rows < m) & (columns < n))

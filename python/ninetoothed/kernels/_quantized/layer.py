@@ -20,8 +20,3 @@ class Layer:
     def has_dense_rows(self) -> bool:
         arrays = self.input, self.weight, self.output, self.bias, self.residual
         return all(each.stride(-1) == 1 for each in arrays if each is not None)
-
-    def ending(self) -> tuple[Any, ...]:
-        """For `ending.finish`."""
-        stride = None if self.residual is None else self.residual.stride(0)
-        return self.bias, self.residual, stride, self.output, self.output.stride(0)
