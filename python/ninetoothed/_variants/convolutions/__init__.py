@@ -4,6 +4,7 @@
 |---|---|
 | `gpu`, `cpu` | Choose the tiles from a call's sizes, and list the paths. |
 | `copies` | Puts copies to and from channels-last scratch around a path. |
+| `gpu_tiles` | Says how long a GPU takes with each tile. |
 | `paths` | Makes a path of one launch. |
 """
 

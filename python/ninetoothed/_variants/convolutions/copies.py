@@ -32,8 +32,9 @@ from ninetoothed._symbolic.expression import (
 from ninetoothed._variants.render import render
 from ninetoothed._variants.steps import as_given
 
-# Pixels and channels. Were a tile square, Triton would give its load the threads of its store.
-_TILE, _FOR_FEW_CHANNELS = (32, 64), (256, 8)
+# Pixels and channels. Triton would give a square's unaligned load the threads of its store.
+_TILE, _ALIGNED_TILE, _FOR_FEW_CHANNELS = (32, 64), (64, 64), (256, 8)
+_WARPS = 4
 
 
 def with_copies(path: Path, program: Program, whole: Specialization, outputs: bool = True) -> Path:
@@ -120,14 +121,18 @@ def _copier(rank: int, dtype: DataType, device: Device, is_back: bool) -> Specia
     aligned = Assumptions("aligned", unit_stride=True, gaps=0, orders=((0, channels_first),))
     aligned = replace(aligned, shared_grid=True, aligned=on_gpu, bits=32 if on_gpu else 64)
     strided = replace(aligned, name="strided", odd=frozenset({0}))
-    variants = []
+    ladder: list[tuple[Program, Assumptions, tuple[Guard, ...]]] = [(program, strided, ())]
     if on_gpu and not is_back:
-        narrow = settled(_FOR_FEW_CHANNELS)
-        are_few = Guard(at_most(size_of(1, rank - 1), _FOR_FEW_CHANNELS[1]), "the channels are few")
-        if few := render(narrow, replace(strided, name="few channels"), device):
-            variants.append(replace(few, guards=(are_few, *few.guards), programs=narrow.count))
-    for each in (aligned, strided) if on_gpu and not is_back else (strided,):
-        variants += filter(None, [render(program, each, device)])
+        few = Guard(at_most(size_of(1, rank - 1), _FOR_FEW_CHANNELS[1]), "the channels are few")
+        ladder[:0] = (
+            (settled(_FOR_FEW_CHANNELS), replace(strided, name="few channels"), (few,)),
+            (settled(_ALIGNED_TILE), aligned, ()),
+        )
+    variants = [
+        replace(variant, guards=(*guards, *variant.guards), programs=each.count)
+        for each, assumptions, guards in ladder
+        if (variant := render(each, assumptions, device, _WARPS))
+    ]
     return replace(specialize(program, [device], only=()), checks=(), variants=tuple(variants))
 
 
