@@ -17,7 +17,6 @@ import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Tensor, block_size
 from ninetoothed._calling import operators
-from ninetoothed._launch.steps import Processors
 from ninetoothed._variants.specialize import settle_ahead_of_time, specialize_ahead_of_time
 from ninetoothed.kernels import conv2d
 from support import window_kernels as kernels
@@ -26,6 +25,7 @@ from support.variants import MARGIN, moved_to, read_kernel
 ASKED = os.environ.get("NINETOOTHED_TEST_SEEDS")
 SEEDS = range(*map(int, (ASKED or "0:0").split(":")))
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+RULES = "no other tile would be faster", "there are enough tiles"
 
 
 class PassedOverError(Exception):
@@ -33,7 +33,7 @@ class PassedOverError(Exception):
 
 
 def each_path(premade, written_for, device):
-    """An operator for each shortcut alone, whatever the number of processors."""
+    """An operator for each shortcut alone, whether or not another would be faster."""
     whole = specialize_ahead_of_time(read_kernel(*premade), devices=[written_for])
     general = dataclasses.replace(whole.variants[-1], device=device)
     stand_in = dataclasses.replace(general, kernel=dataclasses.replace(general.kernel, name="no"))
@@ -44,7 +44,7 @@ def each_path(premade, written_for, device):
         return operators.compile_variant(dataclasses.replace(variant, optional=False), architecture)
 
     for path in whole.shortcuts:
-        guards = tuple(x for x in path.guards if Processors() not in x.condition.variables)
+        guards = tuple(x for x in path.guards if x.description not in RULES)
         alone = moved_to(dataclasses.replace(path, guards=guards), device)
         only = dataclasses.replace(whole, variants=(stand_in,), shortcuts=(alone,))
         yield operators.just_in_time("kernel", only, compile)
@@ -121,7 +121,14 @@ def test_the_librarys_paths(device):
 
 @pytest.mark.gpu
 def test_windows_of_one_pixel_need_no_copy():
-    assert all(check_paths(conv2d.premake("fp16"), "fp16", "cuda", "cuda", 0, 200, widest=1))
+    premade = conv2d.premake("fp16")
+    paths = specialize_ahead_of_time(read_kernel(*premade), devices=["cuda"]).shortcuts
+    taken = check_paths(premade, "fp16", "cuda", "cuda", 0, 200, widest=1)
+    counts = [
+        x for x, path in zip(taken, paths, strict=True) if "one pixel" in path.guards[0].description
+    ]
+    assert len(counts) == 2
+    assert all(counts)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from ninetoothed._errors import KernelError
 from ninetoothed._launch.launch import Guard, Specialization, Variant
@@ -11,7 +10,8 @@ from ninetoothed._launch.steps import Path, Step
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.windows.convolution import Convolution
 from ninetoothed._variants.space import values_of
-from ninetoothed._variants.steps import as_given
+from ninetoothed._variants.split_depth import fitting
+from ninetoothed._variants.steps import as_given, shapes_agree
 
 
 def with_tile(program: Program, convolution: Convolution, sides: Sequence[int]) -> Program:
@@ -33,9 +33,7 @@ def one_launch(
     """A path that runs this variant of `program` in place of `whole`, if there is the variant."""
     if variant is None:
         return []
-    variant = replace(variant, kernel=replace(variant.kernel, flexible_stages=True))
-    kernel = Specialization(whole.parameters, (), program.count, (variant,))
+    kernel = Specialization(whole.parameters, (), program.count, (fitting(variant),))
     arguments = tuple(as_given(program, each) for each in range(len(whole.parameters)))
-    checks = (Guard(each.condition, "the shapes agree") for each in whole.checks)
     step = Step(program.kernel.name, kernel, arguments)
-    return [Path(variant.device, (*guards, *checks), steps=(step,))]
+    return [Path(variant.device, (*guards, *shapes_agree(whole)), steps=(step,))]
