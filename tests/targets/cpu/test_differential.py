@@ -8,11 +8,13 @@ import os
 import numpy as np
 import pytest
 
+from ninetoothed._targets import cpu
 from support import aarch64
 from support.cpu_kernels import HOST_DOT_LEVELS, HOST_LEVELS, CpuKernel
 from support.kernels_from_c import run_from_c
 from support.random_folds import RandomFold
 from support.random_triton import RandomKernel
+from support.random_windows import RandomWindows
 
 SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:30").split(":")))
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -90,4 +92,20 @@ def test_folds_and_chunks_under_sanitizers_with_clang_and_on_aarch64(seed, tmp_p
         (aarch64.COMPILER, ("neon_dotprod", "baseline")[seed // 3 % 2], aarch64.EMULATOR),
     )
     result = run_from_c(source, calls, tmp_path, *ways[seed % 3])
+    assert np.array_equal(result, expected), source.text
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 15])
+def test_windows_are_copied_alike_by_each_compiler(seed, tmp_path):
+    source, calls, expected = make_case(seed, RandomWindows)
+    assert "copy_windows<" in cpu.translate(source).text
+    level = HOST_LEVELS[-1 - seed // 5 % len(HOST_LEVELS)]
+    ways = (
+        (("clang", "-Wall", "-Wextra", "-Werror", "-Wno-psabi"), level),
+        (aarch64.COMPILER, "baseline", aarch64.EMULATOR),
+        (("gcc", *SANITIZERS), level),
+        (("gcc", "-Wall", "-Wextra", "-Werror", "-Wno-psabi"), level),
+        (("gcc",), level),
+    )
+    result = run_from_c(source, calls, tmp_path, *ways[seed % len(ways)])
     assert np.array_equal(result, expected), source.text
