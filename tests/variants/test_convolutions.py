@@ -116,7 +116,9 @@ def test_the_librarys_paths(device):
     dtype = "bf16" if device == "cuda" else "fp32"
     settings = {"stride": 2, "padding": 1}
     premade = conv2d.premake(dtype, **settings)
-    assert all(check_paths(premade, dtype, device, device, 0, 80, **settings))
+    assert all(
+        check_paths(premade, dtype, device, device, 0, 400 if device == "cuda" else 80, **settings)
+    )
 
 
 @pytest.mark.gpu
@@ -204,11 +206,19 @@ def test_shapes_may_have_the_channels_last(filters):
     assert [filters[each] for each in program.channels_last[1]] == [0, 2, 3, 1]
 
 
+def test_tiles_that_are_counted_backwards_keep_their_size():
+    plain, application, tensors = kernels.convolution(
+        "fp32", sizes=[block_size() for _ in range(3)]
+    )
+    premade = lambda *given: [each[::-1] for each in plain(*given)], application, tensors
+    assert not settle_ahead_of_time(read_kernel(*premade)).convolution.grid_axes
+
+
 def test_what_could_tell_is_neither_padded_nor_given_other_tiles():
     assert recognised().may_pad
-    assert recognised().may_shrink
+    assert recognised().grid_axes == (0, 1)
     assert recognised(shifts_its_windows) is None
     assert not recognised(counts_its_turns).may_pad
     assert not recognised(other=1.0).may_pad
     assert not recognised(shape=(2, 3, 8, 8)).may_pad
-    assert not recognised(centres_its_tile).may_shrink
+    assert not recognised(centres_its_tile).grid_axes

@@ -129,6 +129,9 @@ class Assumptions:
     depth: Literal["parts", "total"] | None = None
     """Which of two launches this is, if they share a product's depth: see the pass `depth`."""
 
+    sums_at: tuple[Expression, int] | None = None
+    """If the second has smaller tiles: where its sums start, and the size of the first's tiles."""
+
     flipped: bool = False
     """The first of those launches works out the transpose of its tile: see the pass `flipping`."""
 

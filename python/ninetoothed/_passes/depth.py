@@ -111,6 +111,8 @@ class _Launch(Rewriter):
         super().__init__(lowering.builder)
         self.body, self.loops, self.indices = body, product_loops(body), lowering.indices
         self.lowering, self.elements = lowering, elements_of_sums(body)
+        own = PROGRAM_ID * self.elements, self.elements
+        self._start, self._tile = lowering.assumptions.sums_at or own
         self.parts = count_of_parts(lowering.program)
         self.sums: dict[Operation, Sequence[Value]] = {}
         """For each loop, once they are known: what all its turns add up to."""
@@ -118,7 +120,7 @@ class _Launch(Rewriter):
         self._programs, self._taken = size_of(scratch, 1), 0
         self._pointer = lowering.pass_directly(Address(scratch), "parts", Pointer(FLOAT32))
         lowering.align_address(scratch)
-        fits = less(self.parts * self._programs * self.elements, 2**31)
+        fits = less(self.parts * self._programs * self._tile, 2**31)
         lowering.addressing.require(fits, "the offsets of the parts fit in 32 bits")
 
     def rewrite(self, operation: Operation) -> Sequence[Value]:
@@ -133,7 +135,7 @@ class _Launch(Rewriter):
     def next_place(self, total: Value) -> tuple[Value, Value | None]:
         """The addresses of a sum in the first part, and which of its rows are needed."""
         builder, shape = self.builder, total.shape
-        address = self._pointer + (self.indices.value(PROGRAM_ID) * self.elements + self._taken)
+        address = self._pointer + (self.indices.value(self._start) + self._taken)
         for axis, side in enumerate(shape):
             lanes = builder.along(builder.call("arange", 0, side), axis, len(shape))
             address += lanes * math.prod(shape[axis + 1 :])
@@ -145,7 +147,7 @@ class _Launch(Rewriter):
         return address, self.indices.conjunction(of_rows)
 
     def offset_of(self, part: Value) -> Value:
-        return part * self.indices.value(self._programs) * self.elements
+        return part * self.indices.value(self._programs) * self._tile
 
 
 class _Parts(_Launch):

@@ -24,15 +24,17 @@ def split_paths(
     guards: Sequence[Guard],
     num_warps: int | None = None,
     num_stages: int | None = None,
+    second: Variant | None = None,
 ) -> tuple[Path, ...]:
     """Shortcuts for `whole`: one for several parts, and one for a single part, which share code.
 
     The program must have `product_loops`. The assumptions may differ only in how the loops read.
+    `second` adds the parts. By default it has the same tiles.
     """
     options = num_warps, num_stages
     firsts = [render(program, replace(each, depth="parts"), "cuda", *options) for each in ladder]
     plain = replace(ladder[0], name="sum of parts", depth="total", flipped=False, prefetched=())
-    second = render(program, plain, "cuda", num_stages=1)
+    second = second or render(program, plain, "cuda", num_stages=1)
     if second is None or not any(firsts):
         return ()
     grid = program.count, count_of_parts(program)

@@ -14,8 +14,9 @@ from ninetoothed._passes.addressing import Addressing
 from ninetoothed._passes.assumptions import Assumptions, Reordering
 from ninetoothed._passes.variables import lanes_of
 from ninetoothed._passes.windows.geometry import feeding, is_plain_matrix
-from ninetoothed._symbolic.expression import Expression
-from ninetoothed._symbolic.symbol import Symbol, names_in_order
+from ninetoothed._passes.windows.order import indices_of
+from ninetoothed._symbolic.expression import Expression, substitute, variable
+from ninetoothed._symbolic.symbol import Symbol
 
 if TYPE_CHECKING:
     from ninetoothed._passes.program import Program
@@ -30,8 +31,11 @@ class Convolution:
     """The meta symbols for a tile's pixels, its filters and its depth, or none."""
     may_pad: bool
     """Whether more channels, which are zeros in both parameters, would change nothing."""
-    may_shrink: bool
-    """Whether any number of pixels and filters may use a tile, with its other lanes masked."""
+    grid_axes: tuple[int, ...]
+    """Those that count tiles of pixels and tiles of filters, if no result depends on the cut.
+
+    A tile may then have any size, and two launches may have different ones.
+    """
 
 
 def convolution_in(program: Program) -> Convolution | None:
@@ -65,7 +69,7 @@ def convolution_in(program: Program) -> Convolution | None:
         filters.parameter,
         sides,
         _may_pad(program, reordering, loop, [image, filters]),
-        bool(sides) and _may_shrink(program, sides[:2]),
+        _grid_axes(program, sides[:2]),
     )
 
 
@@ -134,25 +138,45 @@ def _amounts(program: Program, parameter: int, apart_from_channels: bool) -> Ite
     return (program.sizes(parameter, each) for each in amounts)
 
 
-def _may_shrink(program: Program, sides: tuple[Symbol, ...]) -> bool:
-    """No lane may know its place or meet its neighbours, and no tile may be cut up further."""
+def _grid_axes(program: Program, sides: tuple[Symbol, ...]) -> tuple[int, ...]:
+    """None unless no lane knows its place or meets its neighbours."""
     plain = ("dot", "read", "write", "size", "trans", "expand_dims")
     for operation in program.operations:
         is_each = operation.definition.lanes in (table.EACH, table.FILLS)
         if not is_each and operation.name not in plain:
-            return False
-    names = set(map(str, sides))
+            return ()
+    rank, axes = len(program.outer_shape(program.arrays[0])), []
+    for name in map(str, sides):
+        programs = program, program.with_sizes({name: 3 * program.values[name]})
+        for axis in range(rank):
+            first, second = (_without_tiles(each, name, axis, rank) for each in programs)
+            if first is not None and first == second:
+                axes.append(axis)
+    return tuple(axes) if len(set(axes)) == len(axes) == len(sides) else ()
+
+
+def _without_tiles(program: Program, side: str, axis: int, rank: int) -> list[object] | None:
+    """All indices and inner sizes, with `tile * side + lane` as one variable. None if it is not."""
+    found: list[object] = []
     for parameter in program.touched:
-        layout = program.layouts[parameter]
-        whole = [x for x in layout.levels[-1] if str(x.size) in names and layout.block_rank]
-        for axis in (each for each in layout.inner_axes if each not in whole):
-            is_one = program.sizes(parameter, axis.size) == 1
-            if not is_one and names & set(map(str, names_in_order(axis.size))):
-                return False
+        layout, lanes = program.layouts[parameter], {}
+        if len(layout.levels[0]) != rank:
+            return None
+        for number, inner in enumerate(layout.inner_axes, rank):
+            size = program.sizes(parameter, inner.size)
+            if str(inner.size) == side:
+                lanes[number] = variable("place", 0) - variable(axis, 0) * size
+            else:
+                found.append(size)
         for access in program.accesses(parameter):
-            if access.in_source or any(index.shape for index in access.indices):
-                return False
-            subscripts = dict(zip(layout.inner_axes, access.subscripts, strict=True))
-            if not all(isinstance(subscripts[axis], Lanes) for axis in whole):
-                return False
-    return True
+            is_gathered = access.in_source or any(index.shape for index in access.indices)
+            if is_gathered or not all(
+                isinstance(access.subscripts[x - rank], Lanes) for x in lanes
+            ):
+                return None
+        indices = indices_of(program, parameter)
+        own = [substitute(indices[each], lanes) for each in layout.source]
+        if len(lanes) > 1 or any(axis in each.variables for each in own):
+            return None
+        found += own
+    return found

@@ -108,7 +108,7 @@ def _flattenings(program: Program, parameter: int) -> Iterator[_Flattening]:
     if not layout.block_rank:
         return
     axes = [axis for level in layout.levels for axis in level]
-    indices = _indices(program, parameter)
+    indices = indices_of(program, parameter)
     for split in splits_of(layout):
         digits, flat = digits_of(program, parameter, split), indices[split.flat]
         numbers = sorted(key for key in flat.variables if isinstance(key, int))
@@ -128,7 +128,7 @@ def _flattenings(program: Program, parameter: int) -> Iterator[_Flattening]:
             yield _Flattening(split, digits, sizes, blocks, lanes)
 
 
-def _indices(program: Program, parameter: int) -> dict[Axis, Expression]:
+def indices_of(program: Program, parameter: int) -> dict[Axis, Expression]:
     """Each axis's index. The variables are the numbers of the levels' axes, outermost first."""
     layout = program.layouts[parameter]
     position = {
@@ -140,7 +140,7 @@ def _indices(program: Program, parameter: int) -> dict[Axis, Expression]:
 
 def _is_spread(program: Program, parameter: int) -> bool:
     """Whether programs differ in which of its elements they get."""
-    layout, indices = program.layouts[parameter], _indices(program, parameter)
+    layout, indices = program.layouts[parameter], indices_of(program, parameter)
     outermost = range(len(layout.levels[0]))
     return any(not indices[axis].variables.isdisjoint(outermost) for axis in layout.source)
 

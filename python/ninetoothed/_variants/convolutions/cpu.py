@@ -31,7 +31,7 @@ def paths(program: Program, convolution: Convolution, whole: Specialization) -> 
     program = with_tile(program, convolution, _TILE)
 
     def path(assumptions: Assumptions, pixels: int) -> list[Path]:
-        shrunk = _shared_out(program, convolution, pixels) if convolution.may_shrink else program
+        shrunk = _shared_out(program, convolution, pixels) if convolution.grid_axes else program
         return one_launch(shrunk, whole, render(shrunk, assumptions, "cpu", 1, 1))
 
     first = Assumptions("contiguous", unit_stride=True, gaps=0, shared_grid=True)

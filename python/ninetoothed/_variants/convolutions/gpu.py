@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from dataclasses import replace
 
-from ninetoothed._launch.launch import Guard, Specialization, size_of
+from ninetoothed._launch.launch import Guard, Specialization, Variant, size_of
 from ninetoothed._launch.steps import Path
+from ninetoothed._layout.layout import unravel
+from ninetoothed._passes.addressing import PROGRAM_ID
 from ninetoothed._passes.assumptions import Assumptions
+from ninetoothed._passes.depth import product_loops
 from ninetoothed._passes.program import Program
 from ninetoothed._passes.windows.convolution import Convolution
-from ninetoothed._symbolic.expression import at_most, equal
+from ninetoothed._symbolic.expression import at_most, constant, equal
 from ninetoothed._symbolic.symbol import Symbol
 from ninetoothed._variants.convolutions.copies import with_copies
 from ninetoothed._variants.convolutions.gpu_tiles import Choice, choices_for, is_fastest
-from ninetoothed._variants.convolutions.paths import one_launch
+from ninetoothed._variants.convolutions.paths import one_launch, with_tile
 from ninetoothed._variants.images import (
     has_aligned_windows,
     suits_channels_first,
@@ -23,6 +26,7 @@ from ninetoothed._variants.images import (
 from ninetoothed._variants.render import render
 from ninetoothed._variants.split_depth import split_paths
 
+_SLICE_ROWS = 16
 _FIRST = Assumptions(
     "aligned", unit_stride=True, gaps=0, aligned=True, in_range=True, shared_grid=True, bits=32
 )
@@ -52,8 +56,10 @@ def paths(
         if each.parts == 1:
             direct += path(each, last(each), guard)
         else:
+            second = _sum_in_slices(each.program, convolution)
+            ladder, parts = [last(each)], each.parts
             direct += split_paths(
-                each.program, whole, [last(each)], each.parts, [guard], *each.options
+                each.program, whole, ladder, parts, [guard], *each.options, second
             )
     yield from direct
 
@@ -75,6 +81,31 @@ def paths(
     odd = replace(last(choices[-1], program.written), name="aligned operands", odd=others)
     for one in path(choices[-1], odd):
         yield with_copies(one, program, whole, outputs=False)
+
+
+def _sum_in_slices(program: Program, convolution: Convolution) -> Variant | None:
+    """Adds up parts with a program for each few rows of a tile, since the tiles are too few."""
+    sums = [each.shape for loop in product_loops(program.body) for each in loop.results]
+    for position, axis in enumerate(convolution.grid_axes if len(sums) == 1 else ()):
+        sides = [program.values[str(each)] for each in convolution.sides]
+        sides[position] = _SLICE_ROWS
+        sliced, (rows, columns) = with_tile(program, convolution, sides), sums[0]
+        own_rows, own_columns = sliced.dots[0].result.shape
+        is_whole = sliced.values[str(convolution.sides[position])] == own_rows
+        is_whole &= program.values[str(convolution.sides[position])] == rows
+        if not is_whole or own_rows >= rows or own_columns != columns:
+            continue
+        digits = unravel(PROGRAM_ID, sliced.outer_shape(sliced.arrays[0]))
+        digits[axis], place = digits[axis] // (rows // own_rows), digits[axis] % (rows // own_rows)
+        tile = constant(0)
+        for digit, size in zip(digits, program.outer_shape(program.arrays[0]), strict=True):
+            tile = tile * size + digit
+        sums_at = (tile * rows + place * own_rows) * columns, rows * columns
+        assumptions = with_channels_last(sliced, _FIRST)
+        assumptions = replace(assumptions, name="sum of parts", depth="total", sums_at=sums_at)
+        variant = render(sliced, assumptions, "cuda", num_stages=1)
+        return variant and replace(variant, programs=sliced.count)
+    return None
 
 
 def _with_aligned_windows(

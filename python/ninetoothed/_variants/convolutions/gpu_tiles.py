@@ -49,9 +49,9 @@ _TILES = (
 _FOR_WIDE_ELEMENTS = 128, 64, 16
 _WARPS = 4
 
-_SECOND_LAUNCH = 1200
-# Of the sums of parts, in one nanosecond: into one multiprocessor, and to memory and back.
-_ADDED_ELEMENTS, _MOVED_ELEMENTS = 18, 700
+_SECOND_LAUNCH = 1500
+# Of the sums of parts, to memory and back in one nanosecond.
+_MOVED_ELEMENTS = 1000
 
 _PROCESSORS = variable(Processors(), 1)
 _ONE = _NO_RIVAL = constant(1)
@@ -112,9 +112,7 @@ def _time(program: Program, tile: _Tile, parts: Expression) -> Expression:
     waves = (programs + _PROCESSORS - 1) // _PROCESSORS
     turn = maximum(waves * tile.shared_turn, tile.lone_turn)
     loop = (_turns(program) + parts - 1) // parts * turn
-    adding = maximum(
-        parts * (elements // _ADDED_ELEMENTS), programs * (elements // _MOVED_ELEMENTS)
-    )
+    adding = programs * (elements // _MOVED_ELEMENTS)
     return loop + waves * tile.ends + less(1, parts) * (adding + _SECOND_LAUNCH)
 
 

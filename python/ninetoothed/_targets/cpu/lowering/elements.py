@@ -49,6 +49,8 @@ class Elements(Cloner):
         """For a `dot` that waits for the end of its loop, what collects its turns."""
         self.corners: dict[Value | Operation, tuple[Value, ...]] = {}
         """The extents that matter of some blocks, and of the stores that they go to."""
+        self.first_turns: dict[Operation, tuple[Value, Value]] = {}
+        """For a `dot` whose total starts with its loop's first turn: the counter, and its start."""
         self._accesses: dict[Operation, int] = {}
         self._computed: dict[tuple[Value, Index], Value] = {}
 

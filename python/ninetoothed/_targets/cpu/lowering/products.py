@@ -258,16 +258,12 @@ def lower_dot(code: Elements, dot: Operation) -> None:
         ]
         _call(code, dot, "dot_later", operands, a_kept + b_kept)
     else:
-        adds = addend.number != 0
-        if adds:
+        adds = TRUE if addend.number != 0 else FALSE
+        if adds is TRUE:
             code.fill(total, addend)
-        _call(
-            code,
-            dot,
-            "dot",
-            [a, b, _result(code, dot, total.address), TRUE if adds else FALSE],
-            a_kept + b_kept,
-        )
+        if first_turn := code.first_turns.get(dot):
+            adds = builder.apply("ne", *(code[each] for each in first_turn))
+        _call(code, dot, "dot", [a, b, _result(code, dot, total.address), adds], a_kept + b_kept)
     code.define(dot.result, total)
 
 
@@ -302,12 +298,9 @@ def _lower_batch(code: Elements, dot: Operation) -> None:
     code.define(dot.result, total)
 
 
-def _chained_dots(code: Elements, loop: Operation) -> dict[int, Operation]:
-    """The products that can wait for the end of a loop, by their place among what it carries.
-
-    Nothing else may look at such a total, and nothing may change what its operands point to.
-    """
-    if loop.name != "for" or loop.writes:
+def _summed_dots(code: Elements, loop: Operation) -> dict[int, Operation]:
+    """The products whose total nothing else in a loop sees, by their place in what it carries."""
+    if loop.name != "for":
         return {}
     body = loop.regions[0]
     uses = Counter(value for operation in body.walk() for value in operation.operands)
@@ -316,8 +309,13 @@ def _chained_dots(code: Elements, loop: Operation) -> dict[int, Operation]:
         for position, (old, new) in enumerate(zip(body.arguments[1:], body.yielded, strict=True))
         if (dot := new.source) and "formats" in dot.attributes and dot.operands[2] is old
         if code.plan.homes.get(new) is old and uses[old] == uses[new] == 1
-        if all(factor.is_in_memory for factor in _factors(code, dot))
     }
+
+
+def _starts_afresh(loop: Operation, dot: Operation) -> bool:
+    """Whether the first turn can store its product, so that the total need not be cleared."""
+    is_plain = dot.attributes["sizes"][0] == 1 and dot in loop.regions[0].operations
+    return is_plain and (loop.operands[2].literal or 0) > 0
 
 
 @contextlib.contextmanager
@@ -326,7 +324,15 @@ def chaining(code: Elements, loop: Operation, totals: dict[Value, Buffer]) -> It
 
     It yields the results that start as zeros and need not be filled with them.
     """
-    dots, unfilled = _chained_dots(code, loop), set()
+    dots, fresh, unfilled = {}, [], set()
+    for position, dot in _summed_dots(code, loop).items():
+        # A product can wait for the end if nothing may change what its operands point to.
+        if not loop.writes and all(factor.is_in_memory for factor in _factors(code, dot)):
+            dots[position] = dot
+        elif loop.operands[3 + position].number == 0 and _starts_afresh(loop, dot):
+            code.first_turns[dot] = loop.regions[0].arguments[0], loop.operands[0]
+            fresh.append(loop.results[position])
+    unfilled.update(fresh)
     for position, dot in dots.items():
         is_zero = loop.operands[3 + position].number == 0
         type = "Chain<{}, {}>".format(*(factor.type for factor in _factors(code, dot)))
@@ -336,6 +342,13 @@ def chaining(code: Elements, loop: Operation, totals: dict[Value, Buffer]) -> It
         code.chains[dot] = chain.result
         unfilled.update([loop.results[position]] * is_zero)
     yield unfilled
+    for result in fresh:
+        with code.builder.region() as clear, code.nest(result.shape, serial=True) as index:
+            code.write(totals[result], index, constant(0, result.element))
+        with code.builder.region() as nothing:
+            pass
+        has_no_turns = code.builder.apply("le", code[loop.operands[1]], code[loop.operands[0]])
+        code.builder.emit("if", [has_no_turns], [], [clear, nothing])
     for position, dot in dots.items():
         code.builder.lines = dot.lines
         _call(

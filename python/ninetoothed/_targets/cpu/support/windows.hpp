@@ -73,7 +73,7 @@ public:
         : rows(rows), columns(columns), limits(limits), pieces(reinterpret_cast<Piece *>(room)) {}
 
     // It may write a vector past the end of a row, the last one included.
-    void copy_to(i64 target) {
+    NINETOOTHED_INLINE void copy_to(i64 target) {
         const bool is_small = measure();
         if (is_small) {
             cut();
@@ -83,8 +83,10 @@ public:
                 __builtin_memset(reinterpret_cast<void *>(target), 0, Columns * size);
             } else if (!is_small) {
                 copy_each(row, target);
+            } else if (is_interior(row)) {
+                has_gaps ? copy_row<true, false>(row, target) : copy_row<false, false>(row, target);
             } else {
-                has_gaps ? copy_row<true>(row, target) : copy_row<false>(row, target);
+                has_gaps ? copy_row<true, true>(row, target) : copy_row<false, true>(row, target);
             }
         }
     }
@@ -136,6 +138,17 @@ private:
             return x < own - near ? -near : x > own + near ? near : x - own;
         };
         return {from_own(limits[2 * axis]), from_own(limits[2 * axis + 1])};
+    }
+
+    // Whether no column of this row is outside the limits.
+    NINETOOTHED_INLINE bool is_interior(i64 row) const {
+        bool holds = true;
+        NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+            const i64 own = rows.coordinate(axis, row);
+            holds &= (limits[2 * axis] <= own + found[axis].least) &
+                     (own + found[axis].greatest <= limits[2 * axis + 1]);
+        }
+        return holds;
     }
 
     template <class Function>
@@ -229,26 +242,21 @@ private:
     }
 
     // The pieces go first and in order, since each writes a whole vector.
-    template <bool HasGaps>
+    template <bool HasGaps, bool IsBounded>
     NINETOOTHED_INLINE void copy_row(i64 row, i64 target) const {
         Range bounds[Axes + 1];
-        bool is_bounded = false;
-        NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+        NINETOOTHED_UNROLL for (int axis = 0; axis < Axes * IsBounded; ++axis) {
             bounds[axis] = allowed(axis, rows.coordinate(axis, row));
-            is_bounded |= found[axis].least < bounds[axis].least ||
-                          found[axis].greatest > bounds[axis].greatest;
         }
         const i64 source = rows.address(row);
         const i64 ahead =
             row + rows_ahead < rows.count ? rows.address(row + rows_ahead) - source : 0;
         for (const Piece *piece = pieces, *end = pieces + piece_count; piece != end; ++piece) {
             Integers signs = piece->used;
-            if (is_bounded) {
-                NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
-                    const Integers values = piece->coordinates[axis];
-                    signs &= (i32(bounds[axis].least - 1) - values) &
-                             (values - i32(bounds[axis].greatest + 1));
-                }
+            NINETOOTHED_UNROLL for (int axis = 0; axis < Axes * IsBounded; ++axis) {
+                const Integers values = piece->coordinates[axis];
+                signs &= (i32(bounds[axis].least - 1) - values) &
+                         (values - i32(bounds[axis].greatest + 1));
             }
             __builtin_prefetch(reinterpret_cast<const void *>(source + piece->source + ahead));
             const auto x = load_where_negative<T>(source + piece->source, signs);
@@ -257,7 +265,7 @@ private:
         for (i64 i = 0; i < stretch_count; ++i) {
             const Stretch stretch = stretches[i];
             bool is_inside = true;
-            NINETOOTHED_UNROLL for (int axis = 0; axis < Axes; ++axis) {
+            NINETOOTHED_UNROLL for (int axis = 0; axis < Axes * IsBounded; ++axis) {
                 is_inside &= bounds[axis].holds(stretch.coordinates[axis]);
             }
             const i64 from = source + stretch.source, to = target + stretch.target;
