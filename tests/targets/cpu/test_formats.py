@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from support.cpu_kernels import HOST_LEVELS, cpu_kernel
+from support.cpu_kernels import HOST_DOT_LEVELS, HOST_LEVELS, cpu_kernel
 
 FORMATS = {
     "fp16": torch.float16,
@@ -38,8 +38,10 @@ def assert_same(result, expected):
     np.testing.assert_array_equal(np.signbit(result[is_zero]), np.signbit(expected[is_zero]))
 
 
-@pytest.mark.parametrize("level", HOST_LEVELS)
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("name", "level"),
+    [(x, level) for x in FORMATS for level in (HOST_DOT_LEVELS if x == "bf16" else HOST_LEVELS)],
+)
 def test_conversions_are_exact_and_round_to_nearest_even(name, level):
     dtype = FORMATS[name]
     codes = every_code(dtype)

@@ -100,33 +100,36 @@ __attribute__((noinline)) void multiply_lines(const Left &a, const Right &b, con
     using Total = typename Math::Total;
     i64 rows[Rows], columns[4], ahead = quartet.ahead;
     const i64 ahead_step = quartet.ahead_step;
-    Totals<Math> totals[Rows][4];
     NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
         columns[n] = b.at(quartet.first + at_most(n, quartet.count - 1) * quartet.spacing, 0);
     }
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
-        rows[m] = a.at(at_most(m, a.lines - 1), 0);
-        NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) totals[m][n] = Totals<Math>{};
-    }
-    for_each_vector<turn_depth<Math, Right>>(
-        b.depth, NINETOOTHED_BODY(k, count) {
-            multiply_half<Math, Left, Right, 0>(totals, rows, columns, k, count);
-            NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) prefetch_near(columns[n] + ahead);
-            ahead += ahead_step;
-            if constexpr (halves<Math, Right> == 2) {
-                __asm__("" ::: "memory"); // There are too few registers to keep what was loaded.
-                multiply_half<Math, Left, Right, 1>(totals, rows, columns, k, count);
-            }
-        });
-    Totals<Math> sums[Rows];
-    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) sums[m] = sum_each(totals[m]);
-    const i64 row_count = at_most(a.lines, Rows), count = quartet.count,
-              spacing = quartet.spacing * c.b_step, a_step = c.a_step;
-    Total *target = reinterpret_cast<Total *>(c.address) + quartet.first * c.b_step;
-    for (i64 m = 0; m < row_count; ++m, target += a_step) {
-        NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
-            if (n < count) {
-                target[n * spacing] += sums[m][n];
+    NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) rows[m] = a.at(at_most(m, a.lines - 1), 0);
+    constexpr i64 step = longest_sum<Math> * word_lanes<Math>;
+    for (i64 start = 0; start < b.depth; start += step) {
+        Totals<Math> totals[Rows][4];
+        NINETOOTHED_UNROLL for (int i = 0; i < 4 * Rows; ++i) totals[i / 4][i % 4] = Totals<Math>{};
+        const i64 length = at_most(b.depth - start, step);
+        for_each_vector<turn_depth<Math, Right>>(
+            length, NINETOOTHED_BODY(k, count) {
+                multiply_half<Math, Left, Right, 0>(totals, rows, columns, start + k, count);
+                NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) prefetch_near(columns[n] + ahead);
+                ahead += ahead_step;
+                if constexpr (halves<Math, Right> == 2) {
+                    __asm__("" ::
+                                : "memory"); // There are too few registers to keep what was loaded.
+                    multiply_half<Math, Left, Right, 1>(totals, rows, columns, start + k, count);
+                }
+            });
+        Totals<Math> sums[Rows];
+        NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) sums[m] = sum_each(totals[m]);
+        const i64 row_count = at_most(a.lines, Rows), count = quartet.count;
+        const i64 spacing = quartet.spacing * c.b_step, a_step = c.a_step;
+        Total *target = reinterpret_cast<Total *>(c.address) + quartet.first * c.b_step;
+        for (i64 m = 0; m < row_count; ++m, target += a_step) {
+            NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
+                if (n < count) {
+                    target[n * spacing] += sums[m][n];
+                }
             }
         }
     }

@@ -104,8 +104,16 @@ struct Narrow<f32, Bfloat16> {
     static NINETOOTHED_INLINE void multiply_add(V &total, Words a, Words b) {
 #if defined(__aarch64__)
         __asm__("bfdot %0.4s, %1.8h, %2.8h" : "+w"(total) : "w"(a), "w"(b));
-#else
+#elif defined(__clang__)
         NINETOOTHED_X86("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+#else
+        // Around assembly, GCC may keep the totals of a loop on the stack.
+#if __GNUC__ >= 13
+        typedef __bf16 Halves __attribute__((vector_size(64)));
+#else
+        using Halves = Vector<i16, 32>;
+#endif
+        total = __builtin_ia32_dpbf16ps_v16sf(total, Halves(a), Halves(b));
 #endif
     }
 };
@@ -122,7 +130,12 @@ struct Narrow<i32, Plain<i8>> {
 
     template <class V>
     static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
-        NINETOOTHED_X86("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b ^ i32(0x80808080)), "v"(a));
+        b ^= i32(0x80808080);
+#if defined(__clang__)
+        NINETOOTHED_X86("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(b), "v"(a));
+#else
+        total = __builtin_ia32_vpdpbusd_v16si(total, b, a);
+#endif
     }
 };
 #elif defined(__x86_64__)

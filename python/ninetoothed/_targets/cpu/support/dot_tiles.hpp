@@ -27,6 +27,10 @@ constexpr int tall_rows = 6, short_rows = 4, widest_tile = has_32_registers ? 4 
 constexpr int panel_lines = 64, panel_words = 768;
 constexpr int strip_lines = 48, strip_pitch = panel_words + 16;
 
+// How many terms one lane adds up. More would lose more bits of float32 than other libraries do.
+template <class Math>
+constexpr i64 longest_sum = __is_same(Math, Widening<f32>) ? 128 : 1 << 20;
+
 // Copies an operand as words: line after line if `ToAlong`, and otherwise side by side. It fills up
 // with zeros to `lines` lines, and to whole vectors.
 template <class Math, bool ToAlong, class O>
@@ -124,6 +128,7 @@ struct Tile {
     NINETOOTHED_INLINE void finish(i64 c, bool adds) const {
         using Total = typename Math::Total;
         constexpr int used = smaller(N, W);
+
         static const Totals<Math> zeros[Vectors] = {};
         NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m, c += N * sizeof(Total)) {
             if (m < count) {
@@ -146,18 +151,24 @@ struct Sweeps {
 template <class Math, int N, int Rows, int Vectors>
 __attribute__((noinline)) void multiply_tile(const Strip &a, i64 b, i64 b_pitch, i64 words, i64 c,
                                              bool adds, Sweeps &sweeps) {
-    Tile<Math, Rows, Vectors> tile(a);
     const auto right = [&](int n) { return load<Words<Math>>(b + n * vector_bytes); };
-    for (i64 k = 0; k < words;) {
-        advance(sweeps.left);
-        advance(sweeps.right);
-        const i64 end = at_most(k + sweep_interval, words);
+    i64 k = 0;
+    do {
+        Tile<Math, Rows, Vectors> tile(a);
+        const i64 end_of_sum =
+            longest_sum<Math> < panel_words ? at_most(k + longest_sum<Math>, words) : words;
         do {
-            tile.add_products(k, right);
-            b += b_pitch;
-        } while (++k < end);
-    }
-    tile.template finish<N>(c, adds);
+            advance(sweeps.left);
+            advance(sweeps.right);
+            const i64 end = at_most(k + sweep_interval, end_of_sum);
+            do {
+                tile.add_products(k, right);
+                b += b_pitch;
+            } while (++k < end);
+        } while (k < end_of_sum);
+        tile.template finish<N>(c, adds);
+        adds = true;
+    } while (longest_sum<Math> < panel_words && k < words);
 }
 
 template <class Math, int N>
@@ -222,9 +233,11 @@ NINETOOTHED_INLINE void multiply_by_panels(const Left &a, const Right &b, i64 c,
                 if (strip.rows < at_most(rows, left)) {
                     const i64 count = Left::is_along ? rows : strip_lines;
                     strip = strip_of<Math>(a.part(m, count, k, step), room);
-                    const i64 later = left > count ? m + count : 0;
-                    sweeps.left = sweep_over(a.part(later, count, later ? k : coming_k, step),
-                                             turns * parts_of(count, tall));
+                    // Later panels find the rows in the cache.
+                    if (n == 0 && left > count) {
+                        sweeps.left = sweep_over(a.part(m + count, count, k, step),
+                                                 turns * parts_of(count, tall));
+                    }
                 }
                 prefetch_parts(streams, tiles_left--);
                 for (i64 line = 0; line < lines; line += V * W) {

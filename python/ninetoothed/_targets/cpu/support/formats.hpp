@@ -103,6 +103,18 @@ NINETOOTHED_INLINE Like<u32, V> carry_to_bf16(V x) {
 
 template <class V>
 NINETOOTHED_INLINE Like<i16, V> narrow_bf16(V x) {
+#if defined(__AVX512BF16__)
+    if constexpr (sizeof(V) == 64) {
+        // The instruction would flush subnormals, and keep the bits of a NaN.
+        u16 are_subnormal_or_nan;
+        NINETOOTHED_X86("vfpclassps $0xa1, %1, %0" : "=k"(are_subnormal_or_nan) : "v"(x));
+        if (__builtin_expect(are_subnormal_or_nan == 0, true)) {
+            Like<i16, V> code;
+            NINETOOTHED_INSTRUCTION("vcvtneps2bf16", code, x);
+            return code;
+        }
+    }
+#endif
     auto whole = carry_to_bf16(x) >> 16;
     if constexpr (has_avx2 && sizeof(V) == 32) {
         // GCC would clear the upper halves again, and pack each half of the vector by itself.
