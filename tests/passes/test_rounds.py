@@ -207,7 +207,7 @@ def test_loops_that_only_look_like_an_online_softmax_keep_their_turns(applicatio
 
 
 def test_a_long_sum_on_the_cpu_does_not_gather_rounding_errors():
-    x, y = torch.full((4, 250001), 0.7), poisoned(4, 250001)
+    x, y = torch.full((16, 250001), 0.7), poisoned(16, 250001)
     assert library("rms_norm", "cpu").run("cpu", x, torch.ones(250001), 0.0, y) == "row of 262144"
     # One running sum in each lane would err by over 2e-5.
     torch.testing.assert_close(y, torch.ones_like(y), rtol=1e-5, atol=0)

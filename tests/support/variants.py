@@ -140,7 +140,9 @@ def _row_variants_for_small_arrays(program, device, on_demand):
         if pieces.streamed:
             changes["widths"] = (32,)
         if pieces.parts:
-            changes["parts"] = Parts(0, divide_up(row_of(program).length, 64), constant(2), 2)
+            turns = 1 if pieces.parts.turns == 1 else 2
+            count = divide_up(row_of(program).length, 32 * turns)
+            changes["parts"] = Parts(0, count, constant(turns), 2)
         yield dataclasses.replace(assumptions, pieces=dataclasses.replace(pieces, **changes))
 
 

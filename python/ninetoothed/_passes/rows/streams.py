@@ -130,7 +130,11 @@ class _Stream(Copier):
         def visit_middle(totals: Totals, lanes: Value) -> Totals:
             return visit(totals, replace(tile.middle(lanes), is_last_use=is_last_use))
 
-        totals = self._loop(first, last, self._width, totals, visit_middle, is_last_use)
+        if self._parts is not None and self._parts.turns == 1:
+            start = self._indices.typed(first, INT32) * self._width
+            totals = visit_middle(totals, start + tile.lanes(0, self._width))
+        else:
+            totals = self._loop(first, last, self._width, totals, visit_middle, is_last_use)
         for piece in self._edges:
             totals = visit(totals, piece)
         return totals

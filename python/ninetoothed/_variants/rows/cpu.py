@@ -21,9 +21,9 @@ _SHORT_ROWS = Pieces((128,), aligned=False, rows=32)
 _LONGEST_HELD_ROW = 262144
 _HELD_COLUMNS = 64
 _STREAMED_COLUMNS = Pieces((32,), aligned=False, rows=128, streamed=True)
-_PIECE, _PIECES_IN_A_PART, _PARTS_MERGED_AT_ONCE = 4096, 4, 1024
-# Parts cost more work in all, as each round starts again from the arrays.
-_FEW_ROWS = 4
+_PART, _PARTS_MERGED_AT_ONCE = 16384, 1024
+# Each round starts again from the arrays, so in parts a softmax works out its powers twice.
+_FEW_ROWS, _FEW_ROWS_OF_POWERS = 16, 4
 
 
 def cpu_variants(program: Program, row: Row, on_demand: bool) -> Iterator[Assumptions]:
@@ -37,20 +37,20 @@ def cpu_variants(program: Program, row: Row, on_demand: bool) -> Iterator[Assump
         pieces = Pieces(fitted(_LONGEST_HELD_ROW), aligned=False)
         yield variant(row, f"row of {pieces.widths[0]}", pieces)
 
-    part = _PIECE * _PIECES_IN_A_PART
-    parts = Parts(
-        0, divide_up(row.length, part), constant(_PIECES_IN_A_PART), _PARTS_MERGED_AT_ONCE
-    )
-    are_few = less(row.count, _FEW_ROWS) * less(2 * part, row.length)
+    has_powers = bool(row.rounds and row.rounds.exponentials)
+    # A softmax reads a piece twice, so it must fit the first cache.
+    piece, few = (_PART // 4, _FEW_ROWS_OF_POWERS) if has_powers else (_PART, _FEW_ROWS)
+    parts = Parts(0, divide_up(row.length, _PART), constant(_PART // piece), _PARTS_MERGED_AT_ONCE)
+    are_few = less(row.count, few) * less(2 * _PART, row.length)
     is_wanted = maximum(are_few, less(_LONGEST_HELD_ROW, row.length))
-    yield from common.in_parts(row, "long row", Pieces((_PIECE,), aligned=False), parts, is_wanted)
+    yield from common.in_parts(row, "long row", Pieces((piece,), aligned=False), parts, is_wanted)
 
     longest = MAX_BLOCK_SIZE // _HELD_COLUMNS
     for name, across in common.column_layouts(program, row, on_demand):
         is_streamed = common.can_stream(row)
         # Holding them spares a softmax its second `exp`. Ahead of time, only the usual case does.
         is_built = on_demand or (across == set(row.own) and not program.flattens)
-        if not is_streamed or (is_built and row.rounds and row.rounds.exponentials):
+        if not is_streamed or (is_built and has_powers):
             held = Pieces(fitted(longest), aligned=False, rows=_HELD_COLUMNS, across=across)
             yield variant(row, f"{name} of {held.widths[0]}", held)
             is_streamed &= row.length.upper > longest
