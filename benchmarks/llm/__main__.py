@@ -30,4 +30,6 @@ elif options.llama_cpp is None:
 elif options.what == "speed":
     cpu.compare_speeds(options.llama_cpp, options.weights, folder, options.threads, options.rounds)
 else:
-    cpu.compare_perplexities(options.llama_cpp, options.weights, folder, options.text)
+    cpu.compare_perplexities(
+        options.llama_cpp, options.weights, folder, options.threads, options.text
+    )

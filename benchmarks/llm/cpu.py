@@ -106,14 +106,30 @@ def perplexity(built: Built, tokens: list[int]) -> float:
     return torch.stack(losses).mean().exp().item()
 
 
-def compare_perplexities(tools: Path, formats: Sequence[str], folder: Path, text: Path) -> None:
+def compare_perplexities(
+    tools: Path, formats: Sequence[str], folder: Path, threads: int, text: Path
+) -> None:
+    torch.set_num_threads(threads)
     tokens = run.load_tokenizer(run.find_model(run.MODEL)).encode(text.read_text()).ids
     if len(tokens) < CHUNKS * PROMPT:
         raise SystemExit(f"{text} has {len(tokens)} tokens, and needs {CHUNKS * PROMPT}")
     report = Report(f"Perplexity on {text}", ["Ours", "llama.cpp", "Difference, %"])
     for format in formats:
         built, theirs = prepare(format, folder)
-        options = "-m", theirs, "-f", text, "-c", PROMPT, "-b", PROMPT, "--chunks", CHUNKS
+        options = (
+            "-m",
+            theirs,
+            "-t",
+            threads,
+            "-f",
+            text,
+            "-c",
+            PROMPT,
+            "-b",
+            PROMPT,
+            "--chunks",
+            CHUNKS,
+        )
         command = [tools / "llama-perplexity", "--no-escape", *map(str, options)]
         output = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
         our, their = perplexity(built, tokens), float(re.findall(r"PPL = ([\d.]+)", output)[-1])
