@@ -9,7 +9,7 @@ from support.language import poisoned, random
 from support.library_cases import ACTIVATIONS, CASES, DTYPES, RUNS_ALL, make
 
 # Sums of these kernels' terms overflow float32 or not, depending on their order.
-SUMMING = ("matmul", "bmm", "addmm", "conv2d", "attention", "rms_norm", "layer_norm")
+SUMMING = ("matmul", "bmm", "addmm", "linear", "conv2d", "attention", "rms_norm", "layer_norm")
 SAMPLED_IN_16_BITS = {
     "attention in whole tiles": "fp16",
     "attention with a negative scale": "fp16",

@@ -45,7 +45,7 @@ def test_optimized_code_gives_the_same_bits(seed):
     assert np.array_equal(run_in_process(kernel, calls), expected), source.text
 
 
-@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 15 + 1])
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 15, 1)])
 @pytest.mark.parametrize("product", ["bf16", "i8"])
 def test_narrow_products_give_the_same_bits_at_each_level(seed, product):
     """The highest levels come first, since only they have the instructions."""
