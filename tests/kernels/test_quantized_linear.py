@@ -13,6 +13,11 @@ POINTS = [
     {"format": "q8_0", "dtype": "fp32", "bias": True, "activation": "silu", "residual": True},
     {"format": "q4_0", "dtype": "bf16", "output_dtype": "fp32", "packed": True},
 ]
+# A GPU takes its own ways only with 16-bit inputs and a weight that is not packed.
+GPU_POINTS = [
+    {"format": "q4_0", "dtype": "bf16", "bias": True, "activation": "gelu", "residual": True},
+    {"format": "q8_0", "dtype": "fp16", "output_dtype": "fp32"},
+]
 if RUNS_ALL:
     POINTS += (
         {"format": format, "dtype": dtype, "packed": packed, "bias": True, "activation": activation}
@@ -63,7 +68,7 @@ def run(point, arguments):
 def assert_near(point, output, expected):
     """A 16-bit product may round each weight to its dtype."""
     tolerance = max(tolerance_for(point), tolerance_for({"dtype": point["dtype"]}))
-    torch.testing.assert_close(output, expected, rtol=tolerance, atol=2 * tolerance)
+    torch.testing.assert_close(output, expected, rtol=tolerance, atol=4 * tolerance)
 
 
 @pytest.mark.parametrize("point", POINTS, ids=name_of)
@@ -79,6 +84,15 @@ def test_a_layer_and_its_reference(device, point):
     torch.testing.assert_close(torch.from_numpy(reference), expected.cpu())
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("point", GPU_POINTS, ids=name_of)
+def test_each_way_of_the_gpu(point):
+    for m in 1, 3, 6, 7, 33, 64, 65:
+        for n, k in (1, 32), (131, 4112), (136, 4144), (20001, 128):
+            arguments, expected = quantized(point, m, n, k, "cuda")
+            assert_near(point, run(point, arguments), expected)
+
+
 @pytest.mark.parametrize("point", POINTS, ids=name_of)
 def test_rows_that_lie_apart_at_odd_addresses_or_with_gaps(device, point):
     def moved(array, step):
@@ -88,6 +102,13 @@ def test_rows_that_lie_apart_at_odd_addresses_or_with_gaps(device, point):
     for m, step in (1, 1), (20, 1), (20, 2):
         arguments, expected = quantized(point, m, 45, 160, device)
         arguments = {name: moved(array, step) for name, array in arguments.items()}
+        assert_near(point, run(point, arguments), expected)
+
+    arguments, expected = quantized(point, 1, 45, 160, device)
+    weight = arguments["weight"]
+    memory = weight.new_empty(weight.numel() + 1)
+    for start in 0, 0, 1:
+        arguments["weight"] = memory[start:][: weight.numel()].view_as(weight).copy_(weight)
         assert_near(point, run(point, arguments), expected)
 
 

@@ -67,7 +67,7 @@ def premake(
     return ninetoothed.with_shortcut(premade, shortcut)
 
 
-def inputs_to_test(m, n, blocks, rng, format="q8_0", packed=False):
+def inputs_to_test(m, n, blocks, rng, format="q8_0", packed=False, bias=False, residual=False):
     """The inputs lose nothing when they are rounded to 8 bits, so the results can be held close."""
     n, blocks = n + -n % _blocks.PANEL * packed, blocks % 40
     weight = _blocks.random_table(rng, n, blocks, format)
@@ -75,7 +75,8 @@ def inputs_to_test(m, n, blocks, rng, format="q8_0", packed=False):
     input[..., 0] = 127
     input = input * np.exp2(rng.integers(-8, -5, (m, blocks, 1)))
     weight = _blocks.pack(weight, format) if packed else weight
-    return {"input": input.reshape(m, blocks * _blocks.LENGTH), "weight": weight}
+    inputs = {"input": input.reshape(m, blocks * _blocks.LENGTH), "weight": weight}
+    return inputs | ({"bias": (n,)} if bias else {}) | ({"residual": (m, n)} if residual else {})
 
 
 @cases(inputs_to_test)

@@ -24,17 +24,22 @@ _REFUSED = {
 _EXACTNESS = ("enable_fp_fusion", "enable_reflect_ftz")
 _MOST_REGISTERS = 255
 
-OPTIONS = frozenset((*COMPILER_OPTIONS, *_IGNORED, *_REFUSED, *_EXACTNESS, "maxnreg"))
+USUAL_ONLY = "_usual_only"
+"""For the library's shortcuts: build only the fastest variant, and pass over other calls."""
+
+OPTIONS = frozenset((*COMPILER_OPTIONS, *_IGNORED, *_REFUSED, *_EXACTNESS, "maxnreg", USUAL_ONLY))
 
 
 def source_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a `KernelSource` that give these options."""
+    """The fields of a `KernelSource` that give these options, and `USUAL_ONLY`."""
     fields: dict[str, Any] = {}
     for name, value in options.items():
         if value is None:
             continue
         if name in COMPILER_OPTIONS:
             fields[name] = check_option(name, value)
+        elif name == USUAL_ONLY:
+            fields[name] = value
         elif name in _EXACTNESS and not value:
             fields["exact_arithmetic"] = True
         elif name == "maxnreg":

@@ -13,6 +13,7 @@ from ninetoothed._functions.plain.constexpr_uses import parameter_uses
 from ninetoothed._functions.plain.entry import KernelCall
 from ninetoothed._functions.plain.hopes import hopes_for, usual_ones
 from ninetoothed._functions.plain.operands import Operand, Operands
+from ninetoothed._functions.plain.options import USUAL_ONLY
 from ninetoothed._functions.plain.variants import Usage, specialize, usage_of
 from ninetoothed._functions.sizes import Float, Integer, bounds_of, expression_of, value_of
 from ninetoothed._functions.trace import current
@@ -42,7 +43,8 @@ class CompiledLaunch:
         options: Mapping[str, Any],
         origin: Origin | None,
     ) -> None:
-        self._kernel, self._grid, self._options, self._origin = kernel, grid, options, origin
+        self._kernel, self._grid, self._options, self._origin = kernel, grid, dict(options), origin
+        self._is_usual_only = self._options.pop(USUAL_ONLY, False)
         self._uses = parameter_uses(kernel.python)
         # What the kernel never reads must not make paths, guards or kernels differ.
         self._values = {x: y if x in self._uses.mentioned else None for x, y in values.items()}
@@ -57,6 +59,7 @@ class CompiledLaunch:
 
     def step(self) -> Step:
         hopes = hopes_for(self.operands.values, self.usage)
+        hopes = hopes[:1] if self._is_usual_only else hopes
         device = current().setting.device
         parameters = tuple(
             self._as_used(position, *each)

@@ -9,11 +9,11 @@ __all__ = ["Layer", "multiply", "pack"]
 
 
 def multiply(layer: Layer) -> Any:
-    from ninetoothed.kernels._quantized import cpu
+    from ninetoothed.kernels._quantized import cpu, gpu
 
-    if not layer.has_dense_rows() or ninetoothed.device_properties().type != "cpu":
+    if not layer.has_dense_rows():
         return NotImplemented
-    return cpu.multiply(layer)
+    return (cpu if ninetoothed.device_properties().type == "cpu" else gpu).multiply(layer)
 
 
 def pack(weight: Any, output: Any, bits: int) -> Any:
