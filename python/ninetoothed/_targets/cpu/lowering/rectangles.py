@@ -124,6 +124,8 @@ class _Surveyor:
             return all(understood)
         if source.name not in ("lt", "le"):
             return False
+        if not self.restrict_by_choice(source, axes, depth):
+            return False
         left, right = (self.linear(side, axes, depth + 1) for side in source.operands)
         if not left or not right or len(left.axes | right.axes) != 1:
             return False
@@ -137,6 +139,32 @@ class _Surveyor:
         self.conditions.append(holds)
         self.is_likely &= (steps[0].literal or 0) > 0 and steps[1].literal == 0
         return True
+
+    def restrict_by_choice(self, test: Operation, axes: Axes, depth: int) -> bool:
+        """`0 <= where(c, i, -1)` needs `c`. Within the extents that are left, the index is `i`."""
+        low, index = test.operands
+        while low.source and low.source.name == "view":
+            low = low.source.operands[0]
+        if test.name != "le" or low.literal != 0:
+            return True
+        while (source := index.source) and index.shape:
+            if source.name == "view":
+                axes = tuple(axes[axis] for axis in source.attributes["axes"])
+            elif (
+                source.name != "convert" or SIZES[index.element] < SIZES[source.operands[0].element]
+            ):
+                break
+            index = source.operands[0]
+        if not source or source.name != "select" or not index.shape:
+            return True
+        condition, chosen, other = source.operands
+        while other.source and other.source.name == "view":
+            other = other.source.operands[0]
+        if other.literal is None or other.literal >= 0:
+            return True
+        if is_understood := self.restrict(condition, axes, depth + 1):
+            self.forms[index, axes] = self.linear(chosen, axes, depth + 1)
+        return is_understood
 
     def linear(self, value: Value, axes: Axes, depth: int) -> _Linear | None:
         if not value.type.is_integer or depth > _DEEPEST_EXPRESSION:
