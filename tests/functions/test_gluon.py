@@ -18,6 +18,7 @@ from ninetoothed._errors import UserError
 from ninetoothed._package.sweep import sweep
 from ninetoothed._targets.cuda.architectures import Target
 from ninetoothed._targets.cuda.compiler import compile_images
+from ninetoothed.kernels import relu
 
 fetch = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
 send = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
@@ -116,6 +117,25 @@ def test_it_is_compiled_for_its_architecture_alone():
     (image,) = compile_images(source, Target(90))
     assert image.threads == 256
     assert not compile_images(source, Target(80))
+
+
+def test_a_shortcut_that_does_not_compile_is_left_out_with_a_warning():
+    @gluon.jit
+    def from_another_release(out):
+        gl.static_assert(False, "this release lacks something")
+
+    def on_hopper(x, out):
+        if ninetoothed.device_properties().architecture != 90:
+            return NotImplemented
+        from_another_release[(1,)](out)
+
+    def premake():
+        return ninetoothed.with_shortcut(relu.premake(1, "float16"), on_hopper)
+
+    with pytest.warns(ninetoothed.KernelWarning, match="(?s)lacks something.*is left out"):
+        specialization = sweep("traced", premake, [], ["cuda"]).points[0].specialization
+    assert specialization.variants
+    assert not specialization.shortcuts
 
 
 def test_the_cpu_says_where_to_launch_it():

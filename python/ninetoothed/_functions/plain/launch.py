@@ -45,7 +45,14 @@ def launch_step(
             Trap(f"{error.message}\n{advice}", place).warn()
         raise RefusalError(error.message) from None
     except KernelError as error:
-        raise type(error)(error.message, error.origin or origin) from None
+        # Gluon changes between releases, which must not stop a build that has another kernel.
+        setting, place = current().setting, error.origin or origin
+        is_optional = setting.is_shortcut and setting.device == "cuda"
+        if place and is_optional and gluon.is_gluon(inner.function):
+            advice = f"The shortcut is left out where it launches {inner.name}."
+            Trap(f"{error.message}\n{advice}", place).warn()
+            raise RefusalError(error.message) from None
+        raise type(error)(error.message, place) from None
     for hook in inner.function.pre_run_hooks:
         _call(hook, *arguments, **keywords)
     require_implied_strides(compiled.operands.values, compiled.usage)

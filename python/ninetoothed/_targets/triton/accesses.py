@@ -95,7 +95,7 @@ class _Flow:
                     if y.element == "i1"
                 )
                 self.in_blocks += [operands[0], *masks]
-            if node.name in _READS + _WRITES + _OPAQUE:
+            if node.name in _READS + _WRITES + _OPAQUE and not _only_prefetches(node):
                 addresses = operands if node.name in _OPAQUE else operands[:1]
                 self.read += addresses * (node.name in _READS + _OPAQUE)
                 self.written += addresses * (node.name in _WRITES + _OPAQUE)
@@ -164,6 +164,13 @@ class _Flow:
 
 def _is_address(kind: NodeType) -> bool:
     return kind.element.startswith(("!tt.ptr", "!tt.tensordesc"))
+
+
+def _only_prefetches(node: Node) -> bool:
+    if node.name != "tt.elementwise_inline_asm":
+        return False
+    rest, count = re.subn(r"\bprefetch\.[^;]*;", "", node.text("asm_string"))
+    return count > 0 and "[" not in rest
 
 
 def _size_of(block: NodeType) -> int:
