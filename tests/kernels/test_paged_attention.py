@@ -7,7 +7,7 @@ import torch
 
 from ninetoothed.kernels import paged_attention
 from support.language import assert_close, poisoned, random
-from support.library_cases import DTYPES, make
+from support.library_cases import DTYPES, RUNS_ALL, make
 
 TOLERANCES = {"fp16": 2e-3, "bf16": 2e-2, "fp32": 5e-5}
 
@@ -17,8 +17,16 @@ BATCHES = {
     "decoding": [(1, 1), (1, 1500), (1, 16), (1, 0), (1, 333)],
     "a few tokens": [(0, 40), (3, 600), (0, 0), (1, 9)],
     "a prompt": [(150, 150)],
-    "a mix": [(1, 900), (70, 331), (0, 5), (9, 4), (1, 64), (200, 200), (4, 130)],
+    "a mix": [(1, 900), (70, 331), (0, 5), (19, 4), (1, 64), (200, 200), (4, 130)],
+    "many": [(i % 7 % 3 * (1 + i % 10 // 9 * 20), i * i % 150) for i in range(37)],
 }
+# Its table is wide enough for sm_90 to decode it with the copy engine.
+LONG_DECODING = [(1, 14001), (0, 50), (0, 0), (3, 257), (1, 0), (0, 1), (0, 3), (2, 1), (1, 5000)]
+LONG_DECODING += [(1, 1 + i * i % 400) for i in range(30)] + [(0, 5)]
+SAMPLES = [
+    *(pytest.param(BATCHES[name], id=name) for name in ("one token", "decoding", "a mix")),
+    pytest.param(LONG_DECODING, id="long", marks=pytest.mark.gpu),
+]
 
 
 def attend(query, key, value, scale, window, soft_cap):
@@ -96,8 +104,26 @@ def test_any_mix_of_prompts_and_decoding(device, batch):
     ids=["window and cap", "other dtypes"],
 )
 def test_parameters(device, point):
-    for batch in BATCHES.values():
+    # Compiling the kernel for prompts is slow on the CPU.
+    is_sampled = device == "cpu" and "cache_dtype" in point and not RUNS_ALL
+    for batch in [BATCHES["decoding"]] if is_sampled else BATCHES.values():
         check(batch, point, device)
+        check(batch, point, device, page_size=128)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("head_size", "page_size"), [(64, 16), (64, 48), (96, 256), (128, 16), (128, 64)]
+)
+def test_more_work_than_the_gpu_runs_at_once(head_size, page_size):
+    point = {"dtype": "bf16", "head_size": head_size}
+    prompts = [(2100, 2100), (2200, 2301)]
+    for batch in (
+        prompts,
+        [(700, 703), (1, 9000), (300, 1500), (19, 2), (129, 129), (2, 77)],
+        LONG_DECODING,
+    ):
+        check(batch, point, "cuda", heads=16, key_heads=4, page_size=page_size)
 
 
 def test_caches_with_any_strides(device):
@@ -109,20 +135,20 @@ def test_caches_with_any_strides(device):
         assert_close(run(inputs, PLAIN, device), expected, 2e-2)
 
 
-@pytest.mark.parametrize("batch", ["one token", "decoding", "a mix"])
+@pytest.mark.parametrize("batch", SAMPLES)
 def test_tokens_past_the_last_sequence_are_left_alone(device, batch):
-    inputs, expected = draw(BATCHES[batch], PLAIN)
+    inputs, expected = draw(batch, PLAIN)
     inputs[0] = torch.cat([inputs[0], inputs[0][:1]])
     output = run(inputs, PLAIN, device)
     assert_close(output[:-1], expected, 2e-2)
     assert output[-1].isnan().all()
 
 
-@pytest.mark.parametrize("batch", ["one token", "decoding", "a mix"])
+@pytest.mark.parametrize("batch", SAMPLES)
 @pytest.mark.parametrize("wrong", [-1, -(2**31), 2**31 - 1, 2**20])
 def test_wrong_indices_stay_inside_the_arrays(device, batch, wrong):
     """A page that is not in the cache holds zeros, and a length is cut to the table."""
-    (query, keys, values, table, starts, lengths, scale), _ = draw(BATCHES[batch], PLAIN)
+    (query, keys, values, table, starts, lengths, scale), _ = draw(batch, PLAIN)
     inputs = [query, keys.nan_to_num(), values.nan_to_num(), table, starts, lengths, scale]
 
     def with_wrong(position):
@@ -134,7 +160,7 @@ def test_wrong_indices_stay_inside_the_arrays(device, batch, wrong):
     cut = torch.full_like(lengths, 16 * table.shape[1] if wrong > 0 else 0)
     expected = run([*inputs[:5], cut, scale], PLAIN, device)
     assert torch.equal(run(with_wrong(5), PLAIN, device), expected)
-    for position in range(len(starts)):
+    for position in *range(min(len(starts), 8)), len(starts) - 1:
         inputs[4] = starts.clone().index_fill_(0, torch.tensor(position), wrong)
         run(inputs, PLAIN, device)
 

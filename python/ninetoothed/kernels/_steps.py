@@ -30,6 +30,22 @@ def make_step(
     return JustInTimeKernel(kernel, FewVariants(kernel, num_warps, num_stages, variants))
 
 
+def made_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `functools.cache`, for a function that makes steps from plain values, never from sizes.
+
+    The tracer empties that cache after each path, so each would translate the steps again.
+    """
+    made: dict[object, Any] = {}
+
+    @functools.wraps(function)
+    def remembering(*arguments: Any) -> Any:
+        if (key := repr(arguments)) not in made:
+            made[key] = function(*arguments)
+        return made[key]
+
+    return remembering
+
+
 def least(*sizes: Any) -> Any:
     """As `min`, but worked out at each call, where `min` would make a path for each outcome."""
     return _of_sizes("minimum", sizes)

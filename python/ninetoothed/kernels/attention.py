@@ -2,17 +2,21 @@
 
 All four are (batch, heads, length, head size). The key and the value may have fewer heads, each of
 which then serves a group of neighbouring query heads. With `causal`, the queries stand for the last
-positions of the keys, as with a cache, and none sees a later key.
+positions of the keys, as with a cache, and none sees a later key. With a `mask_dtype`, a mask of
+(batch, heads, queries, keys) follows `scale`. It is true where a key is seen, or a number to add.
+
+This kernel is right for any call. `_attention/shortcuts.py` sends most calls to faster ones.
 """
 
-import math
 from functools import partial
 
 import numpy as np
 
+import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Symbol, Tensor, bfloat16, float16, float32
 from ninetoothed.kernels import _maths, _tuning
+from ninetoothed.kernels._attention import shortcuts, softmax
 from ninetoothed.kernels._common import Array, Premade, wide
 from ninetoothed.testing import cases
 
@@ -26,12 +30,11 @@ tuning_candidates = _tuning.attention_candidates
 tuning_shapes = _tuning.attention_shapes
 tuning_file = None
 
-_LOWEST = float(np.finfo(np.float32).min)
 # Below this, an exponent's rounding error is too small to show in a 16-bit result.
 _FUSED_LIMIT = 2.0**13
 
 
-def arrangement(query, key, value, scale, output, block_sizes):
+def arrangement(query, key, value, scale, *others, block_sizes):
     """Each program gets a block of queries of one head, and all blocks of its keys and values."""
     group_size = query.shape[1] // key.shape[1]
 
@@ -46,11 +49,21 @@ def arrangement(query, key, value, scale, output, block_sizes):
         blocks.dtype.dtype = blocks.dtype.dtype.squeeze((0, 1))
         return blocks.expand((-1, -1, group_size, query.shape[2])).flatten(1, 3)
 
-    query, output = arrange_queries(query), arrange_queries(output)
-    return query, arrange_keys(key), arrange_keys(value), scale, output
+    def arrange_mask(tensor):
+        # A shortcut may add a dimension of size 1.
+        matrices = tensor.squeeze(4) if tensor.ndim == 5 else tensor
+        blocks = matrices.tile((1, 1, *block_sizes)).tile((1, 1, 1, -1)).squeeze(3)
+        blocks.dtype = blocks.dtype.squeeze((0, 1, 2))
+        blocks.dtype.dtype = blocks.dtype.dtype.squeeze((0, 1))
+        return blocks
+
+    *masks, output = others
+    query = arrange_queries(query)
+    inputs = query, arrange_keys(key), arrange_keys(value), scale
+    return *inputs, *map(arrange_mask, masks), arrange_queries(output)
 
 
-def attend(query, key, value, scale, output, causal):
+def attend(query, key, value, scale, mask, output, causal):
     length, block_size = key.source.shape[2], key.dtype.shape[0]
     # How many keys each query sees.
     seen = query.offsets(2) + (length - query.source.shape[2] + 1) if causal else length
@@ -59,7 +72,9 @@ def attend(query, key, value, scale, output, causal):
 
     # The sign of `scale` goes into the scores, and its size into the base of their powers.
     sign = ntl.where(scale > 0, 1.0, ntl.where(scale < 0, -1.0, 0.0))
-    rate = ntl.where(scale == 0, 1.0, abs(scale)) * math.log2(math.e)
+    rate = ntl.where(scale == 0, 1.0, abs(scale)) * softmax.LOG2_E
+    if mask is not None:
+        sign, rate = scale, softmax.LOG2_E
     limit = _FUSED_LIMIT / rate
 
     queries = query
@@ -69,48 +84,37 @@ def attend(query, key, value, scale, output, causal):
 
     # Most blocks of keys are seen whole by every query, and need no mask. A block whose size is not
     # a power of two always needs one, for the lanes that round it up.
-    is_whole = block_size & (block_size - 1) == 0
+    is_whole = block_size & (block_size - 1) == 0 and mask is None
     easy_blocks = ntl.where(is_whole and scale > 0, max(fewest, 0) // block_size, 0)
     for i in range(easy_blocks):
         scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee")
-        absorb(scores, rate, value[i], total, weight, largest, fuse=_maths.is_narrow(query.dtype))
+        softmax.absorb(
+            scores, rate, value[i], total, weight, largest, _maths.is_narrow(query.dtype)
+        )
 
     # If the scores were too large to fuse, start again, and leave all blocks to the second loop.
     if ntl.max(abs(largest), 0) >= limit:
         easy_blocks = ntl.zeros_like(easy_blocks)
         total, weight = ntl.zeros_like(total), ntl.zeros_like(weight)
-        largest = ntl.full(output.shape[:1], _LOWEST, ntl.float32)
+        largest = ntl.full(output.shape[:1], softmax.LOWEST, ntl.float32)
 
     for i in range(easy_blocks, ntl.cdiv(most, block_size)):
         scores = ntl.dot(queries, ntl.trans(key[i]), input_precision="ieee") * sign
+        if mask is not None:
+            scores = softmax.apply_mask(scores, mask[i])
         is_seen = key[i].offsets(2)[None, :] < (min(seen, length)[:, None] if causal else length)
         scores = ntl.where(is_seen, scores, float("-inf"))
-        absorb(scores, rate, value[i], total, weight, largest, fuse=False)
+        softmax.absorb(scores, rate, value[i], total, weight, largest)
 
-    output = total * (1 / ntl.where(weight == 0, 1, weight))[:, None]
-
-
-def absorb(scores, rate, values, total, weight, largest, fuse):
-    """One step of an online softmax, which updates `total`, `weight` and `largest`."""
-    new_largest = ntl.maximum(largest, ntl.max(scores, 1))
-    if fuse:
-        # One fused multiply-add for each score. Only the second product is rounded, so the top
-        # score's exponent is that rounding error, where it should be 0.
-        powers = ntl.exp2(scores * rate - (new_largest * rate)[:, None])
-    else:
-        powers = ntl.exp2((scores - new_largest[:, None]) * rate)
-    decay = ntl.exp2((largest - new_largest) * rate)
-    weight = weight * decay + ntl.sum(powers, 1)
-    total = ntl.dot(powers.to(values.dtype), values, total * decay[:, None], input_precision="ieee")
-    largest = new_largest
+    output = softmax.finish(total, weight)
 
 
 def application(query, key, value, scale, output):
-    attend(query, key, value, scale, output, causal=False)
+    attend(query, key, value, scale, None, output, causal=False)
 
 
 def causal_application(query, key, value, scale, output):
-    attend(query, key, value, scale, output, causal=True)
+    attend(query, key, value, scale, None, output, causal=True)
 
 
 def premake(
@@ -119,6 +123,7 @@ def premake(
     causal: bool = False,
     block_size_m: int | None = None,
     block_size_n: int | None = None,
+    mask_dtype: str | None = None,
 ) -> Premade:
     batch, heads, key_heads = map(Symbol, ("batch", "heads", "key_heads"))
     query_length, key_length = Symbol("query_length"), Symbol("key_length")
@@ -128,30 +133,43 @@ def premake(
     key, value = (Tensor(key_shape, dtype=dtype, other=0) for _ in range(2))
     # Written so, a checked call refuses heads that do not fall into equal groups.
     output = Tensor((batch, heads // key_heads * key_heads, query_length, head_size), dtype=dtype)
-    tensors = query, key, value, Tensor(0, dtype=float32), output
+    mask_shape = batch, heads, query_length, key_length
+    masks = [Tensor(mask_shape, dtype=mask_dtype, other=0)] if mask_dtype else []
+    tensors = query, key, value, Tensor(0, dtype=float32), *masks, output
 
-    # Exact float32 cannot use the GPU's tensor cores. Tiles of 128 need two groups of warps, which
-    # Triton 3.9 makes wait for each other, so that neither's softmax overlaps the other's product.
-    side = 32 if dtype == float32 else 64
-    sizes = block_size_m or side, block_size_n or side
+    rows, keys = shortcuts.portable_sizes(head_size, dtype == float32)
+    arranged = partial(arrangement, block_sizes=(block_size_m or rows, block_size_n or keys))
     chosen = causal_application if causal else application
-    return partial(arrangement, block_sizes=sizes), chosen, tensors
+    premade = arranged, partial(attend, causal=causal) if masks else chosen, tensors
+    if block_size_m or block_size_n:
+        return premade
+    shortcut = partial(shortcuts.dense, causal=causal, portable=(arrangement, attend))
+    return ninetoothed.with_shortcut(premade, shortcut)
 
 
-def inputs_to_test(batch, key_heads, group, query_length, key_length, head_size):
+def inputs_to_test(batch, key_heads, group, query_length, key_length, head_size, mask_dtype=None):
     batch, key_heads, group = min(batch, 2), 1 + key_heads % 2, 1 + group % 3
     query, key = (batch, key_heads * group, query_length), (batch, key_heads, key_length)
     shapes = {"query": (*query, head_size), "key": (*key, head_size), "value": (*key, head_size)}
-    return {**shapes, "scale": head_size**-0.5}
+    mask = {"mask": (*query, key_length)} if mask_dtype else {}
+    return {**shapes, **mask, "scale": head_size**-0.5}
 
 
 @cases(inputs_to_test)
 def reference(
-    query: Array, key: Array, value: Array, scale: float, *, causal: bool = False
+    query: Array,
+    key: Array,
+    value: Array,
+    scale: float,
+    mask: Array | None = None,
+    *,
+    causal: bool = False,
 ) -> Array:
     group_size = query.shape[1] // max(key.shape[1], 1)
     key, value = (np.repeat(wide(each), group_size, axis=1) for each in (key, value))
     scores = scale * wide(query) @ key.swapaxes(2, 3)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
     if causal:
         queries, keys = scores.shape[2:]
         scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)

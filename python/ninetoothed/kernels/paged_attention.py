@@ -4,98 +4,22 @@
 `query_starts[s]` to `query_starts[s + 1]`. The caches are (pages, page size, key heads, head size).
 The keys of `s` are the first `key_lengths[s]` places of the pages in `page_table[s]`, and its
 queries stand for the last of them. So one call serves prompts, decoding and any mix of the two.
+
+This kernel is right for any call. `_attention/shortcuts.py` sends most calls to faster ones.
 """
 
-import math
 from functools import partial
 
 import numpy as np
 
-import ninetoothed.language as ntl
+import ninetoothed
 from ninetoothed import Symbol, Tensor, bfloat16, float16, float32, int32
 from ninetoothed.kernels import attention
+from ninetoothed.kernels._attention import pages, shortcuts
 from ninetoothed.kernels._common import Array, Premade, wide
 from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": (float16, bfloat16), "head_size": (64, 128)}
-
-_LOWEST = float(np.finfo(np.float32).min)
-
-
-def arrangement(query, key_cache, value_cache, page_table, starts, lengths, scale, output, rows):
-    """Each program gets a key head and a tile of one sequence's rows, which it finds for itself.
-
-    A sequence has a row for each token and each query head that the key head serves.
-    """
-    key_heads, sequences = key_cache.shape[2], lengths.shape[0]
-    tiles = query.shape[0] * (query.shape[1] // key_heads) // rows + sequences
-
-    def share(tensor):
-        first = tensor.tile((1,) * tensor.ndim).flatten().unsqueeze(0)
-        return first.expand((tiles, key_heads))
-
-    inputs = query, key_cache, value_cache, page_table, starts, lengths
-    return *map(share, inputs), scale, share(output)
-
-
-def find_tile(tile, query_starts, group_size, rows):
-    """The tile's sequence, and its first row there. A sequence's last tile may be empty."""
-    low, high = 0, query_starts.source.shape[0] - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        is_before = tile < query_starts.source[middle] * group_size // rows + middle
-        low, high = ntl.where(is_before, low, middle), ntl.where(is_before, middle, high)
-    return low, (tile - query_starts.source[low] * group_size // rows - low) * rows
-
-
-def application(
-    query, key_cache, value_cache, page_table, query_starts, key_lengths, scale, output,
-    block_sizes, window, soft_cap,
-):  # fmt: skip
-    rows, block_size = block_sizes
-    page_size, key_heads = key_cache.source.shape[1:3]
-    group_size, key_head = query.source.shape[1] // key_heads, ntl.program_id(0) % key_heads
-    # The last tiles see the most keys, and so go first.
-    tile = (ntl.num_programs(0) - 1 - ntl.program_id(0)) // key_heads
-    sequence, first_row = find_tile(tile, query_starts, group_size, rows)
-    start, end = query_starts.source[sequence], query_starts.source[sequence + 1]
-    row = first_row + ntl.arange(0, rows)
-    token, head = start + row // group_size, key_head * group_size + row % group_size
-    if first_row < 0 or start + first_row // group_size >= end:
-        return
-
-    # Each row sees the keys from `oldest` up to, but not including, `seen`.
-    length = min(key_lengths.source[sequence], page_table.source.shape[1] * page_size)
-    seen = max(min(length - (end - 1 - token), length), 0).to(ntl.int32)
-    oldest = max(seen - window, 0) if window else ntl.zeros_like(seen)
-    first, last = ntl.min(oldest, 0), ntl.max(seen, 0)
-
-    # A token of -1, like any index that is out of range, reads as 0 and is not written.
-    token, head = ntl.where(token < end, token, -1)[:, None], head[:, None]
-    dtype = query.dtype if query.dtype == key_cache.dtype else ntl.float32
-    queries = query.source[token, head, :].to(dtype)
-    total = ntl.zeros(queries.shape, ntl.float32)
-    weight, largest = ntl.zeros((rows,), ntl.float32), ntl.full((rows,), _LOWEST, ntl.float32)
-
-    for block in range(first // block_size, ntl.cdiv(last, block_size)):
-        position = block * block_size + ntl.arange(0, block_size)
-        page = page_table.source[sequence, position // page_size]
-        # Unused places may hold NaN, so they must not be read.
-        page = ntl.where(first <= position and position < last, page, -1)[:, None]
-        place = (position % page_size)[:, None]
-        keys = key_cache.source[page, place, key_head, :].to(dtype)
-        values = value_cache.source[page, place, key_head, :].to(dtype)
-
-        scores = ntl.dot(queries, ntl.trans(keys), input_precision="ieee") * scale
-        if soft_cap:
-            scores = soft_cap * ntl.tanh(scores / soft_cap)
-        is_seen = position[None, :] < seen[:, None]
-        if window:
-            is_seen &= position[None, :] >= oldest[:, None]
-        scores = ntl.where(is_seen, scores, float("-inf"))
-        attention.absorb(scores, math.log2(math.e), values, total, weight, largest, fuse=False)
-
-    output.source[token, head, :] = total * (1 / ntl.where(weight == 0, 1, weight))[:, None]
 
 
 def premake(
@@ -123,10 +47,21 @@ def premake(
         # Written so, a checked call refuses heads that do not fall into equal groups.
         Tensor((tokens, heads * (heads % key_heads < 1), head_size), dtype=dtype),
     )
-    side = 32 if float32 in (dtype, cache_dtype) else 64
-    sizes = tuple(1 << (max(x or side, 16) - 1).bit_length() for x in (block_size_m, block_size_n))
-    chosen = partial(application, block_sizes=sizes, window=window, soft_cap=soft_cap)
-    return partial(arrangement, rows=sizes[0]), chosen, tensors
+    rows, keys = shortcuts.portable_sizes(head_size, float32 in (dtype, cache_dtype))
+    rows, keys = (
+        1 << (max(x, 16) - 1).bit_length() for x in (block_size_m or rows, block_size_n or keys)
+    )
+    settings = pages.Settings(rows, keys, window, soft_cap)
+    premade = (
+        partial(pages.arrangement, rows=settings.rows),
+        partial(pages.application, skipped=0, settings=settings),
+        tensors,
+    )
+    if block_size_m or block_size_n:
+        return premade
+    return ninetoothed.with_shortcut(
+        premade, partial(shortcuts.paged, window=window, soft_cap=soft_cap)
+    )
 
 
 def inputs_to_test(sequences, key_heads, group, longest, page_size, head_size, rng):
@@ -162,14 +97,14 @@ def reference(
 ) -> Array:
     output, page_size = np.zeros(query.shape), key_cache.shape[1]
     group_size = query.shape[1] // max(key_cache.shape[2], 1)
-    for pages, start, end, length in zip(
+    for table, start, end, length in zip(
         page_table, query_starts[:-1], query_starts[1:], key_lengths, strict=True
     ):
         ages = np.arange(length - end + start, length)[:, None] - np.arange(length)
         is_seen = (ages >= 0) & (ages < (window or np.inf))
         (used,) = np.nonzero(is_seen.any(0))
         keys, values = (
-            wide(cache[pages[used // page_size], used % page_size]).repeat(group_size, axis=1)
+            wide(cache[table[used // page_size], used % page_size]).repeat(group_size, axis=1)
             for cache in (key_cache, value_cache)
         )
         scores = scale * wide(query[start:end]).swapaxes(0, 1) @ keys.transpose(1, 2, 0)
