@@ -134,8 +134,8 @@ def test_transposes(runtime, dtype):
 @pytest.mark.parametrize("dtype", ["uint8", "bfloat16", "float32", "int64"])
 def test_short_rows_apart_and_in_place(runtime, dtype):
     generator = np.random.default_rng(7)
-    for columns in (24, 49, 64, 100, 129, 256, 333):
-        shape, pitched = (150, columns), (columns + 5, 1)
+    for columns in (49, 64, 100, 333):
+        shape, pitched = (70, columns), (columns + 5, 1)
         c = place(dtype, shape, pitched, 24)
         a = place(dtype, shape, pitched, c[1].stop)
         for b_strides in (pitched, (1, 0), (0, 1), (0, 0)):

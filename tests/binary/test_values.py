@@ -55,8 +55,11 @@ def test_every_conversion_into_the_output(runtime):
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_every_pair_of_bytes(runtime, dtype):
     values = np.arange(256, dtype="uint8").view(dtype)
-    for op in ("mul", "floor_div", "mod", "pow", "shl", "shr"):
-        check(runtime, op, dtype, values[:, None], dtype, values, dtype)
+    a, b = (each.ravel() for each in np.meshgrid(values, values))
+    for op in ("mul", "floor_div", "mod", "pow", "shl", "shr", "eq", "ne", "lt", "ge"):
+        result = reference.result_type(op, dtype, dtype)
+        check(runtime, op, result, values[:, None], dtype, values, dtype)
+        check(runtime, op, result, a, dtype, b, dtype)
 
 
 @pytest.mark.parametrize("dtype", [*reference.INTEGERS, "float32", "float64"])
@@ -83,6 +86,7 @@ def test_whole_blocks_of_small_quotients(runtime, dtype):
     """These take the quick way, which one unusual element would close to all its block."""
     generator = np.random.default_rng(2)
     b = generator.choice([-1, 1], 20000) * 2 ** generator.uniform(-10, -4, 20000)
+    b[15000:] *= {"float16": 2.0**-10, "float64": 2.0**-1020}.get(dtype, 2.0**-122)  # Subnormals.
     b = reference.encode(b, dtype)
     factors = np.floor(2 ** generator.uniform(-1, 19, b.size)) + generator.choice(
         [0, 0.5, 0.75], b.size
@@ -95,6 +99,16 @@ def test_whole_blocks_of_small_quotients(runtime, dtype):
         ("floor_div", "mod"), (b, reference.encode(-reference.decode(b, dtype), dtype))
     ):
         check(runtime, op, dtype, a, dtype, np.tile(divisors, 3), dtype)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_whole_blocks_of_small_integers(runtime, dtype):
+    generator = np.random.default_rng(2)
+    for low, high in (-9, 9), (-(2**30), 2**30), (0, 2**31), (-(2**31), 2**31), (0, 2**32):
+        a, b = generator.integers(low, high, (2, 3000))
+        a[0], b[0], b[1:1500] = low, -1, b[1:1500] >> 20
+        for op in ("floor_div", "mod"):
+            check(runtime, op, dtype, a.astype(dtype), dtype, b.astype(dtype), dtype)
 
 
 @pytest.mark.parametrize("half", reference.HALVES)

@@ -48,6 +48,9 @@ def _variants(family: Family) -> tuple[Variant, ...]:
         return linear.gathered(application, vectors=1), general
     if family.kind in ("dividing", "powers"):
         warps, vectors = {2: (2, 2), 8: (4, 2)}.get(family.size, (4, 1))
+        if family == Family("dividing", 2):
+            # It has little time for each element, and a lone warp agrees on a way at no barrier.
+            warps = 1
         flat = linear.flat(application, warps, vectors)
         return flat, *_variants(UNIVERSAL if family.size == 8 else COSTLY)
     return *gpu_ladder(application), general

@@ -30,9 +30,8 @@ def application_for(family: Family) -> Callable[..., None]:
     on_doubles = tuple(x for x in on_floats if x[0] < QUICK_POW)
     on_integers = tuple(x for x in arithmetic.ON_INTEGERS if x[0] in family.operations)
     if family.kind == "dividing":
-        on_floats = on_doubles = tuple(quick_division.ON_FLOATS.items())
-        if family.size < COSTLY.size:
-            on_integers = tuple(quick_division.ON_NARROW_INTEGERS.items())
+        on_floats = on_doubles = quick_division.ON_FLOATS
+        on_integers = quick_division.ON_INTEGERS.get(family.size, on_integers)
     can_compare = EQ in family.operations
     # The GPU works on narrow integers in 32 bits, and would cut them back after every step.
     widens = family.size < COSTLY.size
@@ -70,6 +69,8 @@ def application_for(family: Family) -> Callable[..., None]:
         if widens:
             x, y = conversions.widen(family, a, b, code)
             _substitute(x, y, number[0], conversions.wrap(COSTLY, number[1].to(x.dtype), code))
+            if can_compare:
+                return arithmetic.compare_narrow(op, x, y).to(family.output)
             # In 32 bits, even the unsigned ones are right as signed integers.
             return calculate(op, x, y, ntl.full((), 1 << 31, x.dtype)).to(family.output)
         return on_integer(op, a, b, code, number).to(family.output)
@@ -149,14 +150,8 @@ def _switch(operation: Block, cases: _Cases, *operands: Block) -> Block:
 def _substitute(x: Block, y: Block, side: Block, number: Block) -> None:
     """Assigns to the caller's variables, as an inlined function may."""
     if side != 0:
-        x, y = _replaced(x, number, side - 1), _replaced(y, number, 2 - side)
-
-
-def _replaced(block: Block, number: Block, keep: Block) -> Block:
-    """The compiler would move a `where` out of its branch, and every call would pay for it."""
-    bits = ntl.uint64 if block.dtype.primitive_bitwidth == 64 else ntl.uint32
-    fill = number.to(bits, bitcast=True) * (1 - keep).to(bits)
-    return (block.to(bits, bitcast=True) * keep.to(bits) + fill).to(block.dtype, bitcast=True)
+        x = ntl.where(side == 1, number, x)
+        y = ntl.where(side == 2, number, y)
 
 
 def _compares(operation: Block) -> Block:

@@ -143,6 +143,14 @@ def compare(operation: Block, a: Block, b: Block, result: Any) -> Block:
     return ntl.where(a < b, if_less, ntl.where(a == b, if_equal, otherwise))
 
 
+def compare_narrow(operation: Block, a: Block, b: Block) -> Block:
+    """For integers of up to 16 bits that are held in 32: is their difference in a range?"""
+    # Ranges wrap, so the one from 1 has every difference but 0.
+    first = ntl.where(operation == families.EQ, 0, ntl.where(operation == families.NE, 1, -(2**16)))
+    end = ((operation == families.EQ) | (operation == families.LE)).to(ntl.int32)
+    return a - b - first.to(ntl.uint32) < (end - first).to(ntl.uint32)
+
+
 ON_FLOATS = (
     (families.ADD, add),
     (families.MUL, multiply),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import ninetoothed.language as ntl
 from ninetoothed._binary_kernels import arithmetic, families
 from ninetoothed._binary_kernels.series import Block
@@ -19,20 +21,18 @@ def remainder(a: Block, b: Block) -> Block:
 
 def _divide_floats(a: Block, b: Block) -> tuple[Block, Block, Block]:
     """The quotient, the remainder, and whether those are right in the whole block."""
-    dividend, divisor = ntl.abs(a), ntl.abs(b)
-    # This is the truncated quotient, or the next integer if that is close. Either way the fused
-    # remainder is exact, and its sign tells which.
-    whole = _rounded(_estimate(dividend, divisor) - 0.25)
-    left = ntl.fma(whole * -1, divisor, dividend)
-    is_sure = (whole < 2 ** (a.dtype.fp_mantissa_width - 3)) & (ntl.abs(left) < divisor)
-    one = ntl.full((), 1, a.dtype)
-    sign = ntl.libdevice.copysign(one, a) * ntl.libdevice.copysign(one, b)
-    # Where the signs differ, rounding down takes the magnitude up.
-    step = ntl.where(sign * left < 0, sign, 0)
+    dividend, divisor = a * ntl.libdevice.copysign(ntl.full((), 1, a.dtype), b), ntl.abs(b)
+    # The nearest integer is the quotient or one more. The sign of a fused remainder tells which.
+    nearest = _rounded(_estimate(dividend, divisor))
+    quotient = nearest - (ntl.fma(nearest * -1, divisor, dividend) < 0).to(a.dtype)
+    # The estimate is good enough unless the quotient or the divisor is huge.
+    size = ntl.fma(divisor, ntl.full((), 2.0**-106, a.dtype), ntl.abs(nearest))
+    # As an unsigned integer, NaN is huge too.
+    greatest = ntl.max(size.to(ntl.float32).to(ntl.uint32, bitcast=True))
     return (
-        ntl.libdevice.copysign(whole - step, sign),
-        ntl.libdevice.copysign(ntl.fma(step, divisor, left), b),
-        ntl.min(is_sure.to(ntl.int32)) != 0,
+        ntl.libdevice.copysign(quotient, dividend),
+        ntl.libdevice.copysign(ntl.fma(quotient * -1, divisor, dividend), b),
+        greatest.to(ntl.float32, bitcast=True) < 2.0 ** (a.dtype.fp_mantissa_width - 3),
     )
 
 
@@ -62,5 +62,25 @@ def _divide_narrow(a: Block, b: Block) -> Block:
     return (quotient - 0.5 + 1.5 * 2**23).to(ntl.uint32, bitcast=True)
 
 
-ON_FLOATS = {families.FLOOR_DIV: floor_divide, families.MOD: remainder}
-ON_NARROW_INTEGERS = {families.FLOOR_DIV: narrow_floor_divide, families.MOD: narrow_remainder}
+def wide_floor_divide(a: Block, b: Block, sign: Block) -> Block:
+    return _in_fewest_bits(arithmetic.integer_floor_divide, a, b, sign)
+
+
+def wide_remainder(a: Block, b: Block, sign: Block) -> Block:
+    return _in_fewest_bits(arithmetic.integer_remainder, a, b, sign)
+
+
+def _in_fewest_bits(divide: Callable[..., Block], a: Block, b: Block, sign: Block) -> Block:
+    """Most 64-bit integers would fit in 31 bits, where dividing costs much less."""
+    offset = sign >> 33
+    if ntl.max((a + offset) | (b + offset)) >> 31 == 0:
+        result = divide(a.to(ntl.uint32), b.to(ntl.uint32), ntl.full((), 1 << 31, ntl.uint32))
+        return result.to(ntl.int32).to(ntl.int64).to(ntl.uint64)
+    return divide(a, b, sign)
+
+
+ON_FLOATS = ((families.FLOOR_DIV, floor_divide), (families.MOD, remainder))
+_ON_NARROW = ((families.FLOOR_DIV, narrow_floor_divide), (families.MOD, narrow_remainder))
+_ON_WIDE = ((families.FLOOR_DIV, wide_floor_divide), (families.MOD, wide_remainder))
+ON_INTEGERS = {1: _ON_NARROW, 2: _ON_NARROW, 8: _ON_WIDE}
+"""By the size of an element."""
