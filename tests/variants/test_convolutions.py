@@ -169,6 +169,20 @@ def test_the_result_does_not_depend_on_the_threads():
         torch.set_num_threads(before)
 
 
+@pytest.mark.parametrize("sizes", [(0, 8, 8), (2, 0, 8), (2, 8, 0)])
+def test_empty_arrays(device, sizes):
+    batch, channels, filters = sizes
+    kernel = ninetoothed.make(*conv2d.premake("bf16" if device == "cuda" else "fp32", 2, 1))
+    like = {"device": device, "dtype": torch.bfloat16 if device == "cuda" else torch.float32}
+    bias, output = (
+        torch.randn(filters, **like),
+        torch.full((batch, filters, 3, 3), math.nan, **like),
+    )
+    shapes = (batch, channels, 5, 5), (filters, channels, 3, 3)
+    kernel(*(torch.randn(each, **like) for each in shapes), bias, output)
+    assert torch.equal(output, bias[:, None, None].expand_as(output))
+
+
 def counts_its_turns(input, weight, output):
     total = ntl.zeros(output.shape, ntl.float32)
     for k in range(input.shape[0]):

@@ -71,7 +71,7 @@ def _passes_for(lowering: Lowering) -> Iterator[Callable[[Block, Lowering], Bloc
     if lowering.device == "cuda" and not is_streamed:
         # While accesses are abstract, so that it can tell which are the same.
         yield place_barriers
-    if lowering.program.images and (lowering.device == "cpu" or assumptions.unit_stride):
+    if lowering.program.images and assumptions.unit_stride:
         yield unroll_taps
     # These two take the accesses that they can, and leave the rest to `lower_accesses`.
     if assumptions.pieces:

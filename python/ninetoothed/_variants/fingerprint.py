@@ -10,6 +10,7 @@ from ninetoothed._ir.dump import dump
 from ninetoothed._layout.axes import Affine, Axis
 from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.symbol import Amount
+from ninetoothed._variants.space import values_of
 
 
 def fingerprint_of(program: Program) -> str:
@@ -19,6 +20,8 @@ def fingerprint_of(program: Program) -> str:
         (kernel.name, kernel.parameters, program.dtypes, sorted(program.constants)),
         (dump(program.body, kernel.parameters), program.traps, list(program.sizes.places.values())),
         [_layout_facts(program, parameter) for parameter in program.arrays],
+        # The compiler chooses a convolution's open block sizes for itself.
+        [values_of(each) for each in program.convolution.sides] if program.convolution else (),
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

@@ -1,7 +1,8 @@
 """Unrolls the loops over the places of a small window, its *taps*.
 
 On the CPU a loop keeps its blocks in memory, and each turn finds its windows again. Unrolled, all
-the taps are one pass over the block, which takes a flattened index apart once.
+the taps are one pass over the block, which takes a flattened index apart once. On a GPU, their
+loads then overlap.
 """
 
 from __future__ import annotations
