@@ -93,7 +93,8 @@ struct Sweep {
     i64 row, offset, rows, pitch, row_bytes, lines_per_turn;
 };
 
-constexpr int sweep_interval = 32;
+// With AVX2 a step does half as many multiply-adds.
+constexpr int sweep_interval = vector_bytes == 32 ? 64 : 32;
 
 NINETOOTHED_INLINE Sweep sweep_over(i64 address, i64 pitch, i64 rows, i64 row_bytes, i64 turns) {
     row_bytes += (address | pitch) % cache_line == 0 ? 0 : cache_line - 1;
