@@ -116,3 +116,16 @@ def test_only_the_bfloat16_instruction_flushes_subnormals(level):
     a, b = (np.full((2, 2), x, DTYPES["bf16"]) for x in (2.0**-130, 2.0**100))
     result = multiply(kernel, (8, 256), a, b, np.float32)
     assert result[0, 0] == (0 if level == "avx512_bf16" else 2.0**-29)
+
+
+def test_a_product_in_the_test_of_a_loop():
+    body = """
+    x += tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+    y = tl.load(x)
+    while tl.max(tl.dot(y, y)) < 1000:
+        y += 1
+    tl.store(x, y)
+    """
+    x = np.zeros((16, 16), "f")
+    cpu_kernel("x: *fp32", body, level="baseline")(x)
+    assert (x == 8).all()

@@ -50,8 +50,9 @@ def add_prefetches(kernel: Block) -> int:
     streams = _Streams()
     endings = _track_endings(kernel, streams)
     repeated = [kernel, *(e.regions[-1] for e in kernel.walk() if e.name in _REPEATING)]
-    branches = (x for each in kernel.walk() if each.name == "if" for x in each.regions)
-    for block in [*repeated, *(x for x in branches if any(map(_is_dot, x.walk())))]:
+    # Every product needs a stream, even in a branch or in the test of a loop.
+    others = (x for each in kernel.walk() for x in each.regions if any(map(_is_dot, x.walk())))
+    for block in dict.fromkeys([*repeated, *others]):
         loops: list[_Loop] = []
         for operation in block.operations:
             if _is_dot(operation):
