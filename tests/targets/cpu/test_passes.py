@@ -198,7 +198,7 @@ def test_padding_is_computed_once():
 
 
 def test_the_busiest_loop_prefetches_each_array_once():
-    kernel, _ = vectorized(SOFTMAX)
+    kernel, _ = vectorized(f"x += tl.program_id(0) * n\ny += tl.program_id(0) * n{SOFTMAX}")
     assert add_prefetches(kernel) == 2
     (host,) = (each for each in find(kernel, "vectors") if census(each)["prefetch"])
     assert (census(host)["exp"], census(host)["prefetch"]) == (1, 2)
