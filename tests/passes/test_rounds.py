@@ -39,7 +39,7 @@ def test_a_softmax_adds_up_its_powers_before_it_knows_the_maximum(device, writte
     x[1] -= 1e6
     x[2, :-1] = x[3, 1:] = x[4] = -math.inf
     x[5, 20000], x[6, 20000], x[7] = math.inf, math.nan, math.nan
-    for name in "long row in parts", *["long row"] * (written_for == "cuda"):
+    for name in "long row in parts", *["long row"] * (device == "cuda"):
         for rows in slice(0, 3), slice(3, 6), slice(6, 9):
             own, result = x[rows].clone(), y[rows].clone()
             assert variants.run(device, own, result, names=[name]) == name
