@@ -45,7 +45,7 @@ PAGED = {
 }
 
 
-def quantized(layer: str, m: int, format: str) -> Case:
+def quantized(layer: str, m: int, format: str, packed: bool = False) -> Case:
     """torch multiplies by the same weights, in bfloat16."""
     n, k = WEIGHTS[layer]
 
@@ -55,6 +55,8 @@ def quantized(layer: str, m: int, format: str) -> Case:
         some = _blocks.random_table(np.random.default_rng(0), 509, k // _blocks.LENGTH, format)
         places = torch.arange(n, device=input.device) % len(some)
         table = torch.from_numpy(some).to(input.device)[places]
+        if packed:
+            table = torch.from_numpy(_blocks.pack(table.numpy(), format)).clone()
         exact = torch.from_numpy(_blocks.dequantize(some, format)).to(input.device, torch.float32)
         return Problem(
             (input, table),
@@ -66,12 +68,14 @@ def quantized(layer: str, m: int, format: str) -> Case:
             tolerance=0.05,
         )
 
-    operator = Operator.of("quantized_linear", dtype=DTYPE, format=format)
-    return Case(f"{layer} in {format}, {m} by {n}x{k}", DTYPE, operator, prepare)
+    operator = Operator.of("quantized_linear", dtype=DTYPE, format=format, packed=packed)
+    layout = "packed " * packed + format
+    return Case(f"{layer} in {layout}, {m} by {n}x{k}", DTYPE, operator, prepare)
 
 
 def one_row(format: str, device: str) -> Iterator[Case]:
-    return (quantized(layer, 1, format) for layer in LARGE_WEIGHTS[device])
+    layouts = (False, True) if device == "cpu" else (False,)
+    return (quantized(x, 1, format, packed) for packed in layouts for x in LARGE_WEIGHTS[device])
 
 
 def paged_attention(model: str, lengths: Sequence[int], is_prefill: bool) -> Case:
@@ -232,7 +236,7 @@ def others(device: str) -> Iterator[Case]:
     layer, tokens = ("Llama 8B out", 2000) if on_gpu else ("SmolLM2 down", 200)
     for count in (1, 16, tokens):
         yield linear(layer, count)
-        yield from (quantized(layer, count, format) for format in _blocks.FORMATS)
+        yield from (quantized(layer, count, x, not on_gpu) for x in _blocks.FORMATS)
     for count in (1, tokens):
         yield from (add_rms_norm(count, 4096), embedding(count), append_cache(count))
     for count in (1, 32 if on_gpu else 4):
