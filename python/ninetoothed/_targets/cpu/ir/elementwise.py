@@ -46,6 +46,7 @@ ELEMENTWISE = {
     "fma": _function("fused_multiply_add", 3),
     # A total and pairs of factors, each of which is four bytes. See support/byte_dot.hpp.
     "dot_bytes": Elementwise(None, "dot_bytes({all})", "byte_dot", cost=8),
+    "dot_bytes_by_halves": Elementwise(None, "dot_bytes_by_halves({all})", "byte_dot", cost=8),
     "dot_nibbles": Elementwise(None, "dot_nibbles({all})", "byte_dot", cost=4),
     "sqrt": _function("square_root", 1, cost=8),
     **{name: _function(name, 1) for name in ("abs", "floor", "ceil")},

@@ -28,7 +28,17 @@ def find_byte_dots(kernel: Block) -> Block:
     kernel = remove_dead_code(_Finder(kernel).clone(kernel))
     for nest in (each for each in list(kernel.walk()) if "fold" in each.attributes):
         _start_all_sums_first(nest.regions[0].operations)
+        if nest.attributes["fold"] != "summed":
+            _halve_what_is_shared(nest.regions[0].operations)
     return kernel
+
+
+def _halve_what_is_shared(operations: list[Operation]) -> None:
+    """With one row, each word of the weights is used once, and those of the row by all lanes."""
+    uses = Counter(value for each in operations for value in each.operands)
+    for dot in (each for each in operations if each.name == "dot_bytes"):
+        if all(uses[word] == 1 for word in dot.operands[1::2]):
+            dot.name = "dot_bytes_by_halves"
 
 
 def _start_all_sums_first(operations: list[Operation]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ninetoothed._targets.cpu.ir import (
     LANES,
@@ -154,8 +154,10 @@ class ChunkLanes:
         self.vectors: dict[Value, Value] = {}
         self.patterned: set[Value] = set()
 
-    def emit_parts(self) -> None:
+    def emit_parts(self, prefetch: Callable[[Value], None] | None = None) -> None:
         with self.builder.region([_INDEX]) as region:
+            if prefetch:
+                prefetch(*region.arguments)
             self.emit_part(*region.arguments)
         self.builder.emit("parts", [], [], [region], size=self.chunks.size)
 

@@ -38,7 +38,7 @@ def _origins(value: Value) -> set[Value]:
 
 
 def prefetch_ahead(
-    chunks: Chunks, streamed: set[Operation], chunk: Value, *, jumps: bool = False
+    chunks: Chunks, streamed: set[Operation], chunk: Value, part: Value, *, jumps: bool = False
 ) -> None:
     """With `jumps`, one chunk may lie far from the next."""
     builder, apply = chunks.builder, chunks.builder.apply
@@ -58,9 +58,11 @@ def prefetch_ahead(
         elif moves:
             ahead = min(_BYTES_AHEAD // (len(lines) * _CACHE_LINE) + 1, _MOST_CHUNKS_AHEAD)
             later = _replaced(builder, first, {chunk: apply("add", chunk, ahead)}, chunk)
-        for line in lines[:_MOST_LINES] if later else ():
+        lines = lines[:_MOST_LINES]
+        for number, line in enumerate(lines if later else ()):
             assert later is not None
-            builder.call("prefetch_line", "chunks", [apply("add", later, line)])
+            function = f"prefetch_line<{number}, {len(lines)}, {chunks.size} / W>"
+            builder.call(function, "chunks", [apply("add", later, line), part])
 
 
 def _replaced(

@@ -6,6 +6,7 @@ That loop takes the leading chunks in which every mask is true. A smaller nest t
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -217,8 +218,8 @@ class _Loop:
         stop = builder.apply("select", chunks.is_regular, chunks.bound, 0)
         with vector_scope(builder), self.totals().held() as totals:
             with builder.region([_INDEX]) as loop:
-                ChunkLanes(chunks, totals, *loop.arguments).emit_parts()
-                prefetch_ahead(chunks, self.streamed, *loop.arguments)
+                prefetch = functools.partial(prefetch_ahead, chunks, self.streamed, *loop.arguments)
+                ChunkLanes(chunks, totals, *loop.arguments).emit_parts(prefetch)
             builder.emit("for", [constant(0), stop, constant(1)], [], [loop])
         return stop
 
@@ -279,8 +280,8 @@ class _Loop:
                     if part:
                         lanes.emit_part(part)
                     else:
-                        lanes.emit_parts()
-                        prefetch_ahead(chunks, self.streamed, number, jumps=self.chunking.is_axis)
+                        ahead = functools.partial(prefetch_ahead, jumps=self.chunking.is_axis)
+                        lanes.emit_parts(functools.partial(ahead, chunks, self.streamed, number))
                 if trial.is_regular is not TRUE:
                     following = apply("select", chunks.is_regular, apply("add", number, 1), number)
                     goes_on = apply("and", chunks.is_regular, apply("lt", following, count))

@@ -9,13 +9,14 @@ namespace {
 template <class V>
 using Pairs = Vector<i16, 2 * lanes<V>>;
 
-// The bytes of `a` are under 16, so that eight of these can be added up without overflow.
+// The bytes of `a` are under 16, so that eight of these can be added up without overflow. With AVX2
+// it may be those of `b` instead, and then four can.
 template <class V>
 NINETOOTHED_INLINE Pairs<V> pair_products(V a, V b) {
     Pairs<V> x = __builtin_bit_cast(Pairs<V>, a);
     const auto y = __builtin_bit_cast(Pairs<V>, b);
     if constexpr (fills_avx_register<V>) {
-        NINETOOTHED_X86("vpmaddubsw %2, %1, %0" : "=v"(x) : "v"(a), "v"(b));
+        NINETOOTHED_X86("vpmaddubsw %2, %1, %0" : "=v"(x) : "v"(a), NINETOOTHED_ANYWHERE(b));
         return x;
     } else {
         return (x & 15) * (Pairs<V>(as_unsigned(y) << 8) >> 8) + (x >> 8) * (y >> 8);
@@ -33,7 +34,7 @@ NINETOOTHED_INLINE Pairs<V> add_in_pairs(Pairs<V> total, V a, V b, Others... oth
         Pairs<V> products;
         // As one statement, so that the compiler does not make all the products first.
         NINETOOTHED_X86("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(total),
-                        "=&v"(products) : "v"(a), "v"(b));
+                        "=&v"(products) : "v"(a), NINETOOTHED_ANYWHERE(b));
     } else {
         total += pair_products(a, b);
     }
@@ -113,6 +114,33 @@ NINETOOTHED_INLINE V dot_bytes(V total, Factors... factors) {
         constexpr UpTo<sizeof...(factors)> places;
         return total + dot_of_halves<0, V>(places, factors...) +
                dot_of_halves<4, V>(places, factors...);
+    }
+}
+
+// The lower four bits of each byte, or the upper four with their sign.
+template <int Shift, class V>
+NINETOOTHED_INLINE V signed_half(V x) {
+    using Bytes = Vector<i8, sizeof(V)>;
+    const V half = x >> Shift & 0x0f0f0f0f;
+    return Shift == 0 ? half
+                      : __builtin_bit_cast(V, __builtin_bit_cast(Bytes, half ^ 0x08080808) - 8);
+}
+
+template <int Shift, class V, int... I, class... Factors>
+NINETOOTHED_INLINE V dot_of_second_halves(Indices<I...>, Factors... factors) {
+    return join_pairs<1 << Shift, V>(
+        sum_in_pairs<V>((I % 2 == 0 ? factors : signed_half<Shift>(factors))...));
+}
+
+// As `dot_bytes`, for at most four pairs. AVX2 halves the second factors, which many vectors share.
+template <class V, class... Factors>
+NINETOOTHED_INLINE V dot_bytes_by_halves(V total, Factors... factors) {
+    if constexpr (fills_avx_register<V> && !has_byte_dot<V>) {
+        constexpr UpTo<sizeof...(factors)> places;
+        return total + dot_of_second_halves<0, V>(places, factors...) +
+               dot_of_second_halves<4, V>(places, factors...);
+    } else {
+        return dot_bytes(total, factors...);
     }
 }
 

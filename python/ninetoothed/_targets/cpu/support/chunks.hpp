@@ -55,8 +55,12 @@ NINETOOTHED_INLINE Vector<T, W> table_part(Part<I>) {
     return table_lanes<T, I * W, Table...>(UpTo<W>{});
 }
 
-NINETOOTHED_INLINE void prefetch_line(i64 address) {
-    __builtin_prefetch(reinterpret_cast<const void *>(address));
+// The parts share a chunk's lines evenly, since a burst of prefetches would stall them.
+template <int Line, int Lines, int Parts>
+NINETOOTHED_INLINE void prefetch_line(i64 address, i64 part) {
+    if (part == Line * Parts / Lines) {
+        __builtin_prefetch(reinterpret_cast<const void *>(address));
+    }
 }
 
 // One number, to which all lanes add. Four vectors take turns, so that none waits for the last.
