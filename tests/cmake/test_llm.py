@@ -13,12 +13,16 @@ import transformers
 from huggingface_hub import snapshot_download
 
 from support.projects import ROOT
+from support.shipping import THOROUGH
 
 EXAMPLE = ROOT / "examples/llm"
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WORDS, CONTEXT = 301, 700
 
-# Nothing is a power of two. The two share these, and so most of their compiled kernels.
+# Each further format or head size takes a build, so only the long run has them.
+FORMATS = ["q8_0", "q4_0"] if THOROUGH else []
+
+# The two share these, and so their compiled kernels.
 SIZES = {
     "vocab_size": WORDS,
     "hidden_size": 144,
@@ -26,6 +30,7 @@ SIZES = {
     "num_hidden_layers": 2,
     "num_attention_heads": 6,
     "num_key_value_heads": 2,
+    "head_dim": 24 if THOROUGH else 64,
     "max_position_embeddings": CONTEXT,
     "initializer_range": 0.12,
 }
@@ -97,10 +102,6 @@ def assert_greedy(tokens, prompt, model):
     gaps = logits.amax(1) - logits[range(len(tokens)), tokens]
     assert (gaps <= 0.08 * logits.std(1)).all(), gaps
     assert (gaps == 0).float().mean() >= 0.8
-
-
-# Each further format is one more build.
-FORMATS = ["q8_0", "q4_0"] if os.environ.get("NINETOOTHED_TEST_MATRIX") else ["q4_0"]
 
 
 @pytest.mark.parametrize(
