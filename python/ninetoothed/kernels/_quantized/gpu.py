@@ -39,7 +39,7 @@ def _by_rows(layer: Layer) -> None:
     (m, k), n = input.shape, layer.output.shape[1]
     if m > 1:
         rows, outputs, threads, registers = _SOME_ROWS
-    elif layer.bits == 4 and n >= 60 * ninetoothed.device_properties().processors:
+    elif layer.bits == 4 and n >= 80 * ninetoothed.device_properties().processors:
         # There are programs enough, so each shares the rounding of the input among more outputs.
         rows, outputs, threads, registers = _ONE_ROW_BY_MANY
     else:
