@@ -107,11 +107,11 @@ def test_each_tile_of_the_gluon_kernel(tile):
 
 
 def test_the_gluon_kernel_compiles_with_no_gpu():
-    premake = functools.partial(with_tile, hopper.TILES[3], False, 2)
+    premake = functools.partial(with_tile, hopper.TILES[1], True, 1)
     operator = sweep("product", premake, [], ["cuda"], targets=[Target(90)])
     source = next(operator.points[0].specialization.all_variants()).kernel
     (image,) = compile_images(source, Target(90))
-    assert image.threads == 3 * 128
+    assert image.threads == 4 * 128
 
 
 @pytest.mark.parametrize(("kind", "tile"), [("rows", (2, 64)), ("tiles", (16, 16, 32))])

@@ -40,7 +40,7 @@ class Tile(NamedTuple):
 # The depths are for 16-bit operands. Others get as many bytes.
 TENSOR_CORE_TILES = (
     Tile(128, 256, 64, 8, 3, splits=False),
-    Tile(128, 128, 64, 4, 3, splits=False),
+    Tile(128, 128, 64, 8, 5, splits=False),
     Tile(64, 128, 64, 4, 4),
     Tile(64, 64, 128, 4, 4),
     Tile(32, 64, 128, 4, 4),

@@ -49,13 +49,13 @@ def finish(total, ending, rows, columns, m, n, residual_stride, ACTIVATION: tl.c
 @triton.jit(do_not_specialize=["sizes"])
 def add_parts(sums, out, ending, sizes, ACTIVATION: tl.constexpr, BLOCK: tl.constexpr):
     """Adds them in order, with all in flight at once. All rows are multiples of 8 elements."""
-    parts, m, n = sizes[0], sizes[1], sizes[2] // 8 * 8
-    out_stride, residual_stride = sizes[3] // 8 * 8, sizes[4] // 8 * 8
+    parts, m, n, height, width = sizes[0], sizes[1], sizes[2] // 8 * 8, sizes[3], sizes[4] // 8 * 8
+    out_stride, residual_stride = sizes[5] // 8 * 8, sizes[6] // 8 * 8
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = places < m * n
+    rows, columns, inside = places // n, places % n, places < m * n
     total = tl.zeros([BLOCK], tl.float32)
     for part in tl.static_range(MOST_PARTS):
-        total += tl.load(sums + part * m * n + places, inside & (part < parts), 0.0)
-    rows, columns = places // n, places % n
+        address = sums + (part * height + rows) * width + columns
+        total += tl.load(address, inside & (part < parts), 0.0)
     result = finish(total, ending, rows, columns, m, n, residual_stride, ACTIVATION)
     tl.store(out + rows * out_stride + columns, result, inside)

@@ -14,6 +14,9 @@ _LEAST_WORK = 1_200_000_000
 _LEAST_DEEP_WORK = 500_000_000
 _LEAST_UNALIGNED_WORK = 100_000_000
 
+_MOST_COPIED = 2**26
+"""In elements. A larger weight would take too much scratch memory."""
+
 
 def row_by_row(product: Product) -> Any:
     """For one row by an (n, k) weight. A `dot` would multiply mostly padding."""
@@ -22,13 +25,15 @@ def row_by_row(product: Product) -> Any:
         return NotImplemented
     (m, k), n, processors = a.shape, b.shape[1], ninetoothed.device_properties().processors
     # Very many short rows would make too many small programs, so tensor cores take those.
-    is_long = (k > 768) + (n <= 16 * processors)
+    is_long = (k > 2048) + (n <= (16 + 32 * (k > 768)) * processors)
     suits = (m == 1) * is_long if _is_narrow(product) else m <= 4
     if not suits * (b.stride(0) == 1):
         return NotImplemented
     # With few programs, each needs more loads in flight.
-    depth, warps = (2048, 8) if (k > 1024) * (n * m <= 8 * processors) else (1024, 4)
-    return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, depth), warps, 1)
+    if (k > 1024) * (n * m <= 8 * processors) * (k % 8 == 0):
+        return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, 2048), 8, 1)
+    variants = "aligned", "contiguous"
+    return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, 1024), 4, 1, variants)
 
 
 def on_hopper(product: Product) -> Any:
@@ -49,15 +54,19 @@ def on_hopper(product: Product) -> Any:
 
 def in_small_tiles(product: Product) -> Any:
     """The compiler chooses among them, and splits the depth. The kernel itself has a large one."""
-    *batch, m, n = product.output.shape
-    if not (is_mixed := product.a.dtype != product.b.dtype):
-        # Without tensor cores, a multiprocessor needs several programs to be busy.
+    a, b, (*batch, m, n) = product.a, product.b, product.output.shape
+    is_exact = a.dtype == b.dtype and not _is_narrow(product)
+    if is_exact and (b.stride(-1) != 1) * (b.numel() <= _MOST_COPIED):
+        # Without tensor cores, reading such a tile down its columns is up to six times slower.
+        product = replace(product, b=gpu_kernels.by_rows(b))
+    elif a.dtype == b.dtype:
+        # Then too, a multiprocessor needs several programs to be busy.
         side, enough = (128, 1) if _is_narrow(product) else (64, 4)
         tiles = math.prod(batch) * -(-m // side) * -(-n // side)
         processors = ninetoothed.device_properties().processors
         if (2 * m > side) * (2 * n > side) * (4 * tiles >= 3 * enough * processors):
             return NotImplemented
-    sides = (16, 64 if product.a.element_size() == 2 or is_mixed else 32), (32, 128), (32, 128)
+    sides = (16, 64), (32, 128), (32, 128)
     return gpu_kernels.launch(product, "tiles", sides, None, None, ("tiles by rule", "contiguous"))
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Tensor, block_size, float32
 from ninetoothed.kernels import _layers
@@ -95,6 +96,24 @@ def copy(source, target):
 def copy_rows(source: Any, target: Any) -> None:
     """For rows at any alignment."""
     _copier(source.ndim)(source, target)
+
+
+def by_rows(matrix: Any) -> Any:
+    """A copy with contiguous rows, of a matrix or a batch that has contiguous columns."""
+    copied = ninetoothed.empty(matrix.shape, matrix.dtype)
+    _transposer(matrix.ndim)(matrix.transpose(-1, -2), copied)
+    return copied
+
+
+@functools.cache
+def _transposer(rank: int) -> Callable[..., None]:
+    def arrangement(source, target):
+        tile = (*(1,) * (rank - 2), 64, 64)
+        return source.permute((*range(rank - 2), rank - 1, rank - 2)).tile(tile), target.tile(tile)
+
+    return make_step(
+        arrangement, copy, [Tensor(rank), Tensor(rank)], 8, variants=["aligned", "contiguous"]
+    )
 
 
 @functools.cache

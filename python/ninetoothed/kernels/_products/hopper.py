@@ -148,10 +148,15 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     width, turns = sum(tile.widths), _count(k, tile.depth)
     share = most(_count(turns, parts), 1)
     # No part may be empty.
-    parts = least(parts, most(_count(turns, share), 1))
+    parts, may_split = most(_count(turns, share), 1), parts > 1
+    is_split, target = bool(may_split * (parts > 1)), output
+    if is_split:
+        # This launch then uses neither, and the launcher must see that, since they may be one.
+        target = ninetoothed.empty((ROWS, ROWS), output.dtype)
+        residual = None if residual is None else ninetoothed.empty((ROWS, ROWS), residual.dtype)
     # A result that is stored twice must not be read in between.
-    stays = residual is not None and (residual.data_ptr() == output.data_ptr())
-    residual_stride = (output if residual is None else residual).stride(-2)
+    stays = residual is not None and not is_split and residual.data_ptr() == output.data_ptr()
+    residual_stride = (output if residual is None else product.residual).stride(-2)
     work = Work(
         m,
         n,
@@ -166,16 +171,12 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
         residual_stride,
     )
     boxes = [(tile.depth, x) if by_rows else (x, tile.depth) for x in tile.widths if x]
-    is_split, target = bool(parts > 1), output
-    if is_split:
-        # This launch then uses neither, and the launcher must see that, since they may be one.
-        target = ninetoothed.empty((ROWS, ROWS), output.dtype)
-        residual = None if residual is None else ninetoothed.empty((ROWS, ROWS), residual.dtype)
     if is_aligned:
         out: Any = _described(target, ROWS, tile.strip_bytes // output.element_size())
     else:
         out = output, output.stride(0), output.stride(-2)
-    sums = ninetoothed.empty((parts * is_split * m * n,), "float32")
+    # Each part holds at least one whole tile, so that storing it needs no masks.
+    sums = ninetoothed.empty((parts * is_split * most(m, ROWS) * most(n, width),), "float32")
     ending = Ending(product.alpha, product.bias, product.beta, residual)
     hopper_product[(least(work.count, ninetoothed.device_properties().processors),)](
         _described(a, ROWS, tile.depth),
@@ -192,7 +193,7 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
         product.activation,
     )
     if is_split:
-        sizes = parts, m, n, output.stride(0), residual_stride
+        sizes = parts, m, n, most(m, ROWS), most(n, width), output.stride(0), residual_stride
         grid = (_count(m * n, _ADDED_AT_ONCE),)
         add_parts[grid](
             sums,

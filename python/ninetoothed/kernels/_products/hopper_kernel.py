@@ -170,10 +170,11 @@ def multiply_tiles(
             top = gl.minimum(top, work.last_top)
             start = even(gl.minimum(column * (WIDTHS[0] + WIDTHS[1]), work.last_left))
             if len(staging) and work.parts > 1:
-                layer = matrix * work.parts + part
-                store_sums(total, sums, layer, work, top, start)
+                stride = even(gl.maximum(work.n, WIDTHS[0] + WIDTHS[1]))
+                corner = sums + (part * gl.maximum(work.m, ROWS) + top) * stride + start
+                store_sums(total, corner, stride)
                 if WIDTHS[1]:
-                    store_sums(rest, sums, layer, work, top, start + WIDTHS[0])
+                    store_sums(rest, corner + WIDTHS[0], stride)
             else:
                 place = out, staging, work, ending, matrix, top, start
                 if len(staging):
@@ -193,10 +194,9 @@ def indices(tile, top, left):
 
 
 @gluon.jit
-def store_sums(total, sums, layer, work, top, left):
-    rows, columns = indices(total, top, left)
-    n = even(work.n)
-    gl.store(sums + (layer * work.m + rows) * n + columns, total, (rows < work.m) & (columns < n))
+def store_sums(total, corner, stride):
+    rows, columns = indices(total, 0, 0)
+    gl.store(corner + rows * stride + columns, total)
 
 
 @gluon.jit
