@@ -149,7 +149,8 @@ def built_matmul(architecture: str) -> Callable[..., None]:
 
 
 def matrix_products() -> Iterator[Result]:
-    untuned = ninetoothed.make(*kernels.matmul.premake("fp16"))
+    # With block sizes given, the kernel has no shortcuts.
+    untuned = ninetoothed.make(*kernels.matmul.premake("fp16", 128, 128, 64))
     for name, kernel in ("matmul", built_matmul("native")), ("untuned matmul", untuned):
         for size in 2048, 4096, 8192:
             seconds = race(kernel, torch.mm, (random(size, size), random(size, size)))
