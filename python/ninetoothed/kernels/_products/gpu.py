@@ -43,7 +43,7 @@ def on_hopper(product: Product) -> Any:
     work = math.prod(product.a.shape) * n
     # Sums and products of conditions make one branch, where `or` and `and` would make several.
     is_large = (work >= _LEAST_WORK) + (work >= _LEAST_DEEP_WORK) * (k >= 1024)
-    is_large += (work >= _LEAST_UNALIGNED_WORK) * (k % 8 + n % 8 > 0) * (m > 64)
+    is_large += (work >= _LEAST_UNALIGNED_WORK) * (k % 8 + n % 8 > 0) * (m > 64) * (n > 64)
     if not (m > 32) * (n >= 64) * is_large:
         return NotImplemented
     # Other builds need not wait for Gluon to be imported.
@@ -55,6 +55,9 @@ def on_hopper(product: Product) -> Any:
 def in_small_tiles(product: Product) -> Any:
     """The compiler chooses among them, and splits the depth. The kernel itself has a large one."""
     a, b, (*batch, m, n) = product.a, product.b, product.output.shape
+    if _is_narrow(product) and (a.shape[-1] % 8 + n % 8 > 0) * (b.stride(-1) == 1) * (m > 32):
+        # Unaligned loads cannot run ahead, so many shallow programs must cover for each other.
+        return gpu_kernels.launch(product, "tiles", (64, 64, 32), 4, 3, ("contiguous",))
     is_exact = a.dtype == b.dtype and not _is_narrow(product)
     if is_exact and (b.stride(-1) != 1) * (b.numel() <= _MOST_COPIED):
         # Without tensor cores, reading such a tile down its columns is up to six times slower.
