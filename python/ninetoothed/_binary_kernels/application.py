@@ -16,7 +16,10 @@ from ninetoothed._binary_kernels.families import (
     FLOAT64,
     INT64,
     LE,
+    MAX,
+    MIN,
     QUICK_POW,
+    SHR,
     UINT64,
     Family,
 )
@@ -35,6 +38,8 @@ def application_for(family: Family) -> Callable[..., None]:
     can_compare = EQ in family.operations
     # The GPU works on narrow integers in 32 bits, and would cut them back after every step.
     widens = family.size < COSTLY.size
+    if widens:
+        on_integers = tuple((op, arithmetic.ON_WIDENED.get(op, x)) for op, x in on_integers)
     narrow_floats = tuple(code for code in family.floats if code != FLOAT64)
     rounds_any_way = family.kind == "universal"
     wide_results = tuple(x for x in family.floats if rounds_any_way or x in (FLOAT32, FLOAT64))
@@ -67,7 +72,8 @@ def application_for(family: Family) -> Callable[..., None]:
                 return on_float(op, a, code, b, code, code, number, floats[:1], floats[:1])
             return alike(op, a, b, code, number, floats[1:])
         if widens:
-            x, y = conversions.widen(family, a, b, code)
+            sign_matters = family.kind != "alike" or (op == MAX) | (op == MIN) | (op == SHR)
+            x, y = conversions.widen(family, a, b, code, sign_matters)
             _substitute(x, y, number[0], conversions.wrap(COSTLY, number[1].to(x.dtype), code))
             if can_compare:
                 return arithmetic.compare_narrow(op, x, y).to(family.output)

@@ -80,6 +80,14 @@ def integer_minimum(a: Block, b: Block, sign: Block) -> Block:
     return ntl.minimum(a ^ sign, b ^ sign) ^ sign
 
 
+def widened_maximum(a: Block, b: Block, _: Block) -> Block:
+    return ntl.maximum(a.to(ntl.int32), b.to(ntl.int32)).to(a.dtype)
+
+
+def widened_minimum(a: Block, b: Block, _: Block) -> Block:
+    return ntl.minimum(a.to(ntl.int32), b.to(ntl.int32)).to(a.dtype)
+
+
 def bitwise_and(a: Block, b: Block, _: Block) -> Block:
     return a & b
 
@@ -180,3 +188,5 @@ ON_INTEGERS = (
     (families.MOD, integer_remainder),
     (families.POW, integer_power),
 )
+ON_WIDENED = {families.MAX: widened_maximum, families.MIN: widened_minimum}
+"""Shorter forms, for narrow integers that are held in 32 bits."""

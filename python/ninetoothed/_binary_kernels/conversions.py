@@ -28,9 +28,11 @@ def to_integer(family: Family, bits: Block, code: Block) -> Block:
     return wrap(family, bits, code)
 
 
-def widen(family: Family, a: Block, b: Block, code: Block) -> tuple[Block, Block]:
-    """Two blocks of one narrow integer dtype, in 32 bits."""
-    if code <= INT64:
+def widen(
+    family: Family, a: Block, b: Block, code: Block, sign_matters: Any
+) -> tuple[Block, Block]:
+    """Two blocks of one narrow integer dtype, in 32 bits. Extending a sign costs more."""
+    if sign_matters and code <= INT64:
         signed = ntl.int8 if family.size == 1 else ntl.int16
         x, y = a.to(signed).to(ntl.int32), b.to(signed).to(ntl.int32)
     elif family.size == 1 and code == BOOL:
