@@ -160,4 +160,5 @@ def _is_only_a_hint(assembly: Node) -> bool:
     text = re.sub(r"//.*|[{}]|@\w+", "", assembly.text("asm_string"))
     statements = [each.strip() for each in text.split(";") if each.strip()]
     hints = ".reg", "setp.", "prefetch.", "griddepcontrol."
-    return "$0" not in text and all(each.startswith(hints) for each in statements)
+    are_hints = bool(statements) and all(each.startswith(hints) for each in statements)
+    return are_hints and "$0" not in text
