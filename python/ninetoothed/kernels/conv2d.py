@@ -42,7 +42,7 @@ def application(input, weight, bias, output):
 def block_sizes(*chosen: int | None) -> tuple[int | Symbol, ...]:
     """If all are left open, the compiler chooses them for each call, from its sizes."""
     if not any(chosen):
-        return block_size(16, 256), block_size(64, 128), block_size(16, 128)
+        return block_size(16, 256), block_size(64, 256), block_size(16, 128)
     return tuple(size or default for size, default in zip(chosen, (64, 64, 32), strict=True))
 
 

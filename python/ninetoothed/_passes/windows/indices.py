@@ -13,7 +13,7 @@ from typing import Any
 
 from ninetoothed._ir.builder import Builder
 from ninetoothed._ir.nodes import Value
-from ninetoothed._ir.types import INT32, INT64, UINT32
+from ninetoothed._ir.types import INT32, INT64, UINT32, UINT64
 from ninetoothed._passes.indices import Indices, Subscripts, parts_of
 from ninetoothed._passes.variables import Lane, is_per_program, is_uniform
 from ninetoothed._symbolic.expression import Expression, at_most, constant
@@ -86,13 +86,15 @@ class WindowIndices(Indices):
         # Dividing by a constant first lets Triton see that a vector's lanes share their quotient.
         value(divisor)
         factor = self._factors.get(divisor, 1)
-        return self._quotient(value(dividend) // factor, divisor // factor)
+        vectors = value(dividend) // factor if factor > 1 else value(dividend)
+        return self._quotient(vectors, divisor // factor)
 
     def _quotient(self, dividend: Value, divisor: Expression) -> Value:
         """Multiply by a reciprocal from the launcher. That is at most 1 too little."""
         reciprocal = constant(2**_FRACTION_BITS - 1) // divisor
         self.reciprocals.add(reciprocal)
-        product = dividend.to(INT64) * self.typed(reciprocal, INT64)
+        # Unsigned, the product is one instruction.
+        product = dividend.to(UINT32).to(UINT64) * self.typed(reciprocal, UINT32).to(UINT64)
         guess, whole = (product >> _FRACTION_BITS).to(INT32), self.typed(divisor, INT32)
         return guess + (dividend - guess * whole >= whole).to(INT32)
 

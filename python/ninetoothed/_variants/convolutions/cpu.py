@@ -21,6 +21,8 @@ from ninetoothed._variants.render import render
 
 # Pixels, filters and depth. In float32 the windows and the sums fill half of a 512 KiB L2 cache.
 _TILE = 256, 128, 128
+# With the channels first, `dot` copies the windows once more, so more filters should share them.
+_TURNED_TILE = 256, 256, 128
 # `dot` goes along its columns in whole vectors, and would waste the rest of one.
 _COLUMNS, _ROWS = 32, 4
 # With fewer pixels, copying the filters for each tile would cost more than the product.
@@ -28,16 +30,15 @@ _FEWEST_PIXELS = 48
 
 
 def paths(program: Program, convolution: Convolution, whole: Specialization) -> Iterator[Path]:
-    program = with_tile(program, convolution, _TILE)
-
-    def path(assumptions: Assumptions, pixels: int) -> list[Path]:
-        shrunk = _shared_out(program, convolution, pixels) if convolution.grid_axes else program
-        return one_launch(shrunk, whole, render(shrunk, assumptions, "cpu", 1, 1))
+    def path(tiled: Program, assumptions: Assumptions, pixels: int) -> list[Path]:
+        tiled = _shared_out(tiled, convolution, pixels) if convolution.grid_axes else tiled
+        return one_launch(tiled, whole, render(tiled, assumptions, "cpu", 1, 1))
 
     first = Assumptions("contiguous", unit_stride=True, gaps=0, shared_grid=True)
     if suits_channels_first(program):
-        yield from path(first, _COLUMNS)
-    for last in path(with_channels_last(program, first), _ROWS):
+        yield from path(with_tile(program, convolution, _TURNED_TILE), first, _COLUMNS)
+    program = with_tile(program, convolution, _TILE)
+    for last in path(program, with_channels_last(program, first), _ROWS):
         yield last
         yield with_copies(last, program, whole)
 
