@@ -28,8 +28,9 @@ def launch_dense(query, key, value, scale, output, causal, processors):
     groups = _count_groups(head_size, length // 2048, batch * heads * length, processors)
     width, group_size = width_of(head_size), heads // key_heads
     tiles = -(-length // (ROWS.value * groups))
-    # The heads of one section have keys and values that fit the L2 cache together.
-    fitting = most(_CACHED_BYTES // (4 * key_length * head_size), 1) * group_size
+    # The heads of one section have keys and values that fit the L2 cache together. If all tiles
+    # are as long, there is nothing to sort, and those that read the same keys run side by side.
+    fitting = group_size * (most(_CACHED_BYTES // (4 * key_length * head_size), 1) if causal else 1)
     section = -(-batch * heads // -(-batch * heads // fitting))
     reach = key_length - length + 1 if causal else key_length
     queries, outputs = (describe(each, ROWS.value, width) for each in (query, output))
