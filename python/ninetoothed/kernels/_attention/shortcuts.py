@@ -85,7 +85,9 @@ def paged(
 
     is_plain, places = piece > 1 and not (window or soft_cap), sequences * table_width * page_size
     suits_hopper = is_plain and _suits_hopper(device, query, key_cache, value_cache, output)
-    if suits_hopper and tokens <= sequences and _is_streaming(places, query, key_heads):
+    # The other kernel has no sequence to search for in a batch of one, and is good at small heads.
+    weighed = places // (1 + (head_size <= 64) * (sequences == 1))
+    if suits_hopper and tokens <= sequences and _is_streaming(most(weighed, 1), query, key_heads):
         from ninetoothed.kernels._attention.hopper import decoding
 
         return decoding.launch_paged(inputs, output, device.processors)
@@ -133,14 +135,7 @@ def _is_streaming(keys, query, key_heads):
     """Whether to decode with the copy engine, which starts later and then reads faster."""
     size, group_size = 4 * keys * key_heads * query.shape[-1], query.shape[1] // key_heads
     # A group's heads must fit one tile, and the blocks' numbers 32 bits.
-    return (
-        least(
-            size // (_STREAMED_BYTES if query.shape[-1] > 64 else 2 * _STREAMED_BYTES),
-            64 // most(group_size, 1),
-            2**32 // keys,
-        )
-        > 0
-    )
+    return least(size // _STREAMED_BYTES, 64 // most(group_size, 1), 2**32 // keys) > 0
 
 
 def _row_bytes(query, key):

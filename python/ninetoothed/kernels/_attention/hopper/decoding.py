@@ -6,8 +6,6 @@ part of token `t` in share `s` has the slot `t + s`, which no other can have. At
 sequence starts in each share, whose entry in `plans` is then its token and its number of parts.
 """
 
-from functools import partial
-
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
@@ -33,8 +31,8 @@ from ninetoothed.kernels._attention.hopper.sequences import (
 )
 from ninetoothed.kernels._steps import least, made_once, make_step, most
 
-_MERGING = 16, 1
-"""The parts of one turn, and the warps."""
+_MERGED = 16
+"""The parts of one turn of the merge, which has one warp. Longer code measured slower."""
 
 
 def launch_dense(query, key, value, scale, output, processors):
@@ -46,15 +44,8 @@ def launch_dense(query, key, value, scale, output, processors):
     share = whole * blocks if is_even else -(-batch * blocks // shares)
     arrays = (describe(each, BLOCK.value, width_of(head_size)) for each in (key, value))
     inputs, shares = (query[:, :, 0], *arrays, scale), -(-batch * blocks // share)
-    _launch(
-        decode_on_hopper,
-        inputs,
-        (share, key_length),
-        output[:, :, 0],
-        key_heads,
-        shares,
-        not is_even,
-    )
+    others, rows = (share, key_length), output[:, :, 0]
+    _launch(decode_on_hopper, inputs, others, rows, key_heads, shares, not is_even)
 
 
 def launch_paged(inputs, output, processors):
@@ -79,24 +70,12 @@ def _launch(kernel, inputs, others, output, key_heads, shares, merges):
     scratch = [ninetoothed.empty((heads * slots, size), float32) for size in (head_size, 2)]
     queries = describe(query.unsqueeze(0), ROWS.value, width_of(head_size))
     sizes = tokens, key_heads, heads // key_heads, *output.stride()[:2]
-    kernel[(shares * key_heads,)](
-        queries,
-        keys,
-        values,
-        scale,
-        output,
-        plans,
-        *scratch,
-        *sizes,
-        *others,
-        head_size,
-        maxnreg=128,
-    )
+    arguments = queries, keys, values, scale, output, plans, *scratch, *sizes, *others, head_size
+    kernel[(shares * key_heads,)](*arguments, maxnreg=128)
     if merges:
         # A lone token starts in the first share.
-        _make_merge(head_size, *_MERGING)(
-            output, plans[: least(shares, 1 + (tokens - 1) * shares)], *scratch
-        )
+        used = least(shares, 1 + (tokens - 1) * shares)
+        _make_merge(head_size)(output, plans[:used], *scratch)
 
 
 @gluon.jit
@@ -216,19 +195,19 @@ def merge_arrangement(output, plans, totals, measures):
     return tuple(programs.share(each, count) for each in (output, plans, totals, measures))
 
 
-def merge(output, plans, totals, measures, size):
+def merge(output, plans, totals, measures):
     heads = output.source.shape[1]
     slots, (share, head) = totals.source.shape[0] // heads, divmod(ntl.program_id(0), heads)
     token, parts = plans.source[share, 0], plans.source[share, 1]
     if parts > 1:
         first = head * slots + token + share
         output.source[token, head, :] = softmax.merge_parts(
-            totals, measures, first, parts, size, 1.0
+            totals, measures, first, parts, _MERGED, 1.0
         )
 
 
 @made_once
-def _make_merge(head_size, size, warps):
+def _make_merge(head_size):
     shapes = (None, None, head_size), (None, 2), (None, head_size), (None, 2)
     tensors = [Tensor(each, other=0) for each in shapes]
-    return make_step(merge_arrangement, partial(merge, size=size), tensors, warps)
+    return make_step(merge_arrangement, merge, tensors, num_warps=1)

@@ -7,17 +7,14 @@ from ninetoothed.kernels._attention.hopper.loading import load
 from ninetoothed.kernels._attention.hopper.multiplying import multiply
 from ninetoothed.kernels._attention.hopper.rings import make_shared
 
-_DECODING_STAGES = gl.constexpr(3)
-
 
 @gluon.jit
 def start_jobs(
     queries, keys, values, table, scale, targets, plan: gl.constexpr, work, GROUPS: gl.constexpr
 ):
     """`table` is empty if the keys are not in pages. Decoding has one group, and prefill more."""
-    STAGES: gl.constexpr = (
-        _DECODING_STAGES if GROUPS == 1 else 2 if queries.block_type.shape[3] > 64 else 3
-    )
+    # While decoding, a third stage would only keep the next kernel from starting early.
+    STAGES: gl.constexpr = 3 if GROUPS > 1 and queries.block_type.shape[3] == 64 else 2
     PAGED: gl.constexpr = len(table) > 0
     shared = make_shared(queries, GROUPS, STAGES)
     # After the jobs come the warps and the registers of all but the first.

@@ -56,7 +56,8 @@ def multiply(targets, shared, scale, PAGED: gl.constexpr, GROUP: gl.constexpr):
         release(key_ring, count)
         if whole_blocks < blocks:
             scores = hide(scores, seen - (blocks - 1) * BLOCK)
-        powers, shift = exponentiate(scores, gl.full([ROWS], _LOWEST, gl.float32, EACH_ROW), rate)
+        largest = gl.max(scores, 1)
+        powers = exponentiate(scores, largest, rate)
         weight = gl.sum(powers, 1)
         total = gl.zeros([ROWS, WIDTH], gl.float32, product_layout(WIDTH))
         if PAGED:
@@ -76,8 +77,12 @@ def multiply(targets, shared, scale, PAGED: gl.constexpr, GROUP: gl.constexpr):
                 release(key_ring, count + 1)
                 if MASKED:
                     scores = hide(scores, seen - (blocks - 2 - turn) * BLOCK)
-                powers, new_shift = exponentiate(scores, shift, rate)
-                decay, shift = gl.exp2(shift - new_shift), new_shift
+                old_shift, largest = (
+                    shift_for(largest, rate)[0],
+                    gl.maximum(largest, gl.max(scores, 1)),
+                )
+                powers = exponentiate(scores, largest, rate)
+                decay = gl.exp2(old_shift - shift_for(largest, rate)[0])
                 weight = weight * decay + gl.sum(powers, 1)
 
                 total, operand = hopper.warpgroup_mma_wait(0, deps=[growing, operand])
@@ -89,11 +94,12 @@ def multiply(targets, shared, scale, PAGED: gl.constexpr, GROUP: gl.constexpr):
         growing = hopper.warpgroup_mma(operand, take(value_ring, count), total, is_async=True)
         lap += 1
         tile = read(board, lap)
+        weight *= rounding_of_top(largest, rate, queries)
         total, operand = hopper.warpgroup_mma_wait(0, deps=[growing, operand])
         release(value_ring, count)
         count += 1
         if GROUPS == 1:
-            store_part(targets, total, weight, shift, head, first, end, slot)
+            store_part(targets, total, weight, shift_for(largest, rate)[0], head, first, end, slot)
         else:
             store_tile(targets, finish(total, weight), batch, head, first, end, PAGED, GROUP)
     tma.store_wait(0)
@@ -115,18 +121,31 @@ def hide(scores, seen):
 
 
 @gluon.jit
-def exponentiate(scores, shift, rate):
-    """Gives 2 ** (rate * score - shift), with the new `shift` that keeps those near or under 1.
+def shift_for(largest, rate):
+    """A power is 2 ** (rate * score - shift). Gives each row's shift and rate.
 
-    That is a fused multiply-add, so the top score's exponent is the rounding error of `shift`.
+    That is one fused multiply-add, so the top score's exponent is the rounding error of the shift.
     Where that could overflow, the scores have errors as large, and the rate becomes a power of two.
     """
     round_bits = (rate.to(gl.int32, bitcast=True) + 0x7FFFFF) & 0x7F800000
     round_rate = round_bits.to(gl.float32, bitcast=True)
-    top = gl.max(scores, 1)
-    shift = gl.maximum(shift, top * gl.where(gl.abs(top * rate) < _HUGE, rate, round_rate))
-    rates = gl.where(gl.abs(shift) < _HUGE, rate, round_rate)
-    return gl.exp2(scores * rates[:, None] - shift[:, None]), shift
+    rates = gl.where(gl.abs(largest * rate) < _HUGE, rate, round_rate)
+    return gl.maximum(largest * rates, _LOWEST), rates
+
+
+@gluon.jit
+def exponentiate(scores, largest, rate):
+    shift, rates = shift_for(largest, rate)
+    return gl.exp2(scores * rates[:, None] - shift[:, None])
+
+
+@gluon.jit
+def rounding_of_top(largest, rate, like):
+    """The values were multiplied by rounded powers. For huge scores the top one is not 1, and the
+    weight must be rounded alike, so that a key that outweighs all others gives just its value."""
+    shift, rates = shift_for(largest, rate)
+    power = gl.exp2(gl.fma(largest, rates, -shift))
+    return gl.where(gl.abs(shift) < _HUGE, power.to(like.dtype).to(gl.float32) / power, 1.0)
 
 
 @gluon.jit
