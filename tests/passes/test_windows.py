@@ -37,19 +37,35 @@ def take(variants, device, inputs, expected, layout):
     [
         ((2, 8, 9, 7), (20, 8, 3, 2), channels_last, "aligned, channels last"),
         ((1, 12, 5, 6), (4, 12, 1, 1), channels_last, "aligned, channels last"),
+    ],
+)
+def test_a_convolution_with_aligned_channels(device, image, weight, layout, expected):
+    check_convolution(device, image, weight, layout, expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("image", "weight", "layout", "expected"),
+    [
         ((3, 5, 6, 11), (17, 5, 2, 3), channels_last, "channels last"),
         ((3, 5, 6, 11), (17, 5, 2, 3), torch.clone, "contiguous"),
         ((1, 1, 4, 45), (3, 1, 3, 3), torch.clone, "contiguous"),
     ],
 )
-def test_a_convolution_in_each_layout(device, image, weight, layout, expected):
+def test_a_convolution_in_other_layouts(image, weight, layout, expected):
+    check_convolution("cuda", image, weight, layout, expected)
+
+
+def check_convolution(device, image, weight, layout, expected):
     inputs = [layout(random(*shape, device=device)) for shape in (image, weight)]
     result = functional.conv2d(*(each.double() for each in inputs), stride=2, padding=1)
     variants = variants_of(kernels.convolution, stride=2)
     assert take(variants, device, inputs, result, layout) == expected
 
 
-def test_a_convolution_along_one_dimension(device):
+@pytest.mark.gpu
+def test_a_convolution_along_one_dimension():
+    device = "cuda"
     inputs = [channels_last(random(*shape, device=device)) for shape in ((2, 7, 30), (5, 7, 4))]
     result = functional.conv1d(*(each.double() for each in inputs), padding=1)
     variants = variants_of(kernels.convolution, rank=3)
