@@ -12,7 +12,6 @@ import numpy as np
 from ml_dtypes import bfloat16
 from rich.console import Console
 from rich.progress import track
-from safetensors import SafetensorError, safe_open
 
 from ninetoothed.kernels import pack_weight
 
@@ -38,7 +37,7 @@ class Config:
 
 def read_json(path: Path) -> dict:
     try:
-        return dict(json.loads(path.read_text("utf-8")))
+        return dict(json.loads(path.read_text("utf-8-sig")))
     except (OSError, ValueError, TypeError) as error:
         raise ModelError(f"{path} cannot be read: {error}") from None
 
@@ -105,6 +104,8 @@ def weight_files(folder: Path) -> list[Path]:
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
+        from safetensors import SafetensorError, safe_open
+
         self.files = {}
         for path in weight_files(folder):
             try:
@@ -199,5 +200,6 @@ def convert(checkpoint: Checkpoint, config: Config, format: str, device: str, ta
 
     first += sizes["key_heads"], sizes["head_size"], PAGE_SIZE
     lines = first, *((name, *numbers) for name, numbers in index.items())
-    # It is written last, and so says that the conversion is complete.
-    (target / "index.txt").write_text("".join(" ".join(map(str, x)) + "\n" for x in lines))
+    (target / "index.part").write_text("".join(" ".join(map(str, x)) + "\n" for x in lines))
+    # It appears last, and whole, and so says that the conversion is complete.
+    (target / "index.part").replace(target / "index.txt")

@@ -13,6 +13,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -86,11 +88,24 @@ def load_tokenizer(model: Path):
     from tokenizers import Tokenizer
 
     try:
-        return Tokenizer.from_file(str(model / "tokenizer.json"))
+        tokenizer = Tokenizer.from_str((model / "tokenizer.json").read_text("utf-8-sig"))
+        # Version 1 of tokenizers needs this step, but transformers installs an earlier one.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:  # It raises nothing more exact.
         raise ModelError(
             f"{model / 'tokenizer.json'} cannot be read ({error}): use --tokens"
         ) from None
+
+
+def start_decoding(tokenizer, prompt: list[int]) -> Callable[[int], str]:
+    """A token may hold part of a character, so the result keeps some back until it is whole."""
+    if hasattr(tokenizer, "decode_stream"):
+        step = tokenizer.decode_stream(prompt, skip_special_tokens=True).step
+    else:
+        from tokenizers.decoders import DecodeStream
+
+        step = partial(DecodeStream(prompt, skip_special_tokens=True).step, tokenizer)
+    return lambda token: step(token) or ""
 
 
 def as_chat(model: Path, text: str) -> str:
@@ -189,16 +204,10 @@ def run(options: argparse.Namespace) -> int:
     config = read_config(model)
     prompt, stops, show = options.tokens, [], "{} ".format
     if options.prompt is not None:
-        from tokenizers.decoders import DecodeStream
-
         tokenizer, stops = load_tokenizer(model), config.stop_tokens
         text = as_chat(model, options.prompt) if options.chat else options.prompt
         prompt = tokenizer.encode(text, add_special_tokens=not options.chat).ids
-        # A token may hold part of a character, so this keeps some back until it is whole.
-        stream = DecodeStream(prompt, skip_special_tokens=True)
-
-        def show(token: int) -> str:
-            return stream.step(tokenizer, token) or ""
+        show = start_decoding(tokenizer, prompt)
 
     count = count_new_tokens(prompt, config, options)
     program, weights = prepare(

@@ -181,6 +181,12 @@ def test_mistakes_are_named(arguments, change, message, folder, tmp_path):
     assert_refused(start(path, tmp_path, "--tokens", *arguments), message)
 
 
+def test_a_config_from_a_windows_editor_is_read(folder, tmp_path):
+    text = (tiny("qwen2", folder) / "config.json").read_text()
+    (tmp_path / "config.json").write_text(text, "utf-8-sig", newline="\r\n")
+    assert_refused(start(tmp_path, tmp_path, "--tokens", WORDS), "this model has 0 to 300")
+
+
 def test_truncated_weights_are_refused_before_and_after_conversion(folder, tmp_path):
     path = shutil.copytree(tiny("qwen2", folder), tmp_path / "model")
     before = set(folder.glob("weights-*"))
