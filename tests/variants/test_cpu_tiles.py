@@ -105,6 +105,28 @@ def test_a_users_product_gives_what_its_own_tiles_would():
         assert torch.equal(memory, expected), (m, n, k)
 
 
+def multiplies(a, b, output):
+    output = matmul.product(a, b, output.shape)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "names"),
+    [
+        (8, 32, ["contiguous, few rows"]),
+        (9, 32, ["contiguous"]),
+        (8, 1024, ["contiguous"]),
+        (8, 8192, []),
+    ],
+)
+def test_tiles_that_fixed_sizes_or_deep_blocks_rule_out_are_left_out(rows, depth, names):
+    arrange = functools.partial(matmul.arrangement, block_sizes=(16, 16, depth))
+    shapes = (rows, 9000), (9000, 40), (rows, 40)
+    arrays = [Tensor(shape, dtype="fp32") for shape in shapes]
+    variants = Variants(arrange, multiplies, arrays, written_for="cpu").by_name
+    chosen = (name for name, variant in variants.items() if has_chosen_tiles(variant))
+    assert [name for name in chosen if "transposed" not in name] == names
+
+
 def gated(a, gate, up, output):
     first = ntl.zeros(output.shape, ntl.float32)
     second = ntl.zeros(output.shape, ntl.float32)

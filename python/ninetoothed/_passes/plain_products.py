@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._ir import table
 from ninetoothed._ir.nodes import Access, Block, Lanes, Operation, Value, producers_in
-from ninetoothed._ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32
+from ninetoothed._ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT32, Shape
 from ninetoothed._layout.axes import Axis
 from ninetoothed._layout.layout import Trace
 from ninetoothed._passes.addressing import Addressing
@@ -67,6 +67,14 @@ class PlainProduct:
     """In terms of places, with no mention of the tiles."""
     sides: Mapping[Side, int]
     """For those that run along the rows or the columns, which."""
+
+    def shape_of(self, block: Value | Access, lanes: tuple[int, int]) -> Shape:
+        """What a block of the kernel's own body becomes, in a tile of so many rows and columns."""
+        counts = dict(zip((self.rows, self.columns), lanes, strict=True))
+        return tuple(
+            counts[self.sides[block, axis]] if (block, axis) in self.sides else size
+            for axis, size in enumerate(block.shape, -len(block.shape))
+        )
 
 
 def find_plain_product(program: Program) -> PlainProduct | None:

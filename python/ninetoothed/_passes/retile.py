@@ -31,7 +31,7 @@ class RetiledAddressing(Addressing):
         assert product is not None
         assert tiles is not None
         self._product, axes = product, (product.rows, product.columns)
-        self._lanes = dict(zip(axes, tiles.lanes, strict=True))
+        self._lanes = tiles.lanes
         self._sizes = dict(zip(axes, tiles.sizes, strict=True))
         # Programs that follow each other share their rows, which then stay in the cache.
         order = [*(x for x in range(len(product.extents)) if x not in axes), *axes]
@@ -54,12 +54,7 @@ class RetiledAddressing(Addressing):
             self.require(fits, f"there are at most {tiles.most_rows} rows")
 
     def shape_of(self, block: Value | Access) -> Shape:
-        """What a block of the kernel's own body becomes."""
-        sides = self._product.sides
-        return tuple(
-            self._lanes[sides[block, axis]] if (block, axis) in sides else size
-            for axis, size in enumerate(block.shape, -len(block.shape))
-        )
+        return self._product.shape_of(block, self._lanes)
 
     def trace(self, access: Access, *, keep_single_lanes: bool = False) -> Trace:
         original, rank = self._originals[access], len(access.shape)

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import replace
 
+from ninetoothed._ir.types import MAX_BLOCK_SIZE
 from ninetoothed._launch.launch import Variant
 from ninetoothed._launch.steps import Processors
 from ninetoothed._passes.addressing import Addressing
@@ -67,9 +69,16 @@ def with_cpu_tiles(program: Program, base: Assumptions) -> Iterator[Assumptions]
         yield base
         return
     rule = _Rule(product)
-    if _contiguous_axes(program, product, base) == {product.columns}:
-        yield replace(base, name=f"{base.name}, few rows", tiles=rule.long_stretches())
-    yield replace(base, tiles=rule.usual())
+    long, usual = rule.long_stretches(), rule.usual()
+    if _contiguous_axes(program, product, base) == {product.columns} and _fits(product, long):
+        yield replace(base, name=f"{base.name}, few rows", tiles=long)
+    yield replace(base, tiles=usual) if _fits(product, usual) else base
+
+
+def _fits(product: PlainProduct, tiles: Tiles) -> bool:
+    """An operand keeps its depth, so a deep one may outgrow the limit on a block's size."""
+    shapes = (product.shape_of(block, tiles.lanes) for block, _ in product.sides)
+    return all(math.prod(shape) <= MAX_BLOCK_SIZE for shape in shapes)
 
 
 def has_chosen_tiles(variant: Variant) -> bool:

@@ -29,9 +29,9 @@ def render(
     num_stages: int | None = None,
 ) -> Variant | None:
     """None if no call could ever meet the assumptions."""
-    lowering = Lowering(program, assumptions, device)
-    addressing = lowering.addressing
     try:
+        lowering = Lowering(program, assumptions, device)
+        addressing = lowering.addressing
         body = lower(_body(program, assumptions), lowering)
         arguments = lowering.arguments()
         values = tuple(value for each in arguments for value in each.passed)
