@@ -1,9 +1,12 @@
-"""The README's first operator, and the links between pages."""
+"""The README's operators, and the links between pages."""
 
 import re
+import runpy
 
+import numpy as np
 import pytest
 
+import ninetoothed
 from support.markdown import blocks_of
 from support.projects import ROOT, activated, run
 
@@ -12,11 +15,22 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" /
 
 def test_the_first_operator(tmp_path):
     # The first block is the scripts that run this test.
-    _, *files, commands, output = blocks_of(ROOT / "README.md")
+    _, *files, commands, output = blocks_of(ROOT / "README.md")[:6]
     for block in files:
         (tmp_path / block.text.split()[1]).write_text(block.text)
     environment = activated() | {"CUDAARCHS": "90-real"}
     assert run("sh", "-ec", commands.text, cwd=tmp_path, env=environment).endswith(output.text)
+
+
+def test_the_triton_wrapper(tmp_path):
+    blocks = blocks_of(ROOT / "README.md")
+    (source,) = (each.text for each in blocks if each.text.startswith("# normalize.py"))
+    (file := tmp_path / "normalize.py").write_text(source)
+    normalize = ninetoothed.make(*runpy.run_path(str(file))["premake"]("float32"))
+    x = np.random.default_rng(0).standard_normal((5, 400), np.float32)[:, :300]
+    out = np.full(x.shape, np.nan, np.float32)
+    normalize(x, out)
+    np.testing.assert_allclose(out, x / np.linalg.norm(x, axis=1, keepdims=True), rtol=1e-5)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
