@@ -29,7 +29,7 @@ target_sources(
         scalar.cpp
         schedule.cpp
         scheduled_call.cpp
-    shortcut.cpp
+        shortcut.cpp
         tuning.cpp
         unloading.cpp
         walk.cpp

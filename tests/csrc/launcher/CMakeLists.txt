@@ -32,7 +32,11 @@ target_compile_definitions(
     test_launcher_cpu
     PRIVATE "EXPECTED_THREADS=$<IF:$<IN_LIST:OpenMP::OpenMP_CXX,${runtime_libraries}>,3,1>"
 )
-foreach(level IN ITEMS baseline avx2 avx512 avx512_vnni avx512_bf16)
+foreach(
+    level
+    IN
+    ITEMS baseline avx2 avx512 avx512_vnni avx512_bf16
+)
     add_test(NAME launcher.cpu.${level} COMMAND test_launcher_cpu)
     set(environment NINETOOTHED_CPU_LEVEL=${level} OMP_NUM_THREADS=3)
     # One test asks for more memory than there can be.
