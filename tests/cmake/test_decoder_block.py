@@ -9,7 +9,7 @@ from support.shipping import BACKENDS, QUICK, example, tools
 @pytest.fixture(scope="module")
 def project(tools, tmp_path_factory):
     project = example("decoder_block", tmp_path_factory.mktemp("decoder"), tools)
-    project.edit("CMakeLists.txt", "${ARGN}", f"${{ARGN}} {BACKENDS}")
+    project.edit("CMakeLists.txt", "${ARGN}", f"${{ARGN}} {BACKENDS} CPU_LEVEL native")
     tested = "ninetoothed_add_test(kernels NAME ${name} REFERENCE reference)\n"
     project.edit("CMakeLists.txt", "endfunction()", f"{tested}endfunction()")
     project.configure(QUICK, "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror")

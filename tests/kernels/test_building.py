@@ -114,7 +114,7 @@ def test_a_variant_for_one_gpu_is_left_out_for_another_without_a_word():
 
 def test_a_project_links_two_kernels(device, tmp_path):
     project = Project(Path(__file__).parent / "project", tmp_path)
-    project.configure(f"-DOPTIONS=BACKENDS;{device}")
+    project.configure(f"-DOPTIONS=BACKENDS;{device};CPU_LEVEL;native")
     project.build()
     library = ninetoothed.load(project.binary / "liblibrary.so")
 
