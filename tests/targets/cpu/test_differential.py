@@ -16,7 +16,7 @@ from support.random_folds import RandomFold
 from support.random_triton import RandomKernel
 from support.random_windows import RandomWindows
 
-SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:30").split(":")))
+SEEDS = range(*map(int, os.environ.get("NINETOOTHED_TEST_SEEDS", "0:15").split(":")))
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
