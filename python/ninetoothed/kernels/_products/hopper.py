@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from triton import cdiv
 from triton.experimental.gluon.language import NVMMASharedLayout
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
@@ -94,13 +95,9 @@ def _has_aligned_rows(array: Any) -> Any:
 def _padded(array: Any) -> Any:
     """A copy whose rows the copy engine can read. It costs far less than unaligned tiles."""
     *outer, length = array.shape
-    padded = ninetoothed.empty((*outer, _count(length, 8) * 8), array.dtype).narrow(-1, 0, length)
+    padded = ninetoothed.empty((*outer, cdiv(length, 8) * 8), array.dtype).narrow(-1, 0, length)
     gpu_kernels.copy_rows(array, padded)
     return padded
-
-
-def _count(size: Any, step: Any) -> Any:
-    return (size + step - 1) // step
 
 
 def _sizes(product: Product) -> tuple[Any, ...]:
@@ -110,7 +107,7 @@ def _sizes(product: Product) -> tuple[Any, ...]:
 
 def _tiles(product: Product, tile: Tile) -> Any:
     batch, m, n, _ = _sizes(product)
-    return batch * _count(m, tile.groups * ROWS) * _count(n, sum(tile.widths))
+    return batch * cdiv(m, tile.groups * ROWS) * cdiv(n, sum(tile.widths))
 
 
 def _splits(product: Product, tile: Tile) -> tuple[Any, ...]:
@@ -125,7 +122,7 @@ def _cost(product: Product, tile: Tile, parts: Any) -> Any:
     """In nanoseconds. The constants were fitted on an H100 and an H200."""
     batch, m, n, k = _sizes(product)
     processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
-    waves, turns = _count(items, processors), _count(_count(k, tile.depth), parts)
+    waves, turns = cdiv(items, processors), cdiv(cdiv(k, tile.depth), parts)
     # A wave that leaves multiprocessors idle is somewhat faster.
     multiplying = (2 * waves * processors + items) * turns * tile.turn // (3 * processors)
     storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
@@ -145,10 +142,10 @@ def _described(array: Any, rows: int, columns: int) -> TensorDescriptor:
 def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: bool) -> None:
     a, b, output, residual = product.a, product.b, product.output, product.residual
     _, m, n, k = _sizes(product)
-    width, turns = sum(tile.widths), _count(k, tile.depth)
-    share = most(_count(turns, parts), 1)
+    width, turns = sum(tile.widths), cdiv(k, tile.depth)
+    share = most(cdiv(turns, parts), 1)
     # No part may be empty.
-    parts, may_split = most(_count(turns, share), 1), parts > 1
+    parts, may_split = most(cdiv(turns, share), 1), parts > 1
     is_split, target = bool(may_split * (parts > 1)), output
     if is_split:
         # This launch then uses neither, and the launcher must see that, since they may be one.
@@ -160,14 +157,14 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     work = Work(
         m,
         n,
-        _count(m, tile.groups * ROWS),
-        _count(n, width),
+        cdiv(m, tile.groups * ROWS),
+        cdiv(n, width),
         turns,
         share,
         parts,
         _tiles(product, tile) * parts,
         most(m - ROWS, stays * m),
-        most(_count(n, 8) * 8 - width, stays * n),
+        most(cdiv(n, 8) * 8 - width, stays * n),
         residual_stride,
     )
     boxes = [(tile.depth, x) if by_rows else (x, tile.depth) for x in tile.widths if x]
@@ -194,7 +191,7 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     )
     if is_split:
         sizes = parts, m, n, most(m, ROWS), most(n, width), output.stride(0), residual_stride
-        grid = (_count(m * n, _ADDED_AT_ONCE),)
+        grid = (cdiv(m * n, _ADDED_AT_ONCE),)
         add_parts[grid](
             sums,
             output,
