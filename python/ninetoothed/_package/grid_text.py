@@ -19,7 +19,7 @@ from ninetoothed._package.string_uses import StringUses
 KEYWORDS = (
     *("BROADCAST", "STATIC", "UNCHECKED_SHAPES", "SOURCE", "MODULE", "NAME", "PREMAKE", "KERNEL"),
     *("DTYPE_KEYS", "TUNING_FILE", "GRID", "BACKENDS", "CUDA_ARCHITECTURES", "TUNE"),
-    *("TUNING_SHAPES", "PYTHON_PATH", "DEPENDS"),
+    *("TUNING_SHAPES", "PYTHON_PATH", "DEPENDS", "CPU_LEVEL"),
 )
 """Those of `ninetoothed_add_operator`."""
 
