@@ -4,7 +4,7 @@ from functools import partial
 
 import ninetoothed
 from ninetoothed import Tensor, float32
-from ninetoothed.kernels._attention import dense_parts, paged_parts, pages
+from ninetoothed.kernels._attention import cpu_prefill, dense_parts, paged_parts, pages
 from ninetoothed.kernels._attention.programs import Tiles
 from ninetoothed.kernels._steps import least, made_once, make_step, most
 
@@ -12,7 +12,7 @@ _FEW_QUERIES = {"cpu": 8, "cuda": 16}
 """With no more, the time goes into reading keys and values."""
 _CPU_PROGRAMS = 16
 """Enough to share among threads. Their own number must not decide, as it would change the sums."""
-_CPU_SIZES = 64, 128
+_CPU_SIZES = 128, 128
 _STREAMED_BYTES = 32 << 20
 _BLOCK_BYTES = 16 << 10
 """Two blocks of keys and of values on their way keep a multiprocessor's share of memory busy."""
@@ -60,13 +60,12 @@ def dense(query, key, value, scale, *others, causal, portable):
         return prefill.launch_dense(query, key, value, scale, output, causal, device.processors)
 
     if device.type == "cpu":
-        kernel = _resized(*portable, head_size, causal, 4 * len(masks), _CPU_SIZES)
-        return kernel(query, key, value, scale, *others)
+        kernel = cpu_prefill.make_kernel(head_size, causal, bool(masks), _CPU_SIZES)
+        return kernel(query, key, value, scale, output, *others[:-1])
     if masks and key_length % 16 != 0:
         sizes = portable_sizes(head_size, query.element_size() > 2)
-        return _resized(*portable, head_size, causal, 5, sizes)(
-            query, key, value, scale, *masks, output
-        )
+        kernel = _for_unaligned_mask(*portable, head_size, causal, sizes)
+        return kernel(query, key, value, scale, *masks, output)
     return NotImplemented
 
 
@@ -162,9 +161,8 @@ def _count_parts(device, programs, key_length, tiles, per_processor, sequences=1
 
 
 @made_once
-def _resized(arrangement, application, head_size, causal, mask_rank, sizes):
+def _for_unaligned_mask(arrangement, application, head_size, causal, sizes):
     heads = partial(Tensor, (None, None, None, head_size), other=0)
-    masks = [Tensor(mask_rank, other=0)] if mask_rank else []
-    tensors = heads(), heads(), heads(), Tensor(0, dtype=float32), *masks, heads()
-    applied = partial(application, causal=causal, **{} if masks else {"mask": None})
+    tensors = heads(), heads(), heads(), Tensor(0, dtype=float32), Tensor(5, other=0), heads()
+    applied = partial(application, causal=causal)
     return make_step(partial(arrangement, block_sizes=sizes), applied, tensors)

@@ -8,34 +8,50 @@ from ninetoothed._targets.cpu.ir import FALSE, TRUE, Builder, Operation, Value
 from ninetoothed._targets.cpu.passes.affine import SINKS, Affine, Run
 
 
+Guards = dict[Value, Value]
+"""Booleans of a run, each with the answer that it has in the padding."""
+
+
 def _mask_of(operation: Operation) -> Value | None:
     position = {"load": 1, "store": 2}.get(operation.name)
     return None if position is None else operation.operands[position]
 
 
-def guards_of(run: Run) -> list[Value]:
-    """Booleans of the run such that, if all are false, no lane differs from another."""
+def _masks(run: Run, operations: list[Operation]) -> Guards:
+    masks = (mask and run.uniform(mask) for mask in map(_mask_of, operations))
+    return {mask: FALSE for mask in masks if mask}
+
+
+def _choices(run: Run) -> Guards:
+    """As in `where(is_seen, scores, -inf)`, after which hidden scores all go the same way."""
+    choices = (map(run.uniform, each.operands) for each in run.varying if each.name == "select")
+    return {mask: FALSE if no else TRUE for mask, yes, no in choices if mask and (yes or no)}
+
+
+def guards_of(run: Run) -> Guards:
+    """Such that, if all have those answers, no lane differs from another."""
     sinks = [operation for operation in run.varying if operation.name in SINKS]
-    for operations in (sinks, run.varying):
-        masks = (mask and run.uniform(mask) for mask in map(_mask_of, operations))
-        guards = list(dict.fromkeys(mask for mask in masks if mask and mask.literal is None))
-        remainder = assuming(run, dict.fromkeys(guards, FALSE), Builder()).varying
+    for found in (_masks(run, sinks), _masks(run, run.varying), _choices(run)):
+        guards = {mask: answer for mask, answer in found.items() if mask.literal is None}
+        remainder = assuming(run, guards, Builder()).varying
         if guards and all(operation.name in SINKS for operation in remainder):
             return guards
-    return []
+    return {}
 
 
-def any_of(builder: Builder, guards: list[Value]) -> Value:
-    return functools.reduce(lambda a, b: builder.apply("or", a, b), guards)
+def is_live(builder: Builder, guards: Guards) -> Value:
+    terms = (mask if answer is FALSE else builder.negate(mask) for mask, answer in guards.items())
+    return functools.reduce(lambda a, b: builder.apply("or", a, b), terms)
 
 
-def live_part(run: Run, guards: list[Value]) -> Run:
-    """The run, given that some guard is true."""
-    return assuming(run, {guards[0]: TRUE}, run.builder) if len(guards) == 1 else run
+def live_part(run: Run, guards: Guards) -> Run:
+    """The run, given that some guard has the other answer."""
+    facts = {mask: TRUE if answer is FALSE else FALSE for mask, answer in guards.items()}
+    return assuming(run, facts, run.builder) if len(guards) == 1 else run
 
 
-def padding_part(run: Run, guards: list[Value]) -> Run:
-    return assuming(run, dict.fromkeys(guards, FALSE), run.builder)
+def padding_part(run: Run, guards: Guards) -> Run:
+    return assuming(run, guards, run.builder)
 
 
 def assuming(run: Run, facts: dict[Value, Value], builder: Builder) -> Run:
@@ -52,7 +68,8 @@ def assuming(run: Run, facts: dict[Value, Value], builder: Builder) -> Run:
         if is_off and operation.name == "store":
             continue
         scalars = [scalar for value in operation.operands if (scalar := part.uniform(value))]
-        if is_off and (other := part.uniform(operation.operands[2])):
+        taken = operation.operands[2] if is_off else _chosen_by(operation, part)
+        if taken and (other := part.uniform(taken)):
             result = other
         elif operation.name not in SINKS and len(scalars) == len(operation.operands):
             result = part.at_first(operation, [Affine(scalar) for scalar in scalars])[0]
@@ -63,6 +80,11 @@ def assuming(run: Run, facts: dict[Value, Value], builder: Builder) -> Run:
         del part.causes[operation.result]
     part.varying = _needed(part.varying)
     return part
+
+
+def _chosen_by(operation: Operation, run: Run) -> Value | None:
+    condition = run.uniform(operation.operands[0]) if operation.name == "select" else None
+    return operation.operands[1 + (condition is FALSE)] if condition in (TRUE, FALSE) else None
 
 
 def _needed(operations: list[Operation]) -> list[Operation]:

@@ -166,7 +166,7 @@ class _Vectorizer(Serializer):
         if not guards:
             emit_lanes(run, extent)
             return
-        condition = padding.any_of(self.builder, guards)
+        condition = padding.is_live(self.builder, guards)
         with self.builder.region() as live:
             emit_lanes(padding.live_part(run, guards), extent)
         with self.builder.region() as padded:

@@ -26,9 +26,12 @@ __attribute__((noinline)) bool is_finite(const O x) {
     using Math = Widening<Total>;
     Vector<bool, word_lanes<Math>> found{};
     for (i64 stretch = 0; stretch < x.stretches(); ++stretch) {
-        for (i64 first = 0; first < x.length(); first += word_lanes<Math>) {
-            found |= edge_words<Math>(x, stretch, first) * 0 != 0;
-        }
+        const i64 address = x.address + stretch * x.pitch;
+        for_each_vector<word_lanes<Math>>(
+            x.length(), NINETOOTHED_BODY(first, count) {
+                using Format = typename O::Format;
+                found |= words_along<Math, Format>(address + first * O::size, count) * 0 != 0;
+            });
     }
     return !any_lane(found);
 }
