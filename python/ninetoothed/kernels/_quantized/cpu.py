@@ -14,6 +14,7 @@ import triton.language as tl
 import ninetoothed
 from ninetoothed.kernels._quantized.ending import ending_of, finish
 from ninetoothed.kernels._quantized.layer import Layer
+from ninetoothed.kernels._steps import least
 
 _FEW_ROWS = 3
 _TILE_ROWS = 8
@@ -21,6 +22,9 @@ _TILE_ROWS = 8
 _GROUP_ROWS = 128
 _GROUP_ROWS_TO_PACK_FOR = 1024
 _WEIGHT_ROWS = 16
+# A core reads memory a third faster from several places at once than from one.
+_STREAMS = tl.constexpr(4)
+_MOST_PANELS = 48
 
 # A rounded block of the input has its 32 codes, its scale, and what the weights' offset adds.
 _ROUNDED = tl.constexpr(40)
@@ -53,17 +57,20 @@ def _by_panels(layer: Layer) -> None:
     rounded = ninetoothed.empty((m, blocks * _ROUNDED.value), ninetoothed.int8)
     offset = 1 << (layer.bits - 1)
     round_rows[(m,)](layer.input, rounded, k, blocks, layer.input.stride(0), offset)
+    processors = ninetoothed.device_properties().processors
+    shared = ending_of(layer), m, n, blocks, weight.stride(0)
+    if layer.is_packed and m <= _FEW_ROWS:
+        programs = least(processors * triton.cdiv(panels, processors * _MOST_PANELS), panels)
+        multiply_streams[(programs,)](rounded, weight, *shared, layer.bits, layer.activation)
+        return
     group, room, workers = _GROUP_ROWS, None, panels
     if not layer.is_packed:
-        group = _GROUP_ROWS_TO_PACK_FOR
-        workers = ninetoothed.device_properties().processors
+        group, workers = _GROUP_ROWS_TO_PACK_FOR, processors
         shape = (triton.cdiv(m, group) * workers, 32 * weight.shape[1])
         room = ninetoothed.empty(shape, ninetoothed.uint8)
     multiply_panels[workers, triton.cdiv(m, group)](
-        rounded, weight, room, ending_of(layer), m, n, blocks, weight.stride(0),
-        GROUP=group, ROWS=1 if layer.is_packed and m <= _FEW_ROWS else _TILE_ROWS,
-        BITS=layer.bits, ACTIVATION=layer.activation,
-    )  # fmt: skip
+        rounded, weight, room, *shared, group, _TILE_ROWS, layer.bits, layer.activation
+    )
 
 
 def pack(weight: Any, output: Any, bits: int) -> None:
@@ -125,13 +132,13 @@ def pack_panels(weight, output, n, blocks, weight_stride, output_stride, BITS: t
 
 @triton.jit
 def panel_product(rounded, panel, blocks, BITS: tl.constexpr):
-    """`rounded` is a column of pointers to rows. The axes are (row, lane, depth)."""
+    """For columns of pointers, of which one has a single one. The axes are (row, lane, depth)."""
     lanes, depth = tl.arange(0, 32)[None, :], tl.arange(0, 32)[None, None, :]
     byte = depth % (4 * BITS)
-    total = tl.zeros((rounded.shape[0], 32), tl.float32)
+    total = tl.zeros((rounded.shape[0] * panel.shape[0], 32), tl.float32)
     for block in range(blocks.to(tl.int64)):
         left, right = rounded + block * _ROUNDED, panel + block * 32 * (2 + 4 * BITS)
-        codes = tl.load(right + 64 + lanes[:, :, None] * 4 + (byte // 4 * 128 + byte % 4))
+        codes = tl.load((right + 64 + lanes * 4)[:, :, None] + (byte // 4 * 128 + byte % 4))
         codes = codes.to(tl.int32)
         if BITS == 4:
             codes = codes >> depth // 16 * 4 & 15
@@ -160,8 +167,29 @@ def multiply_panels(
         for first in range(group * GROUP, tl.minimum((group + 1) * GROUP, m), ROWS):
             rows = first + tl.arange(0, ROWS)[:, None]
             starts = rounded + tl.minimum(rows, m - 1) * blocks * _ROUNDED
-            total = panel_product(starts, panel, blocks, BITS)
+            total = panel_product(starts, panel[None, None], blocks, BITS)
             finish(total, ending, rows, columns, m, n, ACTIVATION)
+
+
+@triton.jit
+def multiply_streams(
+    rounded, weight, ending, m, n, blocks, weight_stride,
+    BITS: tl.constexpr, ACTIVATION: tl.constexpr,
+):  # fmt: skip
+    """For few rows. A program has a share of the panels, and reads its parts side by side."""
+    program, panels = tl.program_id(0).to(tl.int64), tl.cdiv(n, 32)
+    first = program * panels // tl.num_programs(0)
+    end = (program + 1) * panels // tl.num_programs(0)
+    turns = tl.cdiv(end - first, _STREAMS)
+    for turn in range(turns):
+        numbers = first + tl.arange(0, _STREAMS)[:, None] * turns + turn
+        # A stream that has run out reads along with the first, and stores nothing.
+        starts = weight + tl.where(numbers < end, numbers, first + turn) * weight_stride
+        columns = numbers * 32 + tl.arange(0, 32)[None, :]
+        for row in range(m.to(tl.int64)):
+            left = rounded + row * blocks * _ROUNDED
+            total = panel_product(left[None, None], starts, blocks, BITS)
+            finish(total, ending, row, columns, m, tl.minimum(end * 32, n), ACTIVATION)
 
 
 @triton.jit

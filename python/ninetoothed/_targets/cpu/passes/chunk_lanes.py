@@ -29,6 +29,8 @@ from ninetoothed._targets.cpu.passes.periodic import (
     leading_to,
 )
 
+Emitters = Sequence[Callable[[], object]]
+
 MOST_LANES = 16
 
 _INDEX = Type("i64")
@@ -154,17 +156,20 @@ class ChunkLanes:
         self.vectors: dict[Value, Value] = {}
         self.patterned: set[Value] = set()
 
-    def emit_parts(self, prefetch: Callable[[Value], None] | None = None) -> None:
+    def emit_parts(self, prefetches: Callable[[Value], Emitters] = lambda part: ()) -> None:
         with self.builder.region([_INDEX]) as region:
-            if prefetch:
-                prefetch(*region.arguments)
-            self.emit_part(*region.arguments)
+            (part,) = region.arguments
+            self.emit_part(part, prefetches(part))
         self.builder.emit("parts", [], [], [region], size=self.chunks.size)
 
-    def emit_part(self, part: Value) -> None:
-        self.part = part
-        for operation in self.operations:
-            self.builder.lines = operation.lines
+    def emit_part(self, part: Value, prefetches: Emitters = ()) -> None:
+        """The prefetches are spread evenly among its operations."""
+        self.part, count, done = part, len(self.operations), 0
+        for position, operation in enumerate(self.operations, start=1):
+            due = -(-position * len(prefetches) // count)
+            for prefetch in prefetches[done:due]:
+                prefetch()
+            self.builder.lines, done = operation.lines, due
             self.emit(operation)
 
     def vector(self, value: Value) -> Value:

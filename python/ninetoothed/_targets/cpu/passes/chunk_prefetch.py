@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -10,6 +11,8 @@ from ninetoothed._targets.cpu.passes.periodic import Chunks
 
 _CACHE_LINE = 64
 _BYTES_AHEAD = 2048
+_BYTES_ON_THEIR_WAY = 4096
+"""Of all streams together."""
 _MOST_CHUNKS_AHEAD = 16
 _SMALLEST_STEP = 16
 _MOST_LINES = 32
@@ -39,30 +42,46 @@ def _origins(value: Value) -> set[Value]:
 
 def prefetch_ahead(
     chunks: Chunks, streamed: set[Operation], chunk: Value, part: Value, *, jumps: bool = False
-) -> None:
-    """With `jumps`, one chunk may lie far from the next."""
+) -> list[Callable[[], object]]:
+    """What emits each prefetch. With `jumps`, one chunk may lie far from the next."""
     builder, apply = chunks.builder, chunks.builder.apply
     streams: dict[tuple[Value, int], list[int]] = defaultdict(list)
     for load in (each for each in chunks.varying if each in streamed):
         if not (form := chunks.address_of(load)).is_flat:
             streams[form.first, form.step] += form.table
-    for (first, step), offsets in streams.items():
-        lines: list[int] = []
-        for offset in sorted(offsets):
-            if not lines or offset >= lines[-1] + _CACHE_LINE:
-                lines.append(offset)
+    stretches = {stream: _stretches_of(offsets) for stream, offsets in streams.items()}
+    chunk_bytes = _CACHE_LINE * sum(sum(each.values()) for each in stretches.values())
+    wanted: list[tuple[Value, int]] = []
+    for (first, step), own in stretches.items():
         later = None
         moves = step == 0 and chunk in _origins(first)
         if step >= _SMALLEST_STEP or (moves and not jumps):
             later = apply("add", apply("add", first, apply("mul", chunk, step)), _BYTES_AHEAD)
         elif moves:
-            ahead = min(_BYTES_AHEAD // (len(lines) * _CACHE_LINE) + 1, _MOST_CHUNKS_AHEAD)
+            ahead = min(_BYTES_ON_THEIR_WAY // chunk_bytes + 1, _MOST_CHUNKS_AHEAD)
             later = _replaced(builder, first, {chunk: apply("add", chunk, ahead)}, chunk)
-        lines = lines[:_MOST_LINES]
-        for number, line in enumerate(lines if later else ()):
-            assert later is not None
-            function = f"prefetch_line<{number}, {len(lines)}, {chunks.size} / W>"
-            builder.call(function, "chunks", [apply("add", later, line), part])
+        if later:
+            wanted += ((apply("add", later, start), lines) for start, lines in own.items())
+
+    def emit(slot: int, phase: int) -> None:
+        address, lines = wanted[phase]
+        function = f"prefetch_line<{slot}, {lines}, {phase}, {chunks.size} / W>"
+        builder.call(function, "chunks", [address, part])
+
+    slots = ((slot, phase) for phase, (_, lines) in enumerate(wanted) for slot in range(lines))
+    return [functools.partial(emit, *each) for each in sorted(slots)]
+
+
+def _stretches_of(offsets: list[int]) -> dict[int, int]:
+    """The cache lines that these reach: where each run of neighbours starts, and its length."""
+    stretches: dict[int, int] = {}
+    start = end = min(offsets) - _CACHE_LINE
+    for offset in sorted(offsets):
+        if offset >= end and sum(stretches.values()) < _MOST_LINES:
+            start = offset if offset >= end + _CACHE_LINE else start
+            stretches[start] = stretches.get(start, 0) + 1
+            end = start + stretches[start] * _CACHE_LINE
+    return stretches
 
 
 def _replaced(

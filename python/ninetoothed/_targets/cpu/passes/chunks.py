@@ -257,6 +257,9 @@ class _Loop:
         rows = len({each.operands[0] for each in trial.varying if each.name == "accumulate"})
         # The totals of many rows fit in registers only if each vector gets a pass of its own.
         is_tall = rows >= _FEWEST_ROWS_FOR_PASSES and rows * size > _LANES_IN_REGISTERS
+        # But if each row has vectors of its own to read, passes would skip through memory.
+        places = (trial.address_of(each) for each in trial.varying if each.name == "load")
+        is_tall = is_tall and len({each.first for each in places if not each.is_flat}) < rows
         with vector_scope(builder) as results:
             if is_tall and self.chunking.is_axis and not needs_tables(trial):
                 parts = builder.call(f"part_count<{size}, W>", "chunks", [], _INDEX, pure=True)

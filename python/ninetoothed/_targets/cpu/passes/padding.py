@@ -7,7 +7,6 @@ import functools
 from ninetoothed._targets.cpu.ir import FALSE, TRUE, Builder, Operation, Value
 from ninetoothed._targets.cpu.passes.affine import SINKS, Affine, Run
 
-
 Guards = dict[Value, Value]
 """Booleans of a run, each with the answer that it has in the padding."""
 

@@ -137,8 +137,8 @@ template <class V, class... Factors>
 NINETOOTHED_INLINE V dot_bytes_by_halves(V total, Factors... factors) {
     if constexpr (fills_avx_register<V> && !has_byte_dot<V>) {
         constexpr UpTo<sizeof...(factors)> places;
-        return total + dot_of_second_halves<0, V>(places, factors...) +
-               dot_of_second_halves<4, V>(places, factors...);
+        return total + dot_of_second_halves<0, V>(places, in_register(factors)...) +
+               dot_of_second_halves<4, V>(places, in_register(factors)...);
     } else {
         return dot_bytes(total, factors...);
     }

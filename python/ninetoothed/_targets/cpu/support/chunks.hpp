@@ -55,11 +55,14 @@ NINETOOTHED_INLINE Vector<T, W> table_part(Part<I>) {
     return table_lanes<T, I * W, Table...>(UpTo<W>{});
 }
 
-// The parts share a chunk's lines evenly, since a burst of prefetches would stall them.
-template <int Line, int Lines, int Parts>
+// A chunk fetches so many neighbouring lines, in order, and evenly over its time: a burst would
+// stall the arithmetic. Each part has a slot for each line, and one slot in `Parts` is used.
+template <int Slot, int Lines, int Phase, int Parts>
 NINETOOTHED_INLINE void prefetch_line(i64 address, i64 part) {
-    if (part == Line * Parts / Lines) {
-        __builtin_prefetch(reinterpret_cast<const void *>(address));
+    const i64 time = part * Lines + Slot;
+    if (time % Parts == Phase % Parts) {
+        prefetch_near(address + time / Parts * cache_line);
+        __asm__ volatile(""); // Or the compiler would gather them again.
     }
 }
 

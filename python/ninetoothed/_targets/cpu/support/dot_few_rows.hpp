@@ -6,14 +6,6 @@
 
 namespace {
 
-// Otherwise GCC may load a vector again for each use.
-template <class V>
-NINETOOTHED_INLINE void keep_in_register([[maybe_unused]] V &x) {
-#if defined(__x86_64__)
-    __asm__("" : "+v"(x));
-#endif
-}
-
 // One shuffle with zeros widens half of a vector of bfloat16, but takes its elements out of order.
 // A sum does not mind, if the other operand is taken in that order too.
 template <class Math, class Right>
@@ -55,8 +47,7 @@ NINETOOTHED_INLINE void multiply_half(Totals<Math> (&totals)[Rows][4], const i64
         left[m] = words_of_half<Math, H, Half, Left>(rows[m], k, count);
     }
     NINETOOTHED_UNROLL for (int n = 0; n < 4; ++n) {
-        auto right = words_of_half<Math, H, Half, Right>(columns[n], k, count);
-        keep_in_register(right);
+        const auto right = in_register(words_of_half<Math, H, Half, Right>(columns[n], k, count));
         NINETOOTHED_UNROLL for (int m = 0; m < Rows; ++m) {
             Math::multiply_add(totals[m][n], left[m], right);
         }

@@ -122,6 +122,13 @@ template <class V>
 constexpr bool fills_neon_register = false;
 #endif
 
+// Otherwise GCC may load a vector again for each use, or work on a repeated number as a scalar.
+template <class V>
+NINETOOTHED_INLINE V in_register(V x) {
+    NINETOOTHED_X86("" : "+v"(x));
+    return x;
+}
+
 template <int... I>
 struct Indices {};
 #if defined(__clang__)
