@@ -104,6 +104,13 @@ def test_masks(device, mask_dtype, causal):
             assert_close(torch.from_numpy(reference), expected, 1e-6)
 
 
+def test_the_output_may_be_the_query():
+    query, (key, value) = random(2, 6, 150, 40), random(2, 2, 2, 170, 40)
+    expected = attend(query, key, value, 0.1)
+    make("attention", dtype="fp32", head_size=40, causal=False)(query, key, value, 0.1, query)
+    assert_close(query, expected, TOLERANCES["fp32"])
+
+
 def test_the_number_of_threads_changes_no_bit():
     query, (key, value) = random(1, 6, 1, 40), random(2, 1, 2, 3000, 40)
     kernel, before, outputs = (

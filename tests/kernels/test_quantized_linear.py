@@ -112,6 +112,21 @@ def test_rows_that_lie_apart_at_odd_addresses_or_with_gaps(device, point):
         assert_near(point, run(point, arguments), expected)
 
 
+def test_any_number_of_threads_shares_the_panels_out_and_changes_no_bit():
+    point, before = POINTS[1], torch.get_num_threads()
+    try:
+        for m, n in (1, 5 * 32), (3, 18 * 32 - 7), (1, 107 * 32 + 1):
+            arguments, expected = quantized(point, m, n, 96, "cpu")
+            outputs = []
+            for threads in 1, 2, 7:
+                torch.set_num_threads(threads)
+                outputs.append(run(point, arguments | {"output": poisoned(m, n)}))
+            assert_near(point, outputs[0], expected)
+            assert all(torch.equal(outputs[0], each) for each in outputs)
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_the_residual_may_be_the_output(device):
     for m in 1, 20:
         arguments, expected = quantized(POINTS[0], m, 45, 160, device)

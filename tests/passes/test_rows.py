@@ -356,3 +356,14 @@ def test_one_result_for_each_row(device):
     counts = torch.empty(9, 1, dtype=torch.int32, device=device)
     x = matrix(261, device, torch.bfloat16)
     assert variants.compare(x, output=counts) == "unaligned rows of 512"
+
+
+@pytest.mark.parametrize("shape", [(2**31, 16), (2**40, 8)])
+def test_a_fixed_size_too_large_for_a_variant_leaves_it_out(shape):
+    def application(x, y):
+        y = x / ntl.sum(x)
+
+    tensors = [Tensor(shape, dtype="fp16") for _ in range(2)]
+    variants = Variants(lambda *x: [each.tile((1, -1)) for each in x], application, tensors)
+    assert "general" in variants.by_name
+    assert "columns" not in variants.by_name

@@ -17,6 +17,7 @@ from ninetoothed._launch.steps import Step
 from ninetoothed._symbolic.expression import (
     Expression,
     constant,
+    divide_up,
     less,
     maximum,
     minimum,
@@ -97,7 +98,7 @@ def _in_parts(
     source: Place, output: Place, tile: tuple[int, int], condition: Expression
 ) -> list[_Launch]:
     outer, length, kept = source.shape
-    programs = maximum(outer * _count(kept, tile[1]), 1)
+    programs = maximum(outer * divide_up(kept, tile[1]), 1)
     wanted = constant(_ENOUGH_PROGRAMS[current().setting.device]) // programs
     parts = maximum(minimum(wanted, length * tile[1] // _LEAST_ELEMENTS_IN_A_PART), 1)
     is_split = all_of([condition, less(1, parts)])
@@ -110,10 +111,6 @@ def _in_parts(
         _Launch(source, partial, parts, tile, is_split),
         _Launch(partial, output, constant(1), tile, is_split),
     ]
-
-
-def _count(size: Expression, block: Expression | int) -> Expression:
-    return (size + block - 1) // block
 
 
 @dataclass(frozen=True)
@@ -132,11 +129,11 @@ class _Launch:
         if current().facts.bounds(self.condition)[1] == 0:
             return []
         outer, length, kept = self.source.shape
-        part_tiles = _count(_count(length, self.tile[0]), self.parts)
+        part_tiles = divide_up(divide_up(length, self.tile[0]), self.parts)
         numbers = map(integer, (length, kept, part_tiles, self.parts, *self.source.strides))
         places = map(arrays.wrap, (self.source, self.output))
         arguments = (*places, *numbers, self.divisor, *self.tile)
-        grid = (integer(outer * self.parts * _count(kept, self.tile[1])),)
+        grid = (integer(outer * self.parts * divide_up(kept, self.tile[1])),)
         keywords = {"TOTAL": triton_dtype(_total_type(self.output))}
         condition = None if self.condition == 1 else self.condition
         return [

@@ -15,8 +15,9 @@ from ninetoothed._dtypes import DataType
 from ninetoothed._ir.builder import Builder, Operand
 from ninetoothed._ir.nodes import Block, Function, Value
 from ninetoothed._ir.rules import shape_of
-from ninetoothed._ir.types import BOOL, INT64, Shape, Type
+from ninetoothed._ir.types import BOOL, INT32, INT64, Shape, Type
 from ninetoothed._launch.launch import GroupRank, GroupSize, GroupStride, Stride
+from ninetoothed._passes.assumptions import InapplicableError
 from ninetoothed._passes.variables import (
     GroupOffset,
     Lane,
@@ -118,7 +119,13 @@ class Indices:
         if is_uniform(condition):
             return self._argument(condition).differs_from(0)
         left, name, right = sides_of(condition)
-        return self._builder.call(name, self.value(left, subscripts), self.value(right, subscripts))
+        return self._combine(name, self.value(left, subscripts), self.value(right, subscripts))
+
+    def _combine(self, name: str, *operands: Operand) -> Value:
+        is_narrow = any(isinstance(x, Value) and x.dtype == INT32 for x in operands)
+        if is_narrow and any(isinstance(x, int) and not -(2**31) <= x < 2**31 for x in operands):
+            raise InapplicableError("a fixed size is too large for 32-bit indices")
+        return self._builder.call(name, *operands)
 
     def _argument(self, expression: Expression) -> Value:
         if expression not in self.arguments:
@@ -142,7 +149,7 @@ class Indices:
                 return self._condition(expression, subscripts).to(self.dtype)
         first, *others = (self.value(part, subscripts) for part in parts_of(expression))
         for other in others:
-            first = builder.call(expression.operation, first, other)
+            first = self._combine(expression.operation, first, other)
         return builder.typed(first, self.dtype) if isinstance(first, int) else first
 
     def _group_offset(self, key: GroupOffset, subscripts: Subscripts) -> Value:

@@ -197,6 +197,12 @@ def test_padding_is_computed_once():
     assert census(kernel)["accumulate"] == 2
 
 
+@pytest.mark.parametrize("choice", ["i < n, tl.load(x + i), -9.0", "i >= n, -9.0, tl.load(x + i)"])
+def test_lanes_that_a_choice_hides_are_computed_once(choice):
+    kernel, _ = vectorized(f"tl.store(y + i, tl.exp(tl.where({choice})))")
+    assert sorted(bool(each.result.shape) for each in find(kernel, "exp")) == [False, True]
+
+
 def test_the_busiest_loop_prefetches_each_array_once():
     kernel, _ = vectorized(f"x += tl.program_id(0) * n\ny += tl.program_id(0) * n{SOFTMAX}")
     assert add_prefetches(kernel) == 2

@@ -88,18 +88,22 @@ struct Widening {
     }
 };
 
+// An instruction whose words each hold a group of narrow elements.
+template <class Total_, int Group, int RightOffset = 0>
+struct Grouped {
+    using Total = Total_;
+    using Word = i32;
+    static constexpr int group = Group;
+    static constexpr int right_offset = RightOffset;
+};
+
 // For two operands that were both given to `dot` in this format.
 template <class Total, class Format>
 struct Narrow : Widening<Total> {};
 
 #if defined(__AVX512BF16__) || defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
 template <>
-struct Narrow<f32, Bfloat16> {
-    using Total = f32;
-    using Word = i32;
-    static constexpr int group = 2;
-    static constexpr int right_offset = 0;
-
+struct Narrow<f32, Bfloat16> : Grouped<f32, 2> {
     template <class V, class Words>
     static NINETOOTHED_INLINE void multiply_add(V &total, Words a, Words b) {
 #if defined(__aarch64__)
@@ -120,14 +124,9 @@ struct Narrow<f32, Bfloat16> {
 #endif
 
 #if defined(__AVX512VNNI__)
+// The instruction takes one operand as unsigned, so 128 is added to each of its elements.
 template <>
-struct Narrow<i32, Plain<i8>> {
-    using Total = i32;
-    using Word = i32;
-    static constexpr int group = 4;
-    // The instruction takes one operand as unsigned, so this is added to each of its elements.
-    static constexpr int right_offset = 128;
-
+struct Narrow<i32, Plain<i8>> : Grouped<i32, 4, 128> {
     template <class V>
     static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
         b ^= i32(0x80808080);
@@ -141,12 +140,7 @@ struct Narrow<i32, Plain<i8>> {
 #elif defined(__x86_64__)
 // Pairs of 16 bits. The instruction for bytes is no faster, and its sums saturate.
 template <>
-struct Narrow<i32, Plain<i8>> {
-    using Total = i32;
-    using Word = i32;
-    static constexpr int group = 2;
-    static constexpr int right_offset = 0;
-
+struct Narrow<i32, Plain<i8>> : Grouped<i32, 2> {
     template <class V>
     static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
 #if defined(__AVX2__)
@@ -161,12 +155,7 @@ struct Narrow<i32, Plain<i8>> {
 };
 #elif defined(__ARM_FEATURE_DOTPROD)
 template <>
-struct Narrow<i32, Plain<i8>> {
-    using Total = i32;
-    using Word = i32;
-    static constexpr int group = 4;
-    static constexpr int right_offset = 0;
-
+struct Narrow<i32, Plain<i8>> : Grouped<i32, 4> {
     template <class V>
     static NINETOOTHED_INLINE void multiply_add(V &total, V a, V b) {
         __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(total) : "w"(a), "w"(b));
