@@ -5,32 +5,51 @@
 
 #include <ninetoothed/detail/binary_loop.hpp>
 
+#include <algorithm>
+
 namespace ninetoothed::binary {
 
 template <typename T>
 using SameTypeBlock = detail::Block<detail::Operand<T>, detail::Operand<T>, detail::Operand<T>>;
 
-// Runs blocks four at a time, and stores none until all four are loaded. A load waits for an
-// earlier store to the same place in another page, which is where arrays of one size often lie.
-template <typename Isa, typename Blocks, typename Function>
-NINETOOTHED_INLINE void run_groups(char *&c, const char *&a, const char *&b, int64_t &count,
-                                   const detail::LoopOptions &options) {
-    constexpr int blocks = 4, bytes = detail::block_bytes;
+// Runs some blocks, and stores none until all are loaded. A load waits for an earlier store to the
+// same place in another page, which is where arrays of one size often lie.
+template <typename Isa, typename Blocks, typename Function, int Count>
+NINETOOTHED_INLINE void run_group(char *c, const char *a, const char *b, int64_t a_step,
+                                  int64_t b_step) {
+    constexpr int bytes = detail::block_bytes;
     typedef char Vector __attribute__((vector_size(Isa::vector_bytes), aligned(1), may_alias));
-    const int64_t a_step = options.a.step * bytes, b_step = options.b.step * bytes;
-    for (; count >= blocks * Blocks::length; count -= blocks * Blocks::length) {
-        alignas(bytes) char results[blocks * bytes];
-        detail::prefetch<blocks * bytes>(c, 2 * blocks * bytes);
+    alignas(bytes) char results[Count * bytes];
 #pragma GCC unroll 4
-        for (int block = 0; block < blocks; ++block, a += a_step, b += b_step) {
-            Blocks::template run<Isa>(results + block * bytes, a, b, Function{});
-        }
+    for (int block = 0; block < Count; ++block) {
+        Blocks::template run<Isa>(results + block * bytes, a + block * bytes * a_step,
+                                  b + block * bytes * b_step, Function{});
+    }
 #pragma GCC unroll 8
-        for (int offset = 0; offset < blocks * bytes; offset += sizeof(Vector)) {
-            // GCC would cut a memcpy of 32 bytes in two.
-            *reinterpret_cast<Vector *>(c + offset) = *reinterpret_cast<Vector *>(results + offset);
+    for (int offset = 0; offset < Count * bytes; offset += sizeof(Vector)) {
+        // GCC would cut a memcpy of 32 bytes in two.
+        *reinterpret_cast<Vector *>(c + offset) = *reinterpret_cast<Vector *>(results + offset);
+    }
+}
+
+// For arrays in the cache, whose elements have one size. There the loop's own tests would show.
+template <typename Isa, typename Blocks, typename Function>
+NINETOOTHED_INLINE void run_near_rows(char *c, const char *a, const char *b, int64_t count,
+                                      const Rows &rows, int64_t a_step, int64_t b_step) {
+    constexpr int bytes = detail::block_bytes, group = 4;
+    const int64_t end = count * Blocks::c_size;
+    for (int64_t row = 0; row < rows.count; ++row) {
+        int64_t at = 0;
+        for (; at + group * bytes <= end; at += group * bytes) {
+            detail::prefetch<group * bytes>(c + at, 2 * group * bytes);
+            run_group<Isa, Blocks, Function, group>(c + at, a + at * a_step, b + at * b_step,
+                                                    a_step, b_step);
         }
-        c += blocks * bytes;
+        for (; at < end; at += bytes) {
+            at = std::min(at, end - bytes);
+            run_group<Isa, Blocks, Function, 1>(c + at, a + at * a_step, b + at * b_step, 0, 0);
+        }
+        c += rows.c_pitch, a += rows.a_pitch, b += rows.b_pitch;
     }
 }
 
@@ -43,16 +62,16 @@ struct WholeBlocks {
         const detail::LoopOptions options = given;
         const Rows rows =
             given.context ? *static_cast<const Rows *>(given.context) : Rows{1, 0, 0, 0};
+        if constexpr (Light && Isa::vector_bytes > 16) {
+            if ((options.a.lookahead | options.b.lookahead | options.streams) == 0) {
+                return run_near_rows<Isa, Blocks, Function>(c, a, b, count, rows, options.a.step,
+                                                            options.b.step);
+            }
+        }
         for (int64_t row = 0; row < rows.count; ++row) {
             char *c_row = c + row * rows.c_pitch;
             const char *a_row = a + row * rows.a_pitch, *b_row = b + row * rows.b_pitch;
-            int64_t left = count;
-            if constexpr (Light && Isa::vector_bytes > 16) {
-                if ((options.a.lookahead | options.b.lookahead | options.streams) == 0) {
-                    run_groups<Isa, Blocks, Function>(c_row, a_row, b_row, left, options);
-                }
-            }
-            while (left > 0) {
+            for (int64_t left = count; left > 0; left &= Blocks::length - 1) {
                 if (left < Blocks::length) {
                     const int64_t back = Blocks::length - left;
                     c_row -= back * Blocks::c_size;
@@ -61,7 +80,6 @@ struct WholeBlocks {
                     left = Blocks::length;
                 }
                 detail::run_blocks<Isa, Blocks>(c_row, a_row, b_row, left, options, Function{});
-                left &= Blocks::length - 1;
             }
         }
     }
