@@ -247,3 +247,20 @@ def test_it_can_be_captured_in_a_graph():
     x.add_(1)
     graph.replay()
     assert torch.equal(out, 2 * x + SHORTCUT)
+
+
+@pytest.mark.parametrize(("least", "is_built"), [(1, False), (2, True)])
+def test_a_variant_that_a_shortcut_leaves_no_call_is_not_built(least, is_built):
+    step = ninetoothed.make(*plain())
+
+    def shortcut(x, factor, out):
+        return step(x, factor + 1, out) if x.shape[0] >= least else NotImplemented
+
+    premade = with_shortcut(plain(), shortcut)
+    variants = specialize(kernel_of("scale", premade), ["cpu", "cuda"], {}).variants
+    names = {(each.device, each.name) for each in variants}
+    assert (("cpu", "contiguous") in names) == is_built
+    assert {("cpu", "general"), ("cuda", "contiguous")} <= names
+    x, out = integers(70, "cpu"), torch.full((70,), torch.nan)
+    ninetoothed.make(*premade)(x, 2.0, out)
+    assert torch.equal(out, 3 * x)

@@ -111,8 +111,9 @@ def test_the_output_may_be_the_query():
     assert_close(query, expected, TOLERANCES["fp32"])
 
 
-def test_the_number_of_threads_changes_no_bit():
-    query, (key, value) = random(1, 6, 1, 40), random(2, 1, 2, 3000, 40)
+@pytest.mark.parametrize("queries", [1, 100])
+def test_the_number_of_threads_changes_no_bit(queries):
+    query, (key, value) = random(1, 6, queries, 40), random(2, 1, 2, 3000, 40)
     kernel, before, outputs = (
         make("attention", dtype="fp32", head_size=40, causal=False),
         torch.get_num_threads(),

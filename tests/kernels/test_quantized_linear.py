@@ -113,7 +113,7 @@ def test_rows_that_lie_apart_at_odd_addresses_or_with_gaps(device, point):
 
 
 def test_any_number_of_threads_shares_the_panels_out_and_changes_no_bit():
-    point, before = POINTS[1], torch.get_num_threads()
+    point, before = POINTS[0] | {"packed": True}, torch.get_num_threads()
     try:
         for m, n in (1, 5 * 32), (3, 18 * 32 - 7), (1, 107 * 32 + 1):
             arguments, expected = quantized(point, m, n, 96, "cpu")

@@ -36,6 +36,7 @@ NINETOOTHED_INLINE void run_group(char *c, const char *a, const char *b, int64_t
 template <typename Isa, typename Blocks, typename Function>
 NINETOOTHED_INLINE void run_near_rows(char *c, const char *a, const char *b, int64_t count,
                                       const Rows &rows, int64_t a_step, int64_t b_step) {
+    static_assert(Blocks::a_size == Blocks::c_size && Blocks::b_size == Blocks::c_size);
     constexpr int bytes = detail::block_bytes, group = 4;
     const int64_t end = count * Blocks::c_size;
     for (int64_t row = 0; row < rows.count; ++row) {

@@ -10,11 +10,13 @@ from typing import Any
 
 from ninetoothed._errors import KernelError
 from ninetoothed._functions.operator_function import OperatorFunction, name_tensors
-from ninetoothed._launch.launch import Guard, Specialization
+from ninetoothed._launch.launch import Guard, Specialization, Variant, size_of
 from ninetoothed._launch.steps import Path
 from ninetoothed._layout.tensor import Tensor
 from ninetoothed._passes.program import Program
-from ninetoothed._symbolic.expression import constant
+from ninetoothed._symbolic.expression import constant, less
+
+_CONTIGUOUS = "contiguous"
 
 
 def add_shortcuts(
@@ -28,13 +30,15 @@ def add_shortcuts(
 
     devices = list(dict.fromkeys(variant.device for variant in kernel.variants))
     paths: list[Path] = []
+    variants = kernel.variants
     for function in program.kernel.shortcuts:
         tensors = name_tensors(function, list(_settled_tensors(program)))
         operator = OperatorFunction(function, tensors, is_shortcut=True)
         traced = specialize_function(operator, devices, architectures, {})
         _compare_uses(function, traced, kernel, program)
         paths += _as_shortcuts(traced)
-    return replace(kernel, shortcuts=(*paths, *kernel.shortcuts))
+        variants = _without_forestalled(variants, traced)
+    return replace(kernel, variants=variants, shortcuts=(*paths, *kernel.shortcuts))
 
 
 def identity_of(function: Callable[..., Any]) -> object:
@@ -78,6 +82,32 @@ def _compare_uses(
     if mistake:
         name = getattr(getattr(function, "func", function), "__name__", "")
         raise KernelError(f"the shortcut `{name}` {mistake}", program.kernel.application.origin)
+
+
+def _without_forestalled(
+    variants: tuple[Variant, ...], traced: Specialization
+) -> tuple[Variant, ...]:
+    """A shortcut that takes every contiguous call leaves the kernel's variant for those no work.
+
+    That holds only on the CPU, since a GPU may have no room for the shortcut's code.
+    """
+    from ninetoothed._functions.facts import Facts
+
+    # The general variant is quick enough with empty arrays.
+    facts = Facts()
+    for position, parameter in enumerate(traced.parameters):
+        for dimension in range(len(parameter.shape)):
+            facts = facts.given(less(0, size_of(position, dimension)))
+
+    def is_taken(path: Path) -> bool:
+        if path.refusal is not None:
+            return not all(facts.allow(guard.condition) for guard in path.guards)
+        names = ({each.name for each in step.specialization.variants} for step in path.steps)
+        return all(_CONTIGUOUS in each for each in names)
+
+    if not all(is_taken(path) for path in traced.paths if path.device == "cpu"):
+        return variants
+    return tuple(x for x in variants if (x.device, x.name) != ("cpu", _CONTIGUOUS))
 
 
 def _as_shortcuts(traced: Specialization) -> Iterator[Path]:

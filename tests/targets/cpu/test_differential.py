@@ -54,6 +54,14 @@ def test_narrow_products_give_the_same_bits_at_each_level(seed, product):
     assert np.array_equal(run_in_process(kernel, calls), expected), source.text
 
 
+@pytest.mark.parametrize("seed", SEEDS[: max(len(SEEDS) // 15, 1)])
+@pytest.mark.parametrize(("product", "level"), [("bf16", "neon_bf16"), ("i8", "neon_dotprod")])
+def test_narrow_products_give_the_same_bits_on_aarch64(seed, product, level, tmp_path):
+    source, calls, expected = make_case(4000 + seed, lambda each: RandomKernel(each, product))
+    result = run_from_c(source, calls, tmp_path, aarch64.COMPILER, level, aarch64.EMULATOR)
+    assert np.array_equal(result, expected), source.text
+
+
 @pytest.mark.parametrize("seed", SEEDS[:6])
 def test_it_is_clean_under_sanitizers(seed, tmp_path):
     source, calls, expected = make_case(1000 + seed)

@@ -17,13 +17,14 @@ from ninetoothed.kernels._quantized.layer import Layer
 from ninetoothed.kernels._steps import least
 
 _FEW_ROWS = 3
-_TILE_ROWS = 8
+_TILE_ROWS = tl.constexpr(8)
 # A program's rows of the input stay in the second cache while panels go by.
 _GROUP_ROWS = 128
 _GROUP_ROWS_TO_PACK_FOR = 1024
 _WEIGHT_ROWS = 16
 # A core reads memory a third faster from several places at once than from one.
 _STREAMS = tl.constexpr(4)
+# Of one program, so that a thread that is done can take over programs of a slower one.
 _MOST_PANELS = 48
 
 # A rounded block of the input has its 32 codes, its scale, and what the weights' offset adds.
@@ -69,7 +70,7 @@ def _by_panels(layer: Layer) -> None:
         shape = (triton.cdiv(m, group) * workers, 32 * weight.shape[1])
         room = ninetoothed.empty(shape, ninetoothed.uint8)
     multiply_panels[workers, triton.cdiv(m, group)](
-        rounded, weight, room, *shared, group, _TILE_ROWS, layer.bits, layer.activation
+        rounded, weight, room, *shared, group, layer.bits, layer.activation
     )
 
 
@@ -132,7 +133,10 @@ def pack_panels(weight, output, n, blocks, weight_stride, output_stride, BITS: t
 
 @triton.jit
 def panel_product(rounded, panel, blocks, BITS: tl.constexpr):
-    """For columns of pointers, of which one has a single one. The axes are (row, lane, depth)."""
+    """Several rows by one panel, or one row by several panels. Both are columns of pointers.
+
+    The axes are (row or panel, lane, depth).
+    """
     lanes, depth = tl.arange(0, 32)[None, :], tl.arange(0, 32)[None, None, :]
     byte = depth % (4 * BITS)
     total = tl.zeros((rounded.shape[0] * panel.shape[0], 32), tl.float32)
@@ -152,7 +156,7 @@ def panel_product(rounded, panel, blocks, BITS: tl.constexpr):
 @triton.jit
 def multiply_panels(
     rounded, weight, room, ending, m, n, blocks, weight_stride,
-    GROUP: tl.constexpr, ROWS: tl.constexpr, BITS: tl.constexpr, ACTIVATION: tl.constexpr,
+    GROUP: tl.constexpr, BITS: tl.constexpr, ACTIVATION: tl.constexpr,
 ):  # fmt: skip
     """If there is `room`, the weight is not packed, and each program has a panel's worth there."""
     worker, workers = tl.program_id(0).to(tl.int64), tl.num_programs(0)
@@ -164,8 +168,8 @@ def multiply_panels(
             panel = room + (group * workers + worker) * blocks * 32 * (2 + 4 * BITS)
             pack_panel(weight, panel, number, n, blocks, weight_stride, BITS)
         columns = number * 32 + tl.arange(0, 32)[None, :]
-        for first in range(group * GROUP, tl.minimum((group + 1) * GROUP, m), ROWS):
-            rows = first + tl.arange(0, ROWS)[:, None]
+        for first in range(group * GROUP, tl.minimum((group + 1) * GROUP, m), _TILE_ROWS):
+            rows = first + tl.arange(0, _TILE_ROWS)[:, None]
             starts = rounded + tl.minimum(rows, m - 1) * blocks * _ROUNDED
             total = panel_product(starts, panel[None, None], blocks, BITS)
             finish(total, ending, rows, columns, m, n, ACTIVATION)

@@ -1,4 +1,4 @@
-"""Padding as one uniform value: what is left of a run in which every mask is false."""
+"""Padding as one uniform value: what is left of a run that masks, or a `where`, hide."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _choices(run: Run) -> Guards:
 
 
 def guards_of(run: Run) -> Guards:
-    """Such that, if all have those answers, no lane differs from another."""
+    """Booleans whose answers can make all lanes of the run alike. Empty if there are none."""
     sinks = [operation for operation in run.varying if operation.name in SINKS]
     for found in (_masks(run, sinks), _masks(run, run.varying), _choices(run)):
         guards = {mask: answer for mask, answer in found.items() if mask.literal is None}

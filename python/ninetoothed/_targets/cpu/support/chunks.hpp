@@ -57,6 +57,7 @@ NINETOOTHED_INLINE Vector<T, W> table_part(Part<I>) {
 
 // A chunk fetches so many neighbouring lines, in order, and evenly over its time: a burst would
 // stall the arithmetic. Each part has a slot for each line, and one slot in `Parts` is used.
+// `Phase` picks that one, so that several streams do not all fetch at the same moment.
 template <int Slot, int Lines, int Phase, int Parts>
 NINETOOTHED_INLINE void prefetch_line(i64 address, i64 part) {
     const i64 time = part * Lines + Slot;
