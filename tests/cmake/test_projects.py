@@ -3,13 +3,14 @@
 import codecs
 import re
 import shutil
+import sys
 
 import numpy as np
 import pytest
 
 import ninetoothed
 from ninetoothed._package.record import find_records
-from support.projects import ROOT, Project, run
+from support.projects import ROOT, Project, activated, run
 from support.shipping import write_project
 
 
@@ -97,3 +98,17 @@ def test_cpu_level_builds_for_one_instruction_set(tmp_path):
     x, out = np.float32([-1, 2]), np.float32([9, 9])
     ninetoothed.load(project.binary / "librelu.so").relu(x, out)
     assert out.tolist() == [0, 2]
+
+
+def test_the_baseline_is_right_beside_higher_levels(tmp_path):
+    body = "ninetoothed_add_operator(softmax MODULE ninetoothed.kernels.softmax BACKENDS cpu"
+    project = write_project(tmp_path, body + " GRID ndim=1 dtype=float32)")
+    project.configure()
+    project.build()
+    script = f"""if True:
+        import ninetoothed, numpy
+        x, out = numpy.random.default_rng(0).normal(size=777).astype("f"), numpy.ones(777, "f")
+        ninetoothed.load({str(project.binary / "libsoftmax.so")!r}).softmax(x, out)
+        powers = numpy.exp(x.astype(float))
+        numpy.testing.assert_allclose(out, powers / powers.sum(), rtol=1e-5)"""
+    run(sys.executable, "-c", script, env=activated(NINETOOTHED_CPU_LEVEL="baseline"))

@@ -74,21 +74,27 @@ class CpuObjectsJob:
     optional: bool = False
     only_for: str | None = None
     """A level. Only the object that a processor of that level would choose is then made."""
+    is_rare: bool = False
+    """Whether so few calls take it that the levels past the second are not worth building."""
     target = "the CPU"
 
     def key(self) -> str:
         tools = (cpu.backend_fingerprint(), self.toolchain.fingerprint)
-        return make_key("cpu objects", self.source.digest, self.only_for, tools)
+        return make_key("cpu objects", self.source.digest, self.only_for, self.is_rare, tools)
 
     def run(self) -> Entry:
         translation = cpu.translate(self.source)
-        levels = list(translation.levels(self.toolchain.machine))
+        levels = list(translation.levels(self.toolchain.machine))[: 2 if self.is_rare else None]
         if self.only_for:
             highest = cpu.level_position(self.only_for)
             levels = [each for each in levels if cpu.level_position(each) <= highest][-1:]
         symbols = {level: f"ninetoothed_{self.source.digest[:32]}_{level}" for level in levels}
+        # Nearly every x86 processor in use has AVX2, so the level below it is a last resort.
+        last_resort = "baseline" if "avx2" in levels else None
         objects = tuple(
-            cpu.compile_object(translation, level, symbol, self.toolchain, _kept)
+            cpu.compile_object(
+                translation, level, symbol, self.toolchain, _kept, in_haste=level == last_resort
+            )
             for level, symbol in symbols.items()
         )
         metadata = {"symbols": symbols, "text": translation.text, "report": translation.report()}

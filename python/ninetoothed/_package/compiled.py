@@ -137,10 +137,8 @@ def _jobs(manifest: Manifest) -> Iterator[tuple[ManifestKernel, Job[Any]]]:
     toolchain = cpu.Toolchain(manifest.compiler)
     for kernel in manifest.kernels:
         if kernel.device == "cpu":
-            yield (
-                kernel,
-                CpuObjectsJob(kernel.source, toolchain, kernel.optional, manifest.cpu_level),
-            )
+            settings = kernel.optional, manifest.cpu_level, kernel.variant == "huge"
+            yield kernel, CpuObjectsJob(kernel.source, toolchain, *settings)
         else:
             for target in kernel.targets:
                 yield kernel, CudaJob(kernel.source, target, kernel.optional or target.optional)

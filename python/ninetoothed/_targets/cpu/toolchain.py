@@ -107,12 +107,15 @@ def compile_object(
     symbol: str,
     toolchain: Toolchain,
     store: Store | None = None,
+    *,
+    in_haste: bool = False,
 ) -> bytes:
     """An object file that defines `symbol`, weak and hidden, and needs only libc and libm.
 
     With a `store`, each shared routine is compiled once for all kernels, and linked in.
+    `in_haste` optimises less, which takes a third off the time.
     """
-    compiler = _Compiler(toolchain, translation, level)
+    compiler = _Compiler(toolchain, translation, level, *["-O1"] * in_haste)
     names = _names(symbol, "hidden")
     if store and translation.routines:
         # Nothing else needs a linker, which a cross-compiler may lack.
@@ -141,12 +144,15 @@ def _names(symbol: str, visibility: str) -> tuple[str, str]:
 
 
 class _Compiler:
-    def __init__(self, toolchain: Toolchain, translation: Translation, level: str) -> None:
+    def __init__(
+        self, toolchain: Toolchain, translation: Translation, level: str, *flags: str
+    ) -> None:
         self._toolchain, self._translation = toolchain, translation
         self._flags = (
             *_FLAGS,
             *level_flags(toolchain.machine, level),
             f"-ffp-contract={'off' if translation.exact_arithmetic else 'fast'}",
+            *flags,
         )
 
     def with_routines(self, store: Store, *options: str) -> bytes:
