@@ -112,3 +112,19 @@ def test_attention_with_a_causal_mask(optimize):
     kernel(q, k, v, out, 41, grid=(3,))
     weights = np.tril(np.exp(q.astype(np.float64) @ k.T * 0.25))
     np.testing.assert_allclose(out, weights @ v / weights.sum(1, keepdims=True), atol=1e-5)
+
+
+def test_a_product_is_not_fused_across_a_where(optimize):
+    kernel = cpu_kernel(
+        "x: *fp32, out: *fp32, n: i32, scale: fp32",
+        """
+        i = tl.arange(0, 128)
+        scores = tl.where(i < n, tl.load(x + i) * scale, float("-inf"))
+        tl.store(out + i, scores - tl.max(scores))
+        """,
+        optimize=optimize,
+    )
+    x, out = normal(128) * np.float32(1e15), poisoned(128)
+    kernel(x, out, 100, 0.3)
+    scores = np.where(np.arange(128) < 100, x * np.float32(0.3), -np.inf)
+    np.testing.assert_array_equal(out, scores - scores.max())

@@ -44,9 +44,12 @@ def is_live(builder: Builder, guards: Guards) -> Value:
 
 
 def live_part(run: Run, guards: Guards) -> Run:
-    """The run, given that some guard has the other answer."""
-    facts = {mask: TRUE if answer is FALSE else FALSE for mask, answer in guards.items()}
-    return assuming(run, facts, run.builder) if len(guards) == 1 else run
+    """The run, given that some guard has the other answer.
+
+    A `where` is kept, since it parts a product from a later sum: see `select` in vector.hpp.
+    """
+    is_one_mask = len(guards) == 1 and guards.items() <= _masks(run, run.varying).items()
+    return assuming(run, dict.fromkeys(guards, TRUE), run.builder) if is_one_mask else run
 
 
 def padding_part(run: Run, guards: Guards) -> Run:

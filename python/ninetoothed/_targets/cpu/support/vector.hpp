@@ -236,7 +236,14 @@ NINETOOTHED_INLINE V select(M mask, V yes, V no) {
     if constexpr (lanes<V> == 1) {
         return mask ? yes : no;
     } else {
-        return convert<Signed<V>>(mask) ? yes : no;
+        V chosen = convert<Signed<V>>(mask) ? yes : no;
+        // Even if the compiler knows the mask, it must not fuse a product with a later sum. In
+        // `where(m, a * b, c) - largest`, the largest lane would then not give 0.
+        if constexpr (is_float<V> && sizeof(V) >= 16 && sizeof(V) <= vector_bytes) {
+            NINETOOTHED_X86("" : "+v"(chosen));
+            NINETOOTHED_NEON("" : "+w"(chosen));
+        }
+        return chosen;
     }
 }
 
