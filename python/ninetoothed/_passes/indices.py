@@ -15,7 +15,7 @@ from ninetoothed._dtypes import DataType
 from ninetoothed._ir.builder import Builder, Operand
 from ninetoothed._ir.nodes import Block, Function, Value
 from ninetoothed._ir.rules import shape_of
-from ninetoothed._ir.types import BOOL, INT32, INT64, Shape, Type
+from ninetoothed._ir.types import BOOL, INT32, INT64, Shape, Type, can_hold
 from ninetoothed._launch.launch import GroupRank, GroupSize, GroupStride, Stride
 from ninetoothed._passes.assumptions import InapplicableError
 from ninetoothed._passes.variables import (
@@ -123,7 +123,7 @@ class Indices:
 
     def _combine(self, name: str, *operands: Operand) -> Value:
         is_narrow = any(isinstance(x, Value) and x.dtype == INT32 for x in operands)
-        if is_narrow and any(isinstance(x, int) and not -(2**31) <= x < 2**31 for x in operands):
+        if is_narrow and any(isinstance(x, int) and not can_hold(INT32, x) for x in operands):
             raise InapplicableError("a fixed size is too large for 32-bit indices")
         return self._builder.call(name, *operands)
 
