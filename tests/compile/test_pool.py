@@ -27,6 +27,14 @@ def test_tasks_are_spread_over_the_workers():
     assert os.getpid() not in processes
 
 
+def test_a_group_stays_in_one_worker_and_outlives_a_crash():
+    groups = ["a", "b", None, "b", "a", "a", "c", "c"]
+    outcomes = dict(run_in_workers([*[os.getpid] * 6, crash, os.getpid], 4, 60, groups))
+    assert outcomes[0] == outcomes[4] == outcomes[5] != outcomes[1] == outcomes[3]
+    assert isinstance(outcomes[6], WorkerError)
+    assert isinstance(outcomes[7], int)
+
+
 def test_errors_come_back_as_values():
     def refuse():
         raise KernelError("no", Origin("user.py", 3))

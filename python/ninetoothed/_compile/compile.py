@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from ninetoothed._compile.cache import Cache, Entry
 from ninetoothed._compile.cluster import SCHEDULER_VARIABLE, run_on_cluster
-from ninetoothed._compile.jobs import CpuLibraryJob, Job
+from ninetoothed._compile.jobs import CpuLibraryJob, CudaJob, Job
 from ninetoothed._compile.pool import run_in_workers
 from ninetoothed._errors import KernelError, TooLargeError, UserError
 from ninetoothed._launch.source import KernelSource
@@ -129,7 +129,10 @@ def _execute(jobs: Sequence[Job[Any]], isolate: bool) -> Generator[tuple[int, En
     if left:
         triton.preload()
         positions, tasks = list(left), [job.run for job in left.values()]
-        with contextlib.closing(run_in_workers(tasks, worker_count(), timeout)) as local:
+        groups = [
+            job.source if isinstance(job, CudaJob) and job.shares else None for job in left.values()
+        ]
+        with contextlib.closing(run_in_workers(tasks, worker_count(), timeout, groups)) as local:
             for index, outcome in local:
                 yield positions[index], outcome
 

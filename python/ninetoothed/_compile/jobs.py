@@ -39,13 +39,16 @@ class CudaJob:
     source: KernelSource
     target: cuda.Target
     optional: bool = False
+    shares: bool = False
+    """Whether it is quicker in a process that has just run another such job for this source."""
 
     def key(self) -> str:
-        target = (self.target.architecture, self.target.cubin, self.target.ptx)
+        borrows = self.shares and self.target.architecture != cuda.NEWEST_PORTABLE
+        target = (self.target.architecture, self.target.cubin, self.target.ptx, borrows)
         return make_key("cuda", self.source.digest, target, cuda.cuda_fingerprint())
 
     def run(self) -> Entry:
-        images = cuda.compile_images(self.source, self.target)
+        images = cuda.compile_images(self.source, self.target, self.shares)
         metadata = [{**vars(image), "data": None} for image in images]
         return Entry(metadata, tuple(image.data for image in images))
 

@@ -14,7 +14,7 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn, TypeVar
@@ -53,13 +53,15 @@ class _Worker:
 
 
 def run_in_workers(
-    tasks: Sequence[Callable[[], T]], count: int, timeout: float
+    tasks: Sequence[Callable[[], T]], count: int, timeout: float, groups: Sequence[Hashable] = ()
 ) -> Generator[tuple[int, T | Exception]]:
     """Yield each task's position with its result or its exception, in order of completion.
 
     A task whose worker dies is tried once more. Closing the generator ends the workers.
+    Tasks that have the same group, other than None, follow each other in one worker.
     """
-    waiting = deque(range(len(tasks)))
+    successors = _successors(groups)
+    waiting = deque(sorted(set(range(len(tasks))) - set(successors.values())))
     attempts = [0] * len(tasks)
     workers: list[_Worker] = []
 
@@ -70,6 +72,10 @@ def run_in_workers(
         # If it has just died, reading from it will tell.
         with contextlib.suppress(OSError):
             worker.connection.send(worker.task)
+
+    def release_successor(task: int) -> None:
+        if task in successors:
+            waiting.appendleft(successors.pop(task))
 
     def retire(worker: _Worker) -> str:
         workers.remove(worker)
@@ -94,11 +100,14 @@ def run_in_workers(
                             waiting.appendleft(task)
                             continue
                         outcome = WorkerError(f"The compiler crashed twice ({ending}).")
+                        release_successor(task)
                     else:
+                        release_successor(task)
                         assign(worker) if waiting else retire(worker)
                     yield task, outcome
                 elif time.monotonic() >= worker.deadline:
                     retire(worker)
+                    release_successor(task)
                     message = (
                         f"The compiler had not finished after {timeout:g} s. Use smaller tiles, "
                         "or set NINETOOTHED_COMPILE_TIMEOUT to more seconds."
@@ -107,6 +116,18 @@ def run_in_workers(
     finally:
         for worker in workers:
             worker.stop()
+
+
+def _successors(groups: Sequence[Hashable]) -> dict[int, int]:
+    """For each task, the next one of its group."""
+    successors: dict[int, int] = {}
+    latest: dict[Hashable, int] = {}
+    for task, group in enumerate(groups):
+        if group in latest:
+            successors[latest[group]] = task
+        if group is not None:
+            latest[group] = task
+    return successors
 
 
 def _start(tasks: Sequence[Callable[[], object]], others: Sequence[_Worker]) -> _Worker:

@@ -16,7 +16,7 @@ from ninetoothed._package.manifest import Manifest, ManifestKernel
 from ninetoothed._package.record import variant_rows
 from ninetoothed._package.resources import with_resources
 from ninetoothed._package.tables import KernelCode, source_text
-from ninetoothed._targets import cpu
+from ninetoothed._targets import cpu, cuda
 from ninetoothed._targets.cuda.architectures import SHARED_MEMORY, runs_on
 from ninetoothed._targets.cuda.limits import gpus_too_small_for
 from ninetoothed._targets.image import Image
@@ -140,8 +140,10 @@ def _jobs(manifest: Manifest) -> Iterator[tuple[ManifestKernel, Job[Any]]]:
             settings = kernel.optional, manifest.cpu_level, kernel.variant == "huge"
             yield kernel, CpuObjectsJob(kernel.source, toolchain, *settings)
         else:
+            sharing = cuda.sharing_targets(kernel.source, kernel.targets)
             for target in kernel.targets:
-                yield kernel, CudaJob(kernel.source, target, kernel.optional or target.optional)
+                optional = kernel.optional or target.optional
+                yield kernel, CudaJob(kernel.source, target, optional, target in sharing)
 
 
 def _describe(kernel: ManifestKernel, target: object) -> str:

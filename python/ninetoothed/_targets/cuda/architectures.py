@@ -31,6 +31,9 @@ SHARED_MEMORY = {
 NEWEST_PORTABLE = 80
 """Fallback PTX comes from this one or an older: from 90 up, Triton's PTX serves one chip only."""
 
+PORTABLE_PTX_VERSION = 80
+"""ISA 8.0, which every driver from 525 on can compile."""
+
 DEFAULT = ("80", "90")
 
 # GPUs that run another architecture's cubins, and have the same limits.
@@ -70,6 +73,11 @@ def target_for_gpu(architecture: int) -> Target:
     ):
         return Target(architecture)
     return Target(NEWEST_PORTABLE, cubin=False, ptx=True)
+
+
+def options_for(architecture: int) -> dict[str, int]:
+    """For Triton."""
+    return {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
 
 
 def parse_architectures(words: Iterable[str]) -> tuple[Target, ...]:

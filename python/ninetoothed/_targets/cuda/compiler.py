@@ -6,21 +6,17 @@ import functools
 import hashlib
 import re
 import struct
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ninetoothed._dtypes import find_data_type
 from ninetoothed._errors import KernelError, TooLargeError, UserError
 from ninetoothed._launch.source import TENSOR_MAP_ARCHITECTURE, KernelSource
 from ninetoothed._targets.cuda import limits
-from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, Target
+from ninetoothed._targets.cuda.architectures import Target, options_for
+from ninetoothed._targets.cuda.sharing import compile_shared
 from ninetoothed._targets.image import Image
 from ninetoothed._targets.triton import CudaKernel, compile_for_cuda, triton_fingerprint
-
-PORTABLE_PTX_VERSION = 80
-"""ISA 8.0, which every driver from 525 on can compile."""
 
 _ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
 _POINTER_SIZE = 8
@@ -46,15 +42,17 @@ def cuda_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
-    """The cubin, the PTX or both, from one compilation. Nothing if it is meant for other GPUs."""
+def compile_images(source: KernelSource, target: Target, shares: bool = False) -> tuple[Image, ...]:
+    """The cubin, the PTX or both, from one compilation. Nothing if it is meant for other GPUs.
+
+    `shares` is for each of the `sharing_targets`.
+    """
     architecture = target.architecture
     only = source.gluon_architecture or (source.tensor_maps and TENSOR_MAP_ARCHITECTURE)
     if only and architecture != only:
         return ()
-    options = {"ptx_version": PORTABLE_PTX_VERSION} if architecture <= NEWEST_PORTABLE else {}
     try:
-        kernel = _compile(source, target, options)
+        kernel = _compile(source, target, shares)
     except TooLargeError:
         if not source.flexible_stages or source.num_stages <= 1:
             raise
@@ -73,12 +71,16 @@ def compile_images(source: KernelSource, target: Target) -> tuple[Image, ...]:
     return tuple(images)
 
 
-def _compile(source: KernelSource, target: Target, options: Mapping[str, Any]) -> CudaKernel:
+def _compile(source: KernelSource, target: Target, shares: bool) -> CudaKernel:
     architecture = target.architecture
     check_needs = functools.partial(limits.check_needs, source, architecture)
     try:
-        kernel = compile_for_cuda(
-            source, architecture, options, assemble=target.cubin, check_needs=check_needs
+        kernel = (compile_shared(source, target) if shares else None) or compile_for_cuda(
+            source,
+            architecture,
+            options_for(architecture),
+            assemble=target.cubin,
+            check_needs=check_needs,
         )
     except KernelError as error:
         if tile := _TILE_TOO_WIDE.search(error.message):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,8 +14,13 @@ from typing import Any
 from ninetoothed._errors import KernelError
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.triton import waiting
+from ninetoothed._targets.triton.diagnostics import retold_errors
 from ninetoothed._targets.triton.environment import pinned_environment
-from ninetoothed._targets.triton.front_end import front_end, preload
+from ninetoothed._targets.triton.front_end import backend_for, front_end, preload
+
+# Line numbers stay in the IR, for errors, but out of the code, which is then the same in every
+# folder.
+_NO_LINES = {"TRITON_DISABLE_LINE_INFO": "1"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,15 @@ class CudaKernel:
     cubin: bytes | None
     metadata: Mapping[str, Any]
     """Triton's, as plain data: `name`, `num_warps`, `shared`, `global_scratch_size` and more."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """A kernel that Triton has compiled, and `ptxas` has yet to see."""
+
+    llvm: str
+    ptx: str
+    metadata: Mapping[str, Any]
 
 
 def compile_for_cuda(
@@ -38,31 +53,54 @@ def compile_for_cuda(
     `options` are Triton's, such as `ptx_version`, over those that the source implies.
     `check_needs` gets the metadata as soon as memory is laid out, and may raise to save the rest.
     """
+    lowered = lower_for_cuda(source, architecture, options or {}, check_needs)
+    return finish_for_cuda(source, lowered, architecture, options or {}, assemble=assemble)
+
+
+def lower_for_cuda(
+    source: KernelSource,
+    architecture: int,
+    options: Mapping[str, Any],
+    check_needs: Callable[[Mapping[str, Any]], None],
+) -> Lowered:
     outputs: dict[str, Any] = {}
-    with (
-        front_end(source, architecture, options or {}) as lowering,
-        # Line numbers stay in the IR, for errors, but out of the code, which is then the same
-        # in every folder.
-        pinned_environment(TRITON_DISABLE_LINE_INFO="1"),
-    ):
+    with front_end(source, architecture, options) as lowering, pinned_environment(**_NO_LINES):
         metadata = {"target": lowering.backend.target, **vars(lowering.options)}
         stages: dict[str, Any] = {}
         lowering.backend.add_stages(stages, lowering.options, lowering.language)
+        del stages["cubin"]
         current = lowering.module
         if source.descriptors_as_pointers:
             _rewrite_descriptors(current)
         for name, stage in stages.items():
-            if assemble or name != "cubin":
-                current = outputs[name] = stage(current, metadata)
+            current = outputs[name] = stage(current, metadata)
             if name == "llir":
                 check_needs(metadata)
-            if name == "ptx" and architecture >= waiting.FIRST_ARCHITECTURE:
-                current = outputs[name] = waiting.with_wait(current)
-    if not assemble:
-        _check_ptx(outputs["ptx"], architecture)
     del metadata["extern_libs"]  # It holds absolute paths.
-    plain = json.loads(json.dumps(metadata, default=vars))
-    return CudaKernel(outputs["ptx"], outputs.get("cubin"), plain)
+    return Lowered(outputs["llir"], outputs["ptx"], json.loads(json.dumps(metadata, default=vars)))
+
+
+def finish_for_cuda(
+    source: KernelSource,
+    lowered: Lowered,
+    architecture: int,
+    options: Mapping[str, Any],
+    *,
+    assemble: bool,
+) -> CudaKernel:
+    """The architecture may be a later one than it was lowered for."""
+    ptx = lowered.ptx
+    if architecture != lowered.metadata["target"]["arch"]:
+        ptx = re.sub(r"^\.target \w+", f".target {_chip(architecture)}", ptx, flags=re.MULTILINE)
+    if architecture >= waiting.FIRST_ARCHITECTURE:
+        ptx = waiting.with_wait(ptx)
+    if not assemble:
+        _check_ptx(ptx, architecture)
+        return CudaKernel(ptx, None, lowered.metadata)
+    backend, parsed = backend_for(source, architecture, options)
+    with pinned_environment(**_NO_LINES), retold_errors(source, {}):
+        cubin = backend.make_cubin(ptx, dict(lowered.metadata), parsed, architecture)
+    return CudaKernel(ptx, cubin, lowered.metadata)
 
 
 def assembler_release(architecture: int) -> int:
@@ -87,13 +125,17 @@ def _check_ptx(ptx: str, architecture: int) -> None:
     PTX that serves one chip has no such target.
     """
     path = str(Path(_assembler(architecture).path).absolute())
-    name = f"compute_{architecture}" if architecture < 90 else f"sm_{architecture}a"
+    name = f"compute_{architecture}" if architecture < 90 else _chip(architecture)
     with tempfile.TemporaryDirectory(prefix="ninetoothed-") as folder:
         Path(folder, "kernel.ptx").write_text(ptx, encoding="utf-8")
         command = [path, f"--gpu-name={name}", "kernel.ptx"]
         result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if result.returncode != 0:
         raise KernelError(f"`ptxas` refuses the PTX for {name}:\n{result.stderr.strip()}")
+
+
+def _chip(architecture: int) -> str:
+    return f"sm_{architecture}" + "a" * (architecture >= 90)
 
 
 def _assembler(architecture: int) -> Any:

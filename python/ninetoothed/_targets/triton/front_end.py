@@ -61,16 +61,11 @@ def front_end(
     `modules` maps the name of a module to what the kernel is to find in its place.
     `names` holds globals that the text does not define.
     """
-    preload()
+    backend, parsed = backend_for(source, architecture, options)
     from triton._C.libtriton import ir
-    from triton.backends.compiler import GPUTarget
-    from triton.backends.nvidia.compiler import CUDABackend
 
     namespace: dict[str, Any] = {"__name__": "kernel", **(names or {})}
     with pinned_environment():
-        target = GPUTarget("cuda", architecture, 32)
-        backend = CUDABackend(target)
-        parsed = _parse_options(backend, source, options)
         modules = {**backend.get_module_map(), **(modules or {})}
         with retold_errors(source, namespace):
             tree = _ast_source(source, namespace)
@@ -78,8 +73,21 @@ def front_end(
             ir.load_dialects(context)
             backend.load_dialects(context)
             functions = backend.get_codegen_implementation(parsed)
-            module = tree.make_ir(target, parsed, functions, modules, context)
+            module = tree.make_ir(backend.target, parsed, functions, modules, context)
             yield Lowering(module, backend, parsed, tree.language)
+
+
+def backend_for(
+    source: KernelSource, architecture: int, options: Mapping[str, Any]
+) -> tuple[Any, Any]:
+    """Triton's back end, and all its options for this kernel."""
+    preload()
+    from triton.backends.compiler import GPUTarget
+    from triton.backends.nvidia.compiler import CUDABackend
+
+    with pinned_environment():
+        backend = CUDABackend(GPUTarget("cuda", architecture, 32))
+        return backend, _parse_options(backend, source, options)
 
 
 def _parse_options(backend: Any, source: KernelSource, extra: Mapping[str, Any]) -> Any:
