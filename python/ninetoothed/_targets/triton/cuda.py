@@ -17,6 +17,7 @@ from ninetoothed._targets.triton import waiting
 from ninetoothed._targets.triton.diagnostics import retold_errors
 from ninetoothed._targets.triton.environment import pinned_environment
 from ninetoothed._targets.triton.front_end import backend_for, front_end, preload
+from ninetoothed._targets.triton.widening import with_quick_widening
 
 # Line numbers stay in the IR, for errors, but out of the code, which is then the same in every
 # folder.
@@ -89,7 +90,7 @@ def finish_for_cuda(
     assemble: bool,
 ) -> CudaKernel:
     """The architecture may be a later one than it was lowered for."""
-    ptx = lowered.ptx
+    ptx = with_quick_widening(lowered.ptx)
     if architecture != lowered.metadata["target"]["arch"]:
         ptx = re.sub(r"^\.target \w+", f".target {_chip(architecture)}", ptx, flags=re.MULTILINE)
     if architecture >= waiting.FIRST_ARCHITECTURE:
