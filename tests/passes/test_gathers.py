@@ -56,3 +56,12 @@ def test_each_layout_takes_a_variant_that_is_right_for_it(device, columns, expec
     out = poisoned(3, 16, 64, device=device, dtype=torch.float16)
     assert variants_of(by_a_range).run(device, pages, cache, out) == expected
     assert torch.equal(out, cache[pages])
+
+
+def test_one_comparison_keeps_out_both_ends(device):
+    cache = random(5, 16, 64, device=device, dtype=torch.float16)
+    pages = torch.tensor([4, -1, 5, -(2**31), 2**31 - 1], dtype=torch.int32, device=device)
+    out = poisoned(5, 16, 64, device=device, dtype=torch.float16)
+    assert variants_of(by_a_range).run(device, pages, cache, out) == "aligned"
+    assert torch.equal(out[0], cache[4])
+    assert (out[1:] == 0).all()

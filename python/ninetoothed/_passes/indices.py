@@ -15,7 +15,7 @@ from ninetoothed._dtypes import DataType
 from ninetoothed._ir.builder import Builder, Operand
 from ninetoothed._ir.nodes import Block, Function, Value
 from ninetoothed._ir.rules import shape_of
-from ninetoothed._ir.types import BOOL, INT32, INT64, Shape, Type, can_hold
+from ninetoothed._ir.types import BOOL, INT32, INT64, UINT64, Shape, Type, can_hold
 from ninetoothed._launch.launch import GroupRank, GroupSize, GroupStride, Stride
 from ninetoothed._passes.assumptions import InapplicableError
 from ninetoothed._passes.variables import (
@@ -26,7 +26,7 @@ from ninetoothed._passes.variables import (
     is_uniform,
     lanes_of,
 )
-from ninetoothed._symbolic.expression import Expression, add, multiply, variable
+from ninetoothed._symbolic.expression import Expression, add, at_most, multiply, variable
 
 # A flattened array of any rank up to one of these shares its general kernel with the others.
 _GROUP_CAPACITIES = (8, 16)
@@ -105,8 +105,21 @@ class Indices:
         uniform = [x for x in conditions if is_uniform(x)]
         merged = [multiply(*uniform)] if uniform else []
         ordered = merged + sorted((x for x in conditions if x not in uniform), key=_variability)
-        tests = [self._condition(condition, subscripts) for condition in ordered]
+        # Only a GPU has 32-bit indices. A CPU gains more from seeing where a mask begins and ends.
+        ranges = _ranges_among(ordered) if self.dtype == INT32 else {}
+        tests = [
+            self._is_in_range(each, subscripts)
+            if each in ranges
+            else self._condition(each, subscripts)
+            for each in ordered
+            if each not in ranges.values()
+        ]
         return functools.reduce(operator.and_, tests) if tests else None
+
+    def _is_in_range(self, below_end: Expression, subscripts: Subscripts) -> Value:
+        """Without its sign a negative index is past the end, so one comparison checks both."""
+        index, end = (self.typed(side, INT64, subscripts).to(UINT64) for side in below_end.operands)
+        return index < end
 
     def _visible_blocks(self) -> list[Block]:
         """The prologue comes before the body, and so can use none of its values."""
@@ -166,6 +179,17 @@ class Indices:
         if kind not in self._functions:
             self._functions[kind] = _unflatten(self._builder, capacity, values[0].type)
         return self._builder.emit("call", [self._functions[kind], *values], [values[0].type])[0]
+
+
+def _ranges_among(conditions: Sequence[Expression]) -> dict[Expression, Expression]:
+    """For each `index < size` of a run-time index, the `index >= 0` that goes with it."""
+    ranges = {}
+    for condition in (each for each in conditions if each.operation == "less"):
+        index, end = condition.operands
+        is_upper = isinstance(index.value, Subscript) and is_uniform(end) and end.lower >= 0
+        if is_upper and at_most(0, index) in conditions:
+            ranges[condition] = at_most(0, index)
+    return ranges
 
 
 def _variability(expression: Expression) -> int:
