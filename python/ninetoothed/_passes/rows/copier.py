@@ -101,6 +101,21 @@ class Copier(Rewriter):
         count = self._padding if is_integer(result.dtype) else self._padding.to(FLOAT32)
         return (result * count).to(result.dtype)
 
+    def is_zero_past_the_end(self, row: object) -> bool:
+        """Of a value of the old body. A sum of it needs no mask."""
+        operation = self.producers.get(row) if isinstance(row, Value) else None
+        match operation and (operation.name, *operation.operands):
+            case ("read", *_) if operation and operation.access in self.tile.spans:
+                return not self.lowering.program.layouts[operation.access.parameter].other
+            case ("cast", operand, *_):
+                return self.is_zero_past_the_end(operand)
+            case ("multiply", first, second):
+                return all(map(self.is_zero_past_the_end, {first, second}))
+            case ("where", Value() as condition, _, 0) if condition in self.producers:
+                comparison = self.producers[condition]
+                return comparison.name == "less" and self._tests_for_the_end(comparison)
+        return False
+
     def combine(self, reduction: str, first: Value, second: Value) -> Value:
         return self.builder.call(COMBINATIONS[reduction], first, second).to(first.dtype)
 

@@ -69,9 +69,13 @@ class _Splitter(Copier):
         name, results = reduction.name, []
         values = [each.to(reduction.result.dtype) for each in self.copies[reduction.operands[0]]]
         pairs = zip(values, self._pieces, strict=True)
-        for _, alike in itertools.groupby(pairs, lambda x: (x[1].kind, x[1].lanes.shape)):
+        # On a GPU, a mask is an instruction for each lane.
+        may_go_unmasked = name == "sum" and self.lowering.device == "cuda"
+        is_harmless = may_go_unmasked and self.is_zero_past_the_end(reduction.operands[0])
+        for (kind, _), alike in itertools.groupby(pairs, lambda x: (x[1].kind, x[1].lanes.shape)):
             terms, pieces = zip(*alike, strict=True)
-            results.append(self.reduce(name, terms, pieces, self._masks_reductions))
+            is_masked = self._masks_reductions and (kind == "padding" or not is_harmless)
+            results.append(self.reduce(name, terms, pieces, is_masked))
         return functools.reduce(functools.partial(self.combine, name), results)
 
     def _branch(self, operation: Operation) -> Sequence[Any]:

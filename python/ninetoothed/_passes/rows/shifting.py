@@ -11,7 +11,7 @@ import itertools
 from ninetoothed._dtypes import DataType
 from ninetoothed._ir.builder import Builder
 from ninetoothed._ir.nodes import Value
-from ninetoothed._ir.types import UINT16, UINT32, UINT64, Type
+from ninetoothed._ir.types import UINT16, UINT32, Type
 
 
 def shift(builder: Builder, first: Value, second: Value, count: Value, vector: int) -> Value:
@@ -24,9 +24,10 @@ def shift(builder: Builder, first: Value, second: Value, count: Value, vector: i
         halves = [_as(builder, each, UINT16).to(UINT32) for each in places]
         words = [low | high << 16 for low, high in zip(halves[::2], halves[1::2], strict=True)]
         words = _drop(builder, words, count >> 1, vector // 2)
-        bits, places = ((count & 1) << 4).to(UINT64), []
+        bits, places = ((count & 1) << 4).to(UINT32), []
         for low, high in itertools.pairwise(words):
-            word = ((low.to(UINT64) | high.to(UINT64) << 32) >> bits).to(UINT32)
+            # LLVM knows this form for a funnel shift, which is one instruction.
+            word = builder.call("where", bits.differs_from(0), low >> bits | high << 32 - bits, low)
             places += (_as(builder, each.to(UINT16), dtype) for each in (word, word >> 16))
     else:
         places = _drop(builder, places[:-1], count, vector)
