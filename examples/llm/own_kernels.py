@@ -57,9 +57,10 @@ advance = make(arrange_advance, add_word, [Tensor(rank) for rank in (1, 0, 1, 1,
 # Rotary embedding and SwiGLU both work on pairs, so a program takes two blocks of whole rows.
 
 
-def rows_for(width):
-    """A block has four rows, if so many fit in registers."""
-    return min(max(16384 >> (width - 1).bit_length(), 1), 4)
+def shape_for(width):
+    """The rows of a block, and the warps of a program. The two blocks must fit in its registers."""
+    lanes = 1 << (width - 1).bit_length()
+    return min(max(16384 // lanes, 1), 4), 4 if lanes <= 2048 else 8
 
 
 def arrange_pairs(x, gain, epsilon, weight, bias, half, rows):
@@ -78,7 +79,10 @@ def arrange_pairs(x, gain, epsilon, weight, bias, half, rows):
 
 
 def project_pairs(x, gain, epsilon, weight, bias):
-    weights, biases, scaled = (weight[0], weight[1]), (bias[0], bias[1]), x * gain
+    weights, biases = (weight[0], weight[1]), (bias[0], bias[1])
+    # No load moves past this, so all of those are on their way at once.
+    ntl.debug_barrier()
+    scaled = x * gain
     scale = ntl.rsqrt(ntl.sum(x * x) / x.source.shape[0] + epsilon)
     return [ntl.sum(weights[i] * scaled, 1, keep_dims=True) * scale + biases[i] for i in (0, 1)]
 
@@ -89,8 +93,8 @@ def projection_tensors(width):
 
 def make_query(width, head_size):
     """Makes the token's rotated query, and writes its key and value to the caches."""
-    half = head_size // 2
-    rows = math.gcd(rows_for(width), half)
+    half, (most_rows, warps) = head_size // 2, shape_for(width)
+    rows = math.gcd(most_rows, half)
 
     def arrangement(x, gain, epsilon, weight, bias, *others):
         inputs = arrange_pairs(x, gain, epsilon, weight, bias, half, rows)
@@ -102,11 +106,11 @@ def make_query(width, head_size):
         head, pair = divmod(weight[0].offsets(0)[:, None], head_size)
         key_head = head - query.source.shape[0]
         value_head = key_head - keys.source.shape[2]
-        page, place = divmod(slots.source[0], keys.source.shape[1])
-        position = positions.source[0]
-        cosine, sine = cos.source[position, pair], sin.source[position, pair]
+        position, slot = positions.source[0], slots.source[0]
 
         first, second = project_pairs(x, gain, epsilon, weight, bias)
+        cosine, sine = cos.source[position, pair], sin.source[position, pair]
+        page, place = divmod(slot, keys.source.shape[1])
         rotated = first * cosine - second * sine, first * sine + second * cosine
         for i in 0, 1:
             # Of the three heads, only one is inside its array.
@@ -114,13 +118,13 @@ def make_query(width, head_size):
             keys.source[page, place, key_head, pair + i * half] = rotated[i]
             values.source[page, place, value_head, pair + i * half] = (first, second)[i]
 
-    others = map(Tensor, (1, 1, 2, 2, 2, 4, 4))
-    return make(arrangement, query_key_value, (*projection_tensors(width), *others), num_warps=4)
+    tensors = *projection_tensors(width), *map(Tensor, (1, 1, 2, 2, 2, 4, 4))
+    return make(arrangement, query_key_value, tensors, num_warps=warps)
 
 
 def make_gate(width):
     """The weight has the gate's rows, and then as many more."""
-    rows = rows_for(width)
+    rows, warps = shape_for(width)
 
     def arrangement(x, gain, epsilon, weight, bias, output):
         inputs = arrange_pairs(x, gain, epsilon, weight, bias, output.shape[0], rows)
@@ -130,4 +134,4 @@ def make_gate(width):
         gate, up = project_pairs(x, gain, epsilon, weight, bias)
         output = gate * ntl.sigmoid(gate) * up
 
-    return make(arrangement, gate_and_up, (*projection_tensors(width), Tensor(1)), num_warps=4)
+    return make(arrangement, gate_and_up, (*projection_tensors(width), Tensor(1)), num_warps=warps)

@@ -14,6 +14,9 @@ _LEAST_WORK = 1_200_000_000
 _LEAST_DEEP_WORK = 500_000_000
 _LEAST_UNALIGNED_WORK = 100_000_000
 
+_BLOCK_BYTES = 1024
+"""Of a row: one wide load for each thread of two warps."""
+
 _MOST_COPIED = 2**26
 """In elements. A larger weight would take too much scratch memory."""
 
@@ -29,11 +32,11 @@ def row_by_row(product: Product) -> Any:
     suits = (m == 1) * is_long if _is_narrow(product) else m <= 4
     if not suits * (b.stride(0) == 1):
         return NotImplemented
+    product, depth = replace(product, b=b.T), _BLOCK_BYTES // b.element_size()
     # With few programs, each needs more loads in flight.
-    if (k > 1024) * (n * m <= 8 * processors) * (k % 8 == 0):
-        return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, 2048), 8, 1)
-    variants = "aligned", "contiguous"
-    return gpu_kernels.launch(replace(product, b=b.T), "rows", (2, 1024), 4, 1, variants)
+    if (k > 2 * depth) * (n * m <= 8 * processors) * (k % 8 == 0):
+        return gpu_kernels.launch(product, "rows", (2, 2 * depth), 4, 1)
+    return gpu_kernels.launch(product, "rows", (2, depth), 2, 1, ("aligned", "contiguous"))
 
 
 def on_hopper(product: Product) -> Any:

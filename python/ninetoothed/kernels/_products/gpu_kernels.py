@@ -12,6 +12,7 @@ from ninetoothed.kernels._products.product import Product
 from ninetoothed.kernels._steps import make_step
 
 _ARGUMENTS = "a", "b", "bias", "residual", "alpha", "beta", "output"
+_BLOCKS_AT_ONCE = 2
 
 
 def arrange_tiles(a, b, *others, tile):
@@ -69,10 +70,16 @@ def arrange_rows(a, weight, *others, tile):
 
 
 def multiply_rows(a, weight, bias, residual, alpha, beta, output, activation):
+    # Read now, they arrive while the rows are multiplied.
+    addends = [None if x is None else x.to(ntl.float32) for x in (bias, residual)]
     total = ntl.zeros(weight.dtype.shape, ntl.float32)
-    for k in range(a.shape[0]):
-        total += weight[k].to(ntl.float32) * a[k].to(ntl.float32)
-    output = finish(ntl.sum(total, 1), bias, residual, alpha, beta, activation, output.dtype)
+    for k in range(0, a.shape[0], _BLOCKS_AT_ONCE):
+        weights = [weight[k + i] for i in range(_BLOCKS_AT_ONCE)]
+        # Without this, `ptxas` saves registers by waiting for one load before it starts the next.
+        ntl.debug_barrier()
+        for i in tuple(range(_BLOCKS_AT_ONCE)):
+            total += weights[i].to(ntl.float32) * a[k + i].to(ntl.float32)
+    output = finish(ntl.sum(total, 1), *addends, alpha, beta, activation, output.dtype)
 
 
 def finish(total, bias, residual, alpha, beta, activation, result_dtype):
