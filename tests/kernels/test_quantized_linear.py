@@ -88,7 +88,7 @@ def test_a_layer_and_its_reference(device, point):
 @pytest.mark.parametrize("point", GPU_POINTS, ids=name_of)
 def test_each_way_of_the_gpu(point):
     for m in 1, 3, 6, 7, 33, 64, 65:
-        for n, k in (1, 32), (131, 4112), (136, 4144), (20001, 128):
+        for n, k in (1, 32), (131, 4112), (136, 4144), (5001, 192), (20001, 128):
             arguments, expected = quantized(point, m, n, k, "cuda")
             assert_near(point, run(point, arguments), expected)
 

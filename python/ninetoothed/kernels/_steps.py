@@ -6,6 +6,9 @@ from typing import Any
 
 from ninetoothed import Tensor
 
+PREFETCH = "{\n.reg .pred wanted;\nsetp.ne.s32 wanted, $2, 0;\n@wanted prefetch.global.L2 [$1];\n}"
+"""Assembly that fetches an address into a GPU's L2 cache, if its second operand is not 0."""
+
 
 def make_step(
     arrangement: Callable[..., Any],

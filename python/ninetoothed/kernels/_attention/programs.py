@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import ninetoothed.language as ntl
-
-PREFETCH = "{\n.reg .pred wanted;\nsetp.ne.s32 wanted, $2, 0;\n@wanted prefetch.global.L2 [$1];\n}"
+from ninetoothed.kernels._steps import PREFETCH
 
 
 class Tiles(NamedTuple):

@@ -13,10 +13,14 @@ from ninetoothed.kernels._steps import make_step
 
 _FEW_ROWS = 6
 _MOST_ROWS_FOR_TILES = 64
+_MOST_PREFETCHED_BYTES = 7 << 20
+"""A larger weight keeps the memory busy anyway, and measured slower."""
+_REGISTERS = 65536
 
 # Rows of the input and of the weight, threads, and registers. Left to itself, `ptxas` saves
 # registers by waiting for one load before it starts the next.
 _ONE_ROW = 1, 4, 128, 64
+_ONE_ROW_BY_MORE = 1, 8, 128, 80
 _ONE_ROW_BY_MANY = 1, 8, 64, 72
 _SOME_ROWS = 2, 8, 128, 96
 
@@ -37,16 +41,24 @@ def multiply(layer: Layer) -> Any:
 def _by_rows(layer: Layer) -> None:
     input, weight = layer.input, layer.weight.view(ninetoothed.int32)
     (m, k), n = input.shape, layer.output.shape[1]
+    processors, size = ninetoothed.device_properties().processors, 4 * n * weight.shape[1]
+    is_small = size <= _MOST_PREFETCHED_BYTES
     if m > 1:
         rows, outputs, threads, registers = _SOME_ROWS
-    elif layer.bits == 4 and n >= 80 * ninetoothed.device_properties().processors:
+    elif layer.bits == 4 and n >= 80 * processors:
         # There are programs enough, so each shares the rounding of the input among more outputs.
         rows, outputs, threads, registers = _ONE_ROW_BY_MANY
+    elif layer.bits == 4 and (n > 32 * processors) * (n <= 48 * processors):
+        # Twice as many programs would not all run at once.
+        rows, outputs, threads, registers = _ONE_ROW_BY_MORE
     else:
         rows, outputs, threads, registers = _ONE_ROW
-    gpu_rows.multiply_rows[(triton.cdiv(m, rows) * triton.cdiv(n, outputs),)](
-        input, weight, ending_of(layer), m, n, k, triton.cdiv(k, 32),
-        weight.stride(0), input.stride(0), rows, outputs, threads, layer.bits, layer.activation,
+    programs = triton.cdiv(m, rows) * triton.cdiv(n, outputs)
+    at_once = _REGISTERS // (threads * registers) * processors
+    early = is_small * (programs <= at_once) * outputs * weight.stride(0)
+    gpu_rows.multiply_rows[(programs,)](
+        input, weight, ending_of(layer), m, n, k, triton.cdiv(k, 32), weight.stride(0),
+        input.stride(0), early, rows, outputs, threads, layer.bits, layer.activation,
         num_warps=threads // 32, num_stages=1, maxnreg=registers, _usual_only=True,
     )  # fmt: skip
 

@@ -12,6 +12,10 @@ import triton
 import triton.language as tl
 
 from ninetoothed.kernels._quantized.ending import finish
+from ninetoothed.kernels._steps import PREFETCH
+
+_PREFETCH = tl.constexpr(PREFETCH)
+_WORDS_IN_A_LINE = tl.constexpr(32)
 
 
 @triton.jit
@@ -97,16 +101,24 @@ def half_block(words, shift, is_second, BITS: tl.constexpr):
     return scale.to(tl.float16, bitcast=True).to(tl.float32), codes
 
 
-@triton.jit(do_not_specialize=["weight", "ending", "m", "n", "blocks", "weight_stride"])
+@triton.jit(do_not_specialize=["weight", "ending", "m", "n", "blocks", "weight_stride", "early"])
 def multiply_rows(
-    input, weight, ending, m, n, k, blocks, weight_stride, input_stride,
+    input, weight, ending, m, n, k, blocks, weight_stride, input_stride, early,
     M: tl.constexpr, N: tl.constexpr, THREADS: tl.constexpr,
     BITS: tl.constexpr, ACTIVATION: tl.constexpr,
 ):  # fmt: skip
-    """`M` rows by `N` of the weight, which is given as words. Its rows have pairs of blocks."""
-    first_row = tl.program_id(0) % tl.cdiv(m, M) * M
-    first_output = tl.program_id(0) // tl.cdiv(m, M) * N
+    """`M` rows by `N` of the weight, which is given as words. Its rows have pairs of blocks.
+
+    It prefetches the first `early` words of its own rows, while the last kernel still runs.
+    """
+    groups = 1 if M == 1 else tl.cdiv(m, M)
+    first_row, first_output = tl.program_id(0) % groups * M, tl.program_id(0) // groups * N
     threads = tl.arange(0, THREADS)
+    lines = threads * _WORDS_IN_A_LINE
+    is_wanted = lines < tl.minimum(early, (n - first_output) * weight_stride)
+    operands = (weight + first_output * weight_stride + lines).to(tl.int64), is_wanted.to(tl.int32)
+    tl.inline_asm_elementwise(_PREFETCH, "=r,l,r", operands, tl.int32, False, 1)
+
     is_second = threads % 2
     totals = (tl.zeros((THREADS,), tl.float32),) * (M * N)
     for start in range(0, blocks, THREADS // 2):
