@@ -14,6 +14,7 @@ TOLERANCES = {"fp16": 2e-3, "bf16": 2e-2, "fp32": 5e-5}
 # For each sequence, how many queries and how many keys it has.
 BATCHES = {
     "one token": [(1, 700)],
+    "a draft": [(7, 600)],
     "decoding": [(1, 1), (1, 1500), (1, 16), (1, 0), (1, 333)],
     "a few tokens": [(0, 40), (3, 600), (0, 0), (1, 9)],
     "a prompt": [(150, 150)],

@@ -13,6 +13,7 @@ _FEW_QUERIES = {"cpu": 8, "cuda": 16}
 _CPU_PROGRAMS = 16
 """Enough to share among threads. Their own number must not decide, as it would change the sums."""
 _CPU_SIZES = 128, 128
+_FEWEST_STAGES = 2
 _STREAMED_BYTES = 32 << 20
 _BLOCK_BYTES = 16 << 10
 """Two blocks of keys and of values on their way keep a multiprocessor's share of memory busy."""
@@ -108,6 +109,9 @@ def paged(
                 sequences * key_heads // device.processors, 8 * _BLOCK_BYTES // longest, 1
             )
             wanted = most(wanted * (1 - fills), 1)
+            # If each program has one block, more stages only keep it from starting early.
+            if piece > 1 and head_size > 64 and sequences == 1 and places <= wanted * tiles.keys:
+                tiles = tiles._replace(stages=_FEWEST_STAGES)
         most_queries = few if has_prompts else tokens
         counter = paged_parts.launch(
             inputs, output, settings(tiles.rows, tiles.keys), tiles, most_queries, wanted

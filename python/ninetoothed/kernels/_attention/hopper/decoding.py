@@ -1,6 +1,7 @@
 """The kernels for one query in each sequence. A tile's rows are the query heads of one key head.
 
-A key head's blocks of keys, over all sequences, are cut into equal shares, one for each program. A
+A key head's blocks of keys, over all sequences, are cut into equal shares, one for each program.
+Each query counts as a few more blocks, or a share of many short sequences would end last. A
 sequence that lies in several shares leaves a part in each, and a second kernel merges those. The
 part of token `t` in share `s` has the slot `t + s`, which no other can have. At most one such
 sequence starts in each share, whose entry in `plans` is then its token and its number of parts.
@@ -22,6 +23,7 @@ from ninetoothed.kernels._attention.hopper.loading import (
 )
 from ninetoothed.kernels._attention.hopper.rings import BLOCK, ROWS, post
 from ninetoothed.kernels._attention.hopper.sequences import (
+    SETUP,
     clamp,
     count_blocks,
     count_units,
@@ -85,28 +87,25 @@ def post_part(board, lap, plans, sequence, token, seen, span, share, heads):
     key_heads, group_size = heads
     key_head, index = gl.program_id(0) % key_heads, gl.program_id(0) // key_heads
     first, last = gl.maximum(begin, index * share), gl.minimum(end, (index + 1) * share)
-    parts, offset = (end - 1) // share - begin // share + 1, (first - begin) * BLOCK
+    offset, is_part = (first - begin) * BLOCK, last - first < end - begin
     keys = clamp(seen - offset, 0, (last - first) * BLOCK)
-    rows, slot = key_head * group_size, gl.where(parts > 1, token + index, -1)
-    post(
-        board,
-        lap,
-        (
-            last - first,
-            sequence,
-            token,
-            key_head,
-            rows,
-            rows + group_size,
-            keys,
-            keys,
-            offset,
-            slot,
-        ),
+    rows, slot = key_head * group_size, gl.where(is_part, token + index, -1)
+    tile = (
+        last - first,
+        sequence,
+        token,
+        key_head,
+        rows,
+        rows + group_size,
+        keys,
+        keys,
+        offset,
+        slot,
     )
-    if key_head == 0 and first == begin and parts > 1:
+    post(board, lap, tile)
+    if key_head == 0 and first == begin and is_part:
         gl.store(plans + 2 * index, token)
-        gl.store(plans + 2 * index + 1, parts)
+        gl.store(plans + 2 * index + 1, (end - 1) // share - index + 1)
 
 
 @gluon.jit
@@ -134,19 +133,21 @@ def plan_dense(shared, work):
 def plan_paged(shared, work):
     plans, heads, lists = work
     board, index, sequences = shared[4], start_plan(plans, heads[0]), lists[4]
-    share = gl.maximum(gl.cdiv(count_units(lists, None), gl.num_programs(0) // heads[0]), 1)
+    shares = gl.num_programs(0) // heads[0]
+    share = gl.maximum(gl.cdiv(count_units(lists, None) - SETUP, shares), 1)
     lap, position, end = 0, index * share, (index + 1) * share
-    sequence, earlier = search(position, lists, None)
-    while position < end and sequence < sequences:
-        start, count, units, keys = measure(sequence, lists, None)
+    sequence, begin = search(position, lists, None)
+    while begin < end and sequence < sequences:
+        start, count, _, keys = measure(sequence, lists, None)
         blocks = count_blocks(keys)
-        while position < end and earlier <= position and position < earlier + units:
-            query = (position - earlier) // blocks
-            span = earlier + query * blocks, earlier + (query + 1) * blocks
-            seen = keys - count + query + 1
-            post_part(board, lap, plans, sequence, start + query, seen, span, share, heads)
-            lap, position = lap + 1, span[1]
-        sequence, earlier = sequence + 1, earlier + units
+        for query in range(count):
+            # A query's blocks come first among its units.
+            if position < begin + blocks and begin < end:
+                seen, span = keys - count + query + 1, (begin, begin + blocks)
+                post_part(board, lap, plans, sequence, start + query, seen, span, share, heads)
+                lap += 1
+            begin += blocks + SETUP
+        sequence += 1
     post(board, lap, (0,))
 
 

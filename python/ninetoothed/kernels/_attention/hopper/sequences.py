@@ -4,7 +4,10 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from ninetoothed.kernels._attention.hopper.rings import BLOCK
-from ninetoothed.kernels._attention.programs import PREFETCH
+from ninetoothed.kernels._steps import PREFETCH
+
+SETUP = gl.constexpr(2)
+"""While decoding, a query takes as long as so many more blocks than it has."""
 
 _LANES = gl.constexpr(32)
 _PREFETCH = gl.constexpr(PREFETCH)
@@ -14,7 +17,7 @@ _PREFETCH = gl.constexpr(PREFETCH)
 def measure(sequence, lists, HEIGHT: gl.constexpr):
     """Its first token, and how many queries, units of work and keys it has, all cut to the arrays.
 
-    A unit is a tile of `HEIGHT` queries, or if that is None, one block of keys for one query.
+    A unit is a tile of `HEIGHT` queries, or if that is None, the time of one block of keys.
     """
     starts, start_stride, lengths, length_stride, sequences, tokens, skipped, places = lists
     is_inside = sequence < sequences
@@ -23,7 +26,7 @@ def measure(sequence, lists, HEIGHT: gl.constexpr):
         clamp(gl.load(starts + (sequence + 1) * start_stride, is_inside, 0), start, tokens) - start
     )
     keys = clamp(gl.load(lengths + sequence * length_stride, is_inside, 0), 0, places)
-    units = count * count_blocks(keys) if HEIGHT is None else gl.cdiv(count, HEIGHT)
+    units = count * (count_blocks(keys) + SETUP) if HEIGHT is None else gl.cdiv(count, HEIGHT)
     return start, count, gl.where(count > skipped, units, 0), keys
 
 
