@@ -114,7 +114,9 @@ def test_sample(device, dtype, is_in_parts):
     kernel = sample_in_parts(dtype) if is_in_parts else make("sample", dtype=dtype)
     uniform = torch.cat([torch.tensor([0, 1 - 2**-24]), torch.rand(14)])
     tied, banned = (random(5000) * 2).round(), random(4100).where(random(4100) > 2.5, -math.inf)
-    rows = random(1), random(33), random(20_011) * 3, random(3000) - 50, tied, banned
+    # The largest words share two lanes of every block, so the first guess at a cutoff is poor.
+    crowded = random(20_011) + 9 * (torch.arange(20_011) % 2048 < 2)
+    rows = random(1), random(33), random(20_011) * 3, random(3000) - 50, tied, banned, crowded
     for row, (temperature, top_k, top_p) in itertools.product(rows, SETTINGS):
         row = row.to(DTYPES[dtype])
         logits, output = row.expand(16, -1), torch.full((16,), -1, dtype=torch.int32, device=device)

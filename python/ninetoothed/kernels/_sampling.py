@@ -1,8 +1,9 @@
-"""`sample` for a few long rows on a GPU, and the arithmetic that it shares with the plain kernel.
+"""`sample` for long rows on a GPU, and the arithmetic that it shares with the plain kernel.
 
-A row is cut into parts, each with a program. A launch adds up each part's words, and their
-weights, at and above 16 thresholds. The next launch puts 16 closer ones where the totals cross
-what is wanted, so eight launches find all 32 bits of a cutoff.
+If there are many, each gets one large program. If there are few, each is cut into parts, each with
+a program. A launch adds up each part's words, and their weights, at and above 16 thresholds. The
+next puts 16 closer ones where the totals cross what is wanted, so eight launches find all 32 bits
+of a cutoff.
 """
 
 import functools
@@ -11,10 +12,11 @@ import ninetoothed
 import ninetoothed.language as ntl
 from ninetoothed import Tensor, float32, int32
 from ninetoothed.kernels import argmax
-from ninetoothed.kernels._steps import make_step
+from ninetoothed.kernels._steps import made_once, make_step
 
 INFINITY = float("inf")
 _MOST_PARTS = 256
+_LARGE_BLOCK = 8192
 _THRESHOLDS = 16
 _STEPS = tuple(_THRESHOLDS**power for power in range(7, -1, -1))
 
@@ -169,14 +171,27 @@ def in_parts(logits, uniform, temperature, top_k, top_p, output):
     pick(output, uniform, logits, maxima, places, *kept, *last, temperature, top_k, top_p)
 
 
-def shortcut(logits, uniform, temperature, top_k, top_p, output):
+@made_once
+def _with_large_blocks(arrangement, application):
+    scalars = (Tensor(0, dtype=dtype) for dtype in (float32, int32, float32))
+    tensors = argmax.padded_rows(), Tensor(1), *scalars, Tensor(1)
+    arranged = functools.partial(arrangement, block_size=_LARGE_BLOCK)
+    return make_step(arranged, application, tensors, 16, 1, ["aligned", "contiguous"])
+
+
+def shortcut(logits, uniform, temperature, top_k, top_p, output, plain):
+    """`plain` is the arrangement and the application of `sample` itself."""
     device = ninetoothed.device_properties()
     if device.type == "cpu":
         return NotImplemented
     if not temperature > 0:
         return argmax.in_parts(logits, output)
     rows, length = logits.shape
-    parts = length // argmax.PART_SIZE
-    if not 4 <= parts < _MOST_PARTS or rows * parts > 4 * device.processors:
+    if length < _LARGE_BLOCK:
         return NotImplemented
-    in_parts(logits, uniform, temperature, top_k, top_p, output)
+    parts = length // argmax.PART_SIZE
+    # One program finds the cutoff of top-k in a few turns, but not that of top-p alone.
+    waves = 1 if 0 < top_k < length else 4
+    if (parts < _MOST_PARTS) * (rows * parts <= waves * device.processors):
+        return in_parts(logits, uniform, temperature, top_k, top_p, output)
+    return _with_large_blocks(*plain)(logits, uniform, temperature, top_k, top_p, output)

@@ -25,15 +25,18 @@ def arrangement(input, output, block_size):
 
 def first_largest(row, index_dtype):
     """A row's largest element, and its index."""
-    # Each lane keeps the best that it has seen, and the block that it saw it in.
+    return choose(*search_lanes(row, index_dtype))
+
+
+def search_lanes(row, index_dtype):
+    """The best that each lane of a block has seen, and its index."""
     best = row[0]
     turns = ntl.zeros(best.shape, ntl.int32)
     for i in range(1, row.shape[0]):
         value = row[i]
         wins = not (value <= best) and best == best
         best, turns = ntl.where(wins, value, best), ntl.where(wins, i, turns)
-    places = turns.to(index_dtype) * row.dtype.shape[0] + ntl.arange(0, best.shape[0])
-    return choose(best, places)
+    return best, turns.to(index_dtype) * row.dtype.shape[0] + ntl.arange(0, best.shape[0])
 
 
 def choose(values, places):

@@ -21,6 +21,9 @@ from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": FLOATS}
 
+_SMALL_STEPS = 2
+"""So many turns try the logit just above a guess, before the halving starts."""
+
 
 def arrangement(logits, uniform, temperature, top_k, top_p, output, block_size):
     """Each program gets one row of logits, as a sequence of blocks."""
@@ -29,7 +32,8 @@ def arrangement(logits, uniform, temperature, top_k, top_p, output, block_size):
 
 
 def application(logits, uniform, temperature, top_k, top_p, output):
-    largest, word = argmax.first_largest(logits, output.source.dtype)
+    leaders, places = argmax.search_lanes(logits, output.source.dtype)
+    largest, word = argmax.choose(leaders, places)
     if not (temperature > 0 and abs(largest) < INFINITY):
         output = word
         return
@@ -37,7 +41,7 @@ def application(logits, uniform, temperature, top_k, top_p, output):
     scale = largest.to(ntl.float32), temperature
     cutoff, ties = -INFINITY, ntl.zeros((), ntl.float64)
     if 0 < top_k < logits.source.shape[1]:
-        cutoff, count = find_cutoff(logits, scale[0], top_k, None)
+        cutoff, count = find_cutoff(logits, leaders, scale[0], top_k, None)
         ties = top_k - count
     total = ties * weigh(cutoff, scale)
     for i in range(logits.shape[0]):
@@ -46,7 +50,7 @@ def application(logits, uniform, temperature, top_k, top_p, output):
 
     if top_p < 1:
         wanted = total * max(top_p, 0)
-        higher, above = find_cutoff(logits, scale[0], wanted, scale)
+        higher, above = find_cutoff(logits, leaders, scale[0], wanted, scale)
         needed = max(ntl.ceil((wanted - above) / weigh(higher, scale)), 1)
         # Rounding must not bring back a word that top-k has dropped.
         if higher > cutoff or (higher == cutoff and needed < ties):
@@ -55,20 +59,30 @@ def application(logits, uniform, temperature, top_k, top_p, output):
     output = pick(logits, scale, cutoff, ties, total * uniform, word)
 
 
-def find_cutoff(logits, largest, wanted, scale):
+def find_cutoff(logits, leaders, largest, wanted, scale):
     """The highest logit at and above which the words add up to `wanted`, and the sum above it.
 
-    With no `scale`, each word counts as 1. Each turn halves the floats from `low` to `high`.
+    With no `scale`, each word counts as 1. `leaders` has the largest logit of each lane. Their own
+    cutoff needs no memory to find, and is seldom far below the row's.
     """
-    low, high, above = ntl.full((), -INFINITY, ntl.float32), largest + 0, ntl.zeros((), ntl.float64)
-    for _ in range(33):
+    lowest = ntl.full((), -INFINITY, ntl.float32)
+    guess, _ = narrow(None, leaders, (lowest, largest), wanted, scale)
+    return narrow(logits, leaders, (guess, largest), wanted, scale)
+
+
+def narrow(logits, leaders, bounds, wanted, scale):
+    """Each turn halves the floats between the bounds. With no `logits`, the leaders are the row."""
+    low, high, above = bounds[0] + 0, bounds[1] + 0, ntl.zeros((), ntl.float64)
+    for turn in range(33 + _SMALL_STEPS):
         if low >= high:
             break
-        middle = from_rank(((to_rank(low).to(ntl.int64) + to_rank(high) + 1) >> 1).to(ntl.int32))
-        sums = ntl.zeros(logits.dtype.shape, ntl.float32)
+        middle = ((to_rank(low).to(ntl.int64) + to_rank(high) + 1) >> 1).to(ntl.int32)
+        is_near = turn < _SMALL_STEPS and bounds[0] > -INFINITY
+        middle = from_rank(ntl.where(is_near, to_rank(low) + 1, middle))
+        sums = ntl.zeros(leaders.shape, ntl.float32)
         next_up, next_down = sums + INFINITY, sums - INFINITY
-        for i in range(logits.shape[0]):
-            value = logits[i].to(ntl.float32)
+        for i in range(1 if logits is None else logits.shape[0]):
+            value = (leaders if logits is None else logits[i]).to(ntl.float32)
             is_up = value >= middle
             sums += ntl.where(is_up, 1 if scale is None else weigh(value, scale), 0)
             next_up = min(next_up, ntl.where(is_up, value, INFINITY))
@@ -112,7 +126,9 @@ def premake(
         Tensor((rows,), dtype=index_dtype),
     )
     premade = partial(arrangement, block_size=block_size or 2048), application, tensors
-    return premade if block_size else ninetoothed.with_shortcut(premade, shortcut)
+    if block_size:
+        return premade
+    return ninetoothed.with_shortcut(premade, partial(shortcut, plain=(arrangement, application)))
 
 
 def inputs_to_test(rows, words, rng):
