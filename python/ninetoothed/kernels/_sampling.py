@@ -1,7 +1,7 @@
 """`sample` for long rows on a GPU, and the arithmetic that it shares with the plain kernel.
 
-If there are many, each gets one large program. If there are few, each is cut into parts, each with
-a program. A launch adds up each part's words, and their weights, at and above 16 thresholds. The
+A row gets one large program, or if that would leave the GPU idle, is cut into parts that each have
+one. A launch adds up each part's words, and their weights, at and above 16 thresholds. The
 next puts 16 closer ones where the totals cross what is wanted, so eight launches find all 32 bits
 of a cutoff.
 """

@@ -22,7 +22,7 @@ from ninetoothed.testing import cases
 constexpr_param_grid = {"dtype": FLOATS}
 
 _SMALL_STEPS = 2
-"""So many turns try the logit just above a guess, before the halving starts."""
+"""So many turns try the float just above the lower bound, before the halving starts."""
 
 
 def arrangement(logits, uniform, temperature, top_k, top_p, output, block_size):
@@ -71,7 +71,7 @@ def find_cutoff(logits, leaders, largest, wanted, scale):
 
 
 def narrow(logits, leaders, bounds, wanted, scale):
-    """Each turn halves the floats between the bounds. With no `logits`, the leaders are the row."""
+    """Moves the bounds until they meet. With no `logits`, the leaders are the row."""
     low, high, above = bounds[0] + 0, bounds[1] + 0, ntl.zeros((), ntl.float64)
     for turn in range(33 + _SMALL_STEPS):
         if low >= high:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ninetoothed._errors import KernelError
+from ninetoothed._errors import KernelError, UserError
 from ninetoothed._targets.cuda import Target, compile_images, sharing, sharing_targets
 from support.triton_sources import triton_source
 
@@ -22,6 +22,9 @@ TILE = "i = tl.arange(0, 32)\np = x + i[:, None] * 32 + i\n"
         ("fp16", ROW + "tl.store(x + i, tl.where(v < 0, v * v, v))", True),
         ("bf16", ROW + "tl.store(x + i, tl.where(v < tl.load(x), v, -v))", False),
         ("bf16", ROW + "tl.store(x + i, v * v + v)", False),
+        ("i32", ROW + "tl.store(x + i, v.to(tl.bfloat16).to(tl.int16, bitcast=True))", False),
+        ("fp64", ROW + "tl.store(x + i, v.to(tl.bfloat16).to(tl.int16, bitcast=True))", False),
+        ("bf16", ROW + "tl.store(x + i, v.to(tl.int16).to(tl.bfloat16, bitcast=True))", False),
     ],
 )
 def test_the_code_is_what_each_would_get_alone(dtype, body, is_shared):
@@ -51,3 +54,12 @@ def test_an_instruction_that_sm_80_lacks_fails_only_there():
     assert compile_images(source, Target(90), shares=True)
     with pytest.raises(KernelError, match=r"griddepcontrol.* requires .target sm_90"):
         compile_images(source, Target(80), shares=True)
+
+
+def test_a_killed_assembler_does_not_change_what_is_built(monkeypatch):
+    def killed(*_, **__):
+        raise KernelError("`ptxas` failed with error code -9")
+
+    monkeypatch.setattr(sharing, "finish_for_cuda", killed)
+    with pytest.raises(UserError, match="did not finish"):
+        compile_images(triton_source("x: *fp32", "tl.store(x, 1.0)"), Target(90), shares=True)

@@ -5,32 +5,26 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
-import struct
 from dataclasses import replace
 from pathlib import Path
 
 from ninetoothed._dtypes import find_data_type
-from ninetoothed._errors import KernelError, TooLargeError, UserError
+from ninetoothed._errors import KernelError, TooLargeError
 from ninetoothed._launch.source import TENSOR_MAP_ARCHITECTURE, KernelSource
 from ninetoothed._targets.cuda import limits
 from ninetoothed._targets.cuda.architectures import Target, options_for
+from ninetoothed._targets.cuda.assembler import check_assembler_finished, check_is_whole
 from ninetoothed._targets.cuda.sharing import compile_shared
 from ninetoothed._targets.image import Image
 from ninetoothed._targets.triton import CudaKernel, compile_for_cuda, triton_fingerprint
 
-_ELF_HEADER = struct.Struct("<32xQQ6xHHHH")
 _POINTER_SIZE = 8
 _SCRATCH_POINTERS = 2
 _TENSOR_MAP_SIZE = 128
 # Such as `.param .u64 .ptr .global .align 1 x` or `.param .align 2 .b8 x[2]`.
 _PARAMETER = re.compile(r"\.param\s[^,]*?\.[bsuf](\d+)\s[^,\[]*(?:\[(\d+)\])?")
-# How `ptxas` turns down the code itself. It signs with its file name, such as `ptxas-blackwell`.
-_REFUSAL = re.compile(
-    r"^ptxas\S* .*(\berror +:|Insufficient registers|allocation failed with)", re.M
-)
 # Triton 3.6 stops at a single tile that is larger than tensor memory, in these words.
 _TILE_TOO_WIDE = re.compile(r"nCol / .* must be less than or equal to .* but got (\d+)")
-_ASSEMBLER_FAILED = "`ptxas` did not finish. Check that memory and the temporary folder have room."
 
 
 @functools.cache
@@ -85,23 +79,12 @@ def _compile(source: KernelSource, target: Target, shares: bool) -> CudaKernel:
     except KernelError as error:
         if tile := _TILE_TOO_WIDE.search(error.message):
             limits.check_tensor_memory(source, architecture, int(tile[1]))
-        # A `KernelError` may be remembered, so it must not stand for a bad moment of the machine.
-        if "`ptxas`" in error.message and not _REFUSAL.search(error.message):
-            raise UserError(f"{_ASSEMBLER_FAILED}\n{error.message}") from None
+        check_assembler_finished(error)
         raise
     if kernel.cubin is not None:
-        if not _is_whole(kernel.cubin):
-            raise UserError(_ASSEMBLER_FAILED)
+        check_is_whole(kernel.cubin)
         limits.check_cubin(source, architecture, kernel.metadata, kernel.cubin)
     return kernel
-
-
-def _is_whole(cubin: bytes) -> bool:
-    """An ELF file ends with its tables of headers."""
-    if len(cubin) < _ELF_HEADER.size:
-        return False
-    programs, sections, *sizes = _ELF_HEADER.unpack_from(cubin)
-    return bool(len(cubin) >= max(programs + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
 
 
 def _check_parameters(source: KernelSource, kernel: CudaKernel) -> None:

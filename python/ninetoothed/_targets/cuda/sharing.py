@@ -1,6 +1,7 @@
 """Most kernels have the same PTX from sm_80 to sm_90, so that only `ptxas` need run for each.
 
-A wrong guess costs speed at worst, since PTX for sm_80 is right on every later GPU.
+PTX for sm_80 is right on every later GPU, but may be slower, or round a conversion twice. So a
+kernel that has any sign of what a later GPU does in another way is compiled for each.
 """
 
 from __future__ import annotations
@@ -13,24 +14,27 @@ from ninetoothed._errors import KernelError
 from ninetoothed._launch.source import KernelSource
 from ninetoothed._targets.cuda import limits
 from ninetoothed._targets.cuda.architectures import NEWEST_PORTABLE, Target, options_for
+from ninetoothed._targets.cuda.assembler import check_assembler_finished
 from ninetoothed._targets.triton import CudaKernel, Lowered, finish_for_cuda, lower_for_cuda
 
 # From sm_100 on, even float32 arithmetic has new instructions.
 _ARCHITECTURES = range(NEWEST_PORTABLE, 91)
 
-# What later GPUs do in other ways, as it shows in the kernel's text, and in LLVM's IR. The last
-# is arithmetic in bfloat16, where sm_80 must convert.
-_IN_TEXT = re.compile(r"descriptor|tensordesc|float8|fp8|atomic_")
+_IN_TEXT = re.compile(r"dot|descriptor|tensordesc|float8|fp8|atomic_")
+# On sm_80, all that is done with a bfloat16 goes through float32.
 _IN_LLVM = re.compile(
-    r"\bmma\b|\bldmatrix\b|= f(add|sub|mul|div|rem|neg|cmp)\b.*\bbfloat\b|@llvm\S*\.(v\d+)?bf16\b"
+    r"= (f(add|sub|mul|div|rem|neg|cmp)|[su]itofp|fpto[su]i)\b.*\bbfloat\b"
+    r"|= fp(ext|trunc)\b(?=.*\bbfloat\b).*\b(double|half)\b"
+    r"|@llvm\S*\.(v\d+)?bf16\b"
 )
+# From sm_90 on, `stmatrix` may move a block between threads.
+_IN_PTX = re.compile(r"\bldmatrix\b|\bst\.shared\S*\.v\d")
 
 
 def sharing_targets(source: KernelSource, targets: Sequence[Target]) -> list[Target]:
     """Those that may be able to share, and so are best compiled by one process."""
     types = " ".join(argument.type for argument in source.arguments)
-    is_exact = "ieee" in source.text and not re.search(r"(f|fp|i|u)(8|16)\b", types)
-    if _IN_TEXT.search(f"{source.text} {types}") or ("dot" in source.text and not is_exact):
+    if _IN_TEXT.search(f"{source.text} {types}"):
         return []
     found = [target for target in targets if target.architecture in _ARCHITECTURES]
     has_first = any(target.architecture == NEWEST_PORTABLE for target in found)
@@ -42,12 +46,14 @@ def compile_shared(source: KernelSource, target: Target) -> CudaKernel | None:
     architecture = target.architecture
     try:
         lowered = _lowered(source)
-        if architecture != NEWEST_PORTABLE and _IN_LLVM.search(lowered.llvm):
+        differs = _IN_LLVM.search(lowered.llvm) or _IN_PTX.search(lowered.ptx)
+        if differs and architecture != NEWEST_PORTABLE:
             return None
         limits.check_needs(source, architecture, lowered.metadata)
         options = options_for(architecture)
         return finish_for_cuda(source, lowered, architecture, options, assemble=target.cubin)
-    except KernelError:
+    except KernelError as error:
+        check_assembler_finished(error)
         return None
 
 

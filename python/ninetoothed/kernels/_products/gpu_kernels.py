@@ -77,7 +77,7 @@ def multiply_rows(a, weight, bias, residual, alpha, beta, output, activation):
         weights = [weight[k + i] for i in range(_BLOCKS_AT_ONCE)]
         # Without this, `ptxas` saves registers by waiting for one load before it starts the next.
         ntl.debug_barrier()
-        for i in tuple(range(_BLOCKS_AT_ONCE)):
+        for i in ntl.static_range(_BLOCKS_AT_ONCE):
             total += weights[i].to(ntl.float32) * a[k + i].to(ntl.float32)
     output = finish(ntl.sum(total, 1), *addends, alpha, beta, activation, output.dtype)
 

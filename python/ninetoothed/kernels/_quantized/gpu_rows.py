@@ -109,7 +109,7 @@ def multiply_rows(
 ):  # fmt: skip
     """`M` rows by `N` of the weight, which is given as words. Its rows have pairs of blocks.
 
-    It prefetches the first `early` words of its own rows, while the last kernel still runs.
+    While the last kernel still runs, it prefetches up to `early` words: a line for each thread.
     """
     groups = 1 if M == 1 else tl.cdiv(m, M)
     first_row, first_output = tl.program_id(0) % groups * M, tl.program_id(0) // groups * N
