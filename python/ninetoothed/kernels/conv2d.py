@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ninetoothed import Symbol, Tensor, block_size, float16, float32
+from ninetoothed import Symbol, Tensor, block_size, float16, float32, with_shortcut
 from ninetoothed.kernels import _tuning, matmul
 from ninetoothed.kernels._common import (
     Array,
@@ -15,6 +15,7 @@ from ninetoothed.kernels._common import (
     slide_window,
     wide,
 )
+from ninetoothed.kernels._products import convolution
 from ninetoothed.testing import cases
 
 constexpr_param_grid = {"dtype": (float16, float32), "stride": (1, 2), "padding": (0, 1)}
@@ -65,9 +66,12 @@ def premake(
         (filters,),
         (batch, filters, *count_windows(image, window, *settings)),
     )
-    sizes = block_sizes(block_size_m, block_size_n, block_size_k)
+    chosen = block_size_m, block_size_n, block_size_k
     tensors = tuple(Tensor(shape, dtype=dtype) for shape in shapes)
-    return partial(arrangement, settings=settings, block_sizes=sizes), application, tensors
+    arrange = partial(arrangement, settings=settings, block_sizes=block_sizes(*chosen))
+    premade = arrange, application, tensors
+    shortcut = partial(convolution.on_hopper, settings=settings)
+    return premade if any(chosen) else with_shortcut(premade, shortcut)
 
 
 def inputs_to_test(batch, channels, filters, height, width, dilation=1):

@@ -1,5 +1,6 @@
 """Launches the Gluon kernel, with the tile that would be fastest for the call's sizes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -32,19 +33,29 @@ class Tile(NamedTuple):
 
 # Sizes between the powers of two let more calls fill their last wave of tiles.
 TILES = (
-    Tile(2, (256, 0), 64, 4, 128, 700),
-    Tile(3, (128, 64), 64, 4, 64, 780),
-    Tile(3, (128, 0), 64, 5, 64, 535),
-    Tile(2, (128, 32), 64, 5, 64, 476),
-    Tile(2, (128, 0), 64, 6, 128, 385),
-    Tile(2, (64, 0), 64, 8, 128, 248),
-    Tile(1, (128, 0), 64, 8, 128, 252),
-    Tile(1, (64, 0), 128, 6, 128, 340),
+    Tile(2, (256, 0), 64, 4, 128, 711),
+    Tile(3, (128, 64), 64, 4, 64, 807),
+    Tile(3, (128, 0), 64, 5, 64, 542),
+    Tile(2, (128, 64), 64, 5, 64, 548),
+    Tile(2, (128, 32), 64, 5, 64, 481),
+    Tile(1, (256, 0), 64, 5, 128, 374),
+    Tile(1, (128, 64), 64, 6, 64, 306),
+    Tile(1, (128, 0), 128, 4, 128, 442),
+    Tile(1, (64, 32), 128, 5, 64, 333),
+    Tile(1, (64, 0), 128, 6, 128, 236),
 )
 # Each tile is a kernel to build, so calls other than a linear layer's choose among fewer, and an
 # output that the copy engine cannot store has just one.
-FEWER_TILES = TILES[::2]
-UNALIGNED_TILE = TILES[4]
+UNALIGNED_TILE = Tile(2, (128, 0), 64, 6, 128, 371)
+FEWER_TILES = TILES[0], TILES[2], UNALIGNED_TILE, Tile(1, (128, 0), 64, 8, 128, 212)
+# Gathering windows takes longest where a tile has few columns for its rows.
+WINDOW_TILES = (
+    Tile(3, (128, 0), 64, 5, 64, 551),
+    Tile(2, (128, 32), 64, 5, 64, 469),
+    Tile(2, (128, 0), 64, 6, 128, 408),
+    Tile(2, (64, 0), 64, 8, 128, 314),
+    Tile(1, (128, 0), 64, 8, 128, 226),
+)
 
 _LEAST_PART = 512
 _ADDED_AT_ONCE = 1024
@@ -69,7 +80,10 @@ def multiply(product: Product) -> Any:
     product = replace(product, a=a, b=b)
 
     is_layer = output.ndim == 2 and product.alpha is None and not (by_rows or is_padded)
-    tiles = TILES if is_layer else FEWER_TILES
+    return launch_fastest(product, by_rows, TILES if is_layer else FEWER_TILES)
+
+
+def launch_fastest(product: Product, by_rows: bool, tiles: Sequence[Tile]) -> None:
     # One formula gives the least cost, and in its low digits the choice that has it.
     best = least(
         *(
@@ -79,8 +93,8 @@ def multiply(product: Product) -> Any:
         )
     )
     tile = next((x for number, x in enumerate(tiles[:-1]) if best % 16 == number), tiles[-1])
-    parts = most(best // 16 % 16, 1) if output.ndim == 2 else 1
-    return launch(product, by_rows, tile, parts, is_aligned=True)
+    parts = most(best // 16 % 16, 1) if product.output.ndim == 2 else 1
+    launch(product, by_rows, tile, parts, is_aligned=True)
 
 
 def _all(conditions: Any) -> Any:
@@ -102,7 +116,7 @@ def _padded(array: Any) -> Any:
 
 def _sizes(product: Product) -> tuple[Any, ...]:
     *batch, m, n = product.output.shape
-    return batch[0] if batch else 1, m, n, product.a.shape[-1]
+    return batch[0] if batch else 1, m, n, (product.windows or product.a).shape[-1]
 
 
 def _tiles(product: Product, tile: Tile) -> Any:
@@ -115,20 +129,20 @@ def _splits(product: Product, tile: Tile) -> tuple[Any, ...]:
     if product.output.ndim > 2:
         return (1,)
     room = ninetoothed.device_properties().processors // most(_tiles(product, tile), 1)
-    return 1, most(least(room, product.a.shape[-1] // _LEAST_PART, MOST_PARTS.value), 1)
+    return 1, most(least(room, _sizes(product)[-1] // _LEAST_PART, MOST_PARTS.value), 1)
 
 
 def _cost(product: Product, tile: Tile, parts: Any) -> Any:
-    """In nanoseconds. The constants were fitted on an H100 and an H200."""
-    batch, m, n, k = _sizes(product)
+    """In nanoseconds. The constants were fitted on an H100."""
+    _, m, n, k = _sizes(product)
     processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
     waves, turns = cdiv(items, processors), cdiv(cdiv(k, tile.depth), parts)
     # A wave that leaves multiprocessors idle is somewhat faster.
     multiplying = (2 * waves * processors + items) * turns * tile.turn // (3 * processors)
     storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
-    reading = batch * (m + n) * k // 2000
-    adding = (parts > 1) * (600 + parts * m * n // 325)
-    return most(multiplying + storing, reading + multiplying // 16) + adding
+    reading = (product.a.numel() + product.b.numel()) // 1750
+    adding = (parts > 1) * (200 + parts * m * n // 325)
+    return most(multiplying, reading + multiplying // 3) + storing + adding
 
 
 def _described(array: Any, rows: int, columns: int) -> TensorDescriptor:
@@ -176,7 +190,8 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     sums = ninetoothed.empty((parts * is_split * most(m, ROWS) * most(n, width),), "float32")
     ending = Ending(product.alpha, product.bias, product.beta, residual)
     hopper_product[(least(work.count, ninetoothed.device_properties().processors),)](
-        _described(a, ROWS, tile.depth),
+        a if product.windows else _described(a, ROWS, tile.depth),
+        product.windows,
         tuple(_described(b, *box) for box in boxes),
         out,
         sums,

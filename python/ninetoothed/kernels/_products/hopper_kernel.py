@@ -3,6 +3,8 @@
 One warp asks the copy engine for tiles, and keeps a ring of stages in shared memory full. One to
 three groups of four warps multiply them, each its own rows. A program goes through many tiles of
 the output, so that the next one's operands arrive while this one is stored.
+
+In a convolution, four warps do the loading, and gather the windows of `a` themselves.
 """
 
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 from triton.language.extra.cuda import gdc_launch_dependents
 
+from ninetoothed.kernels._products import hopper_windows
 from ninetoothed.kernels._products.ending import finish
 
 # Their names depend on the release of Triton.
@@ -60,24 +63,34 @@ def advance(stage, phase, STAGES: gl.constexpr):
 
 
 @gluon.jit
-def load_tiles(
-    a, bs, a_ring, b_rings, full, empty, work, WIDTH: gl.constexpr, B_BY_ROWS: gl.constexpr
-):
+def load_tiles(sources, shared, WIDTH: gl.constexpr, B_BY_ROWS: gl.constexpr):
+    a, windows, bs = sources
+    a_ring, b_rings, full, empty, work = shared
     STAGES: gl.constexpr = full.shape[0]
     GROUPS: gl.constexpr = a_ring.shape[0] // STAGES
-    ROWS: gl.constexpr = a.block_type.shape[1]
-    DEPTH: gl.constexpr = a.block_type.shape[2]
+    ROWS: gl.constexpr = a_ring.shape[2]
+    DEPTH: gl.constexpr = a_ring.shape[3]
     FIRST_WIDTH: gl.constexpr = bs[0].block_type.numel // DEPTH
     stage, phase = 0, 1
     for item in range(gl.program_id(0), work.count, gl.num_programs(0)):
         matrix, part, row, column = locate(work, item)
         first, start = part * work.share, gl.minimum(column * WIDTH, work.last_left)
         busy = gl.minimum((work.m + ROWS - 1) // ROWS - row * GROUPS, GROUPS)
+        # What is worked out for a group that the tile lacks is never used, and so is dropped.
+        tops = [gl.minimum((row * GROUPS + x) * ROWS, work.last_top) for x in (0, 1, 2)]
+        if windows is not None:
+            corners = [
+                hopper_windows.corners_of(windows, tops[x], x < busy, ROWS) for x in (0, 1, 2)
+            ]
+            taps = hopper_windows.taps_of(windows, first * DEPTH, DEPTH)
         for turn in range(first, gl.minimum(first + work.share, work.turns)):
             arrived = full.index(stage)
             mbarrier.wait(empty.index(stage), phase)
-            for count in gl.static_range(1, GROUPS + 1):
-                mbarrier.expect(arrived, 2 * DEPTH * (count * ROWS + WIDTH), pred=busy == count)
+            if windows is not None:
+                mbarrier.expect(arrived, 2 * DEPTH * WIDTH)
+            else:
+                for count in gl.static_range(1, GROUPS + 1):
+                    mbarrier.expect(arrived, 2 * DEPTH * (count * ROWS + WIDTH), pred=busy == count)
             for piece in gl.static_range(len(bs)):
                 left = start + piece * FIRST_WIDTH
                 into = b_rings[piece].index(stage)
@@ -86,9 +99,14 @@ def load_tiles(
                 else:
                     fetch(bs[piece], [matrix, left, turn * DEPTH], arrived, into)
             for group in gl.static_range(GROUPS):
-                top = gl.minimum((row * GROUPS + group) * ROWS, work.last_top)
                 into = a_ring.index(stage * GROUPS + group)
-                fetch(a, [matrix, top, turn * DEPTH], arrived, into, pred=group < busy)
+                if windows is not None:
+                    hopper_windows.gather(a, windows, corners[group], taps, flat(into))
+                else:
+                    fetch(a, [matrix, tops[group], turn * DEPTH], arrived, into, pred=group < busy)
+            if windows is not None:
+                hopper_windows.arrive_when_gathered(arrived)
+                taps = hopper_windows.next_taps(windows, taps)
             stage, phase = advance(stage, phase, STAGES)
 
 
@@ -126,7 +144,12 @@ def release(empty, stage, pred):
 
 @gluon.jit
 def multiply_tiles(
-    shared, group, WIDTHS: gl.constexpr, B_BY_ROWS: gl.constexpr, ACTIVATION: gl.constexpr
+    shared,
+    group,
+    WIDTHS: gl.constexpr,
+    B_BY_ROWS: gl.constexpr,
+    ACTIVATION: gl.constexpr,
+    GATHERS: gl.constexpr,
 ):
     a_ring, b_rings, full, empty, staging, work, out, sums, ending = shared
     STAGES: gl.constexpr = full.shape[0]
@@ -150,6 +173,9 @@ def multiply_tiles(
             previous = stage
             for turn in range(turns):
                 mbarrier.wait(full.index(stage), phase)
+                if GATHERS:
+                    # Tensor cores see what other threads copied only after this.
+                    hopper.fence_async_shared()
                 left = flat(a_ring.index(stage * GROUPS + group))
                 started = multiply(left, b_rings[0].index(stage), total, B_BY_ROWS)
                 # This turn's products run on, while those of the turn before are waited for.
@@ -250,9 +276,10 @@ def barriers(STAGES: gl.constexpr, ARRIVALS: gl.constexpr):
     return made
 
 
-@gluon.jit(do_not_specialize=["out", "work"])
+@gluon.jit(do_not_specialize=["windows", "out", "work"])
 def hopper_product(
     a,
+    windows,
     bs,
     out,
     sums,
@@ -265,43 +292,51 @@ def hopper_product(
     IS_ALIGNED: gl.constexpr,
     ACTIVATION: gl.constexpr,
 ):
-    a_ring = ring(a, STAGES * GROUPS)
+    """`a` is a descriptor, or with `windows` the address of their images."""
+    GATHERS: gl.constexpr = windows is not None
+    if GATHERS:
+        a_ring = gl.allocate_shared_memory(bs[0].dtype, [STAGES * GROUPS, 1, 64, 64], bs[0].layout)
+    else:
+        a_ring = ring(a, STAGES * GROUPS)
     b_rings = (ring(bs[0], STAGES), ring(bs[1], STAGES)) if WIDTHS[1] else (ring(bs[0], STAGES),)
     staging = (ring(out, 2 * GROUPS),) if IS_ALIGNED else ()
-    full, empty = barriers(STAGES, 1), barriers(STAGES, GROUPS)
+    LOADERS: gl.constexpr = hopper_windows.WARPS if GATHERS else 1
+    # One thread announces the copy engine's bytes, and each that gathers arrives for its own.
+    full, empty = barriers(STAGES, 1 + GATHERS * LOADERS * 32), barriers(STAGES, GROUPS)
     hopper.fence_async_shared()
 
     WIDTH: gl.constexpr = WIDTHS[0] + WIDTHS[1]
+    sources, rings = (a, windows, bs), (a_ring, b_rings, full, empty, work)
     shared = a_ring, b_rings, full, empty, staging, work, out, sums, ending
     if GROUPS == 1:
         gl.warp_specialize(
             [
-                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (load_tiles, (sources, rings, WIDTH, B_BY_ROWS)),
             ],
-            [1],
-            [24],
+            [LOADERS],
+            [72 if GATHERS else 24],
         )
     elif GROUPS == 2:
         gl.warp_specialize(
             [
-                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (load_tiles, (sources, rings, WIDTH, B_BY_ROWS)),
             ],
-            [4, 1],
-            [232, 40],
+            [4, LOADERS],
+            [216, 72] if GATHERS else [232, 40],
         )
     else:
         gl.warp_specialize(
             [
-                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (multiply_tiles, (shared, gl.to_tensor(2), WIDTHS, B_BY_ROWS, ACTIVATION)),
-                (load_tiles, (a, bs, a_ring, b_rings, full, empty, work, WIDTH, B_BY_ROWS)),
+                (multiply_tiles, (shared, gl.to_tensor(0), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (multiply_tiles, (shared, gl.to_tensor(1), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (multiply_tiles, (shared, gl.to_tensor(2), WIDTHS, B_BY_ROWS, ACTIVATION, GATHERS)),
+                (load_tiles, (sources, rings, WIDTH, B_BY_ROWS)),
             ],
-            [4, 4, 1],
-            [160, 160, 32],
+            [4, 4, LOADERS],
+            [144, 144, 80] if GATHERS else [160, 160, 32],
         )
     # Started sooner, the next kernel could only take the multiprocessors that this one leaves idle.
     gdc_launch_dependents()

@@ -23,3 +23,5 @@ class Product:
     activation: str | None = None
     alpha: Any = None
     beta: Any = None
+    windows: Any = None
+    """In a convolution `a` holds images, and stands for these `hopper_windows.Windows` of them."""
