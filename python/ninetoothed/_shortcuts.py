@@ -14,9 +14,15 @@ class _Arrangement:
     def __init__(self, premade: Premade, function: Callable[..., Any]) -> None:
         self.__wrapped__, self.application, self.tensors = premade
         self.function = function
+        self.identities = _identities(self.tensors)
 
     def __call__(self, /, *tensors: Any, **keywords: Any) -> Any:
         return self.__wrapped__(*tensors, **keywords)
+
+
+def _identities(tensors: Sequence[Any]) -> list[tuple[int, str]]:
+    """A shortcut is told of a new dtype or shape, but cannot see what pads a tensor."""
+    return [(id(each), repr(getattr(each, "other", None))) for each in tensors]
 
 
 def with_shortcut(premade: Iterable[Any], function: Callable[..., Any]) -> Premade:
@@ -41,7 +47,7 @@ def take_apart(
     """
     functions = []
     while isinstance(arrangement, _Arrangement):
-        has_same_tensors = list(map(id, tensors)) == list(map(id, arrangement.tensors))
+        has_same_tensors = _identities(tensors) == arrangement.identities
         if application is arrangement.application and has_same_tensors:
             functions.append(arrangement.function)
         arrangement = arrangement.__wrapped__

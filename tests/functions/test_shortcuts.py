@@ -134,6 +134,8 @@ def test_it_does_not_stand_for_another_application_or_other_tensors():
     assert not kernel_of("k", (arranged, doubled, tensors)).shortcuts
     assert not kernel_of("k", (arranged, own, plain()[2])).shortcuts
     assert kernel_of("k", (arranged, own, list(tensors))).shortcuts
+    tensors[0].other = 1.0
+    assert not kernel_of("k", (arranged, own, tensors)).shortcuts
 
 
 def test_a_step_keeps_its_shortcuts_and_their_scratch_is_its_own(device):

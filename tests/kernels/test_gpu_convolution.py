@@ -15,6 +15,8 @@ from ninetoothed.kernels import conv2d
 from ninetoothed.kernels._products import convolution, hopper
 
 MARGIN = 64
+# For each kind of view, how much larger the array behind it is.
+MORE = {"sliced": (0, 0, 0, 8), "cropped": (0, 2, 1, 8), "unaligned": (0, 0, 0, 4)}
 # The stride, the padding and the dilation.
 SETTINGS = [(1, 1, 1), (2, 0, 1), ((3, 1), (2, 5), (2, 3))]
 # The batch, channels, height and width; and the filters and their window.
@@ -24,6 +26,7 @@ CALLS = [
     ((9, 136, 41, 37), (520, 2, 3)),
     ((5, 520, 9, 30), (200, 1, 1)),
     ((2, 64, 23, 1), (72, 9, 1)),
+    ((1, 1032, 30, 1), (64, 3, 1)),
     ((1, 1032, 8, 8), (72, 3, 3)),
 ]
 
@@ -36,7 +39,7 @@ def framed(shape, layout="last"):
     """An array with NaN on both sides, and all of that memory."""
     order = (0, 1, 2, 3) if layout == "first" else (0, 2, 3, 1)
     sizes = [shape[each] for each in order]
-    more = {"sliced": (0, 0, 0, 8), "cropped": (0, 2, 1, 8)}.get(layout, (0,) * 4)
+    more = MORE.get(layout, (0,) * 4)
     whole = torch.Size(map(sum, zip(sizes, more, strict=True)))
     memory = torch.full((whole.numel() + 2 * MARGIN,), torch.nan, device="cuda").half()
     start = MARGIN + (layout == "shifted")
@@ -44,14 +47,17 @@ def framed(shape, layout="last"):
     return array.permute([order.index(each) for each in range(4)]), memory
 
 
-def check(kernel, call, settings, layouts=("last",) * 3):
+def check(kernel, call, settings, layouts=("last",) * 3, bias_step=1):
     image, (filters, *window) = call
     shapes = image, (filters, image[1], *window)
     arrays = [framed(*each)[0].random_(-2, 3) for each in zip(shapes, layouts, strict=False)]
-    arrays.append(torch.randint(-9, 9, (filters,), device="cuda").half())
+    arrays.append(torch.randint(-9, 9, (filters * bias_step,), device="cuda").half()[::bias_step])
     with torch.backends.cudnn.flags(enabled=False):
         expected = functional.conv2d(*(each.double() for each in arrays), *settings)
     output, memory = framed(expected.shape, layouts[2])
+    # A dimension of size 1 may have any stride.
+    pairs = zip(output.shape, output.stride(), strict=True)
+    output = output.as_strided(output.shape, [8 if size == 1 else step for size, step in pairs])
     kernel(*arrays, output)
     assert torch.equal(output, expected.half()), (call, layouts)
     assert memory.isnan().sum() == memory.numel() - output.numel()
@@ -97,14 +103,37 @@ def test_the_operator_takes_what_the_shortcut_does_not(settings):
     ]
     for call in *CALLS, *declined, ((0, 64, 9, 9), (64, 3, 3)):
         check(kernel, call, settings)
-    for position, layout in itertools.product(range(3), ("first", "sliced", "cropped", "shifted")):
+    for position, layout in itertools.product(range(3), ("first", "shifted", *MORE)):
         layouts = [layout if each == position else "last" for each in range(3)]
-        for call in CALLS[0], CALLS[-1]:
+        for call in CALLS[0], *CALLS[-2:]:
             check(kernel, call, settings, layouts)
+    check(kernel, CALLS[0], settings, bias_step=2)
+
+
+@pytest.mark.gpu
+def test_offsets_into_the_padding_do_not_wrap():
+    settings = 1, (2**22, 1), (2**22, 1)
+    kernel = ninetoothed.make(*conv2d.premake("fp16", *settings))
+    input, weight = (framed(x)[0].random_(-2, 3) for x in ((1, 64, 2, 9), (64, 64, 3, 3)))
+    bias, output = torch.zeros(64, device="cuda").half(), framed((1, 64, 2, 9))[0]
+    kernel(input, weight, bias, output)
+    # Only the middle row of a window lies in the image.
+    expected = functional.conv2d(input.double(), weight[:, :, 1:2].double(), padding=(0, 1))
+    assert torch.equal(output, expected.half())
+
+
+@pytest.mark.parametrize("name", ["stride", "padding", "dilation"])
+def test_a_setting_may_be_a_symbol(name):
+    two = ninetoothed.Symbol("two", constexpr=True)
+    arrays = torch.randn(1, 3, 8, 8), torch.randn(4, 3, 3, 3), torch.randn(4)
+    expected = functional.conv2d(*arrays, **{name: 2})
+    output = torch.full_like(expected, torch.nan)
+    ninetoothed.make(*conv2d.premake("fp32", **{name: (two, two)}))(*arrays, output, two=2)
+    torch.testing.assert_close(output, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_all_settings_share_a_kernel_that_compiles_with_no_gpu(monkeypatch):
-    monkeypatch.setattr(hopper, "WINDOW_TILES", hopper.WINDOW_TILES[-1:])
+    monkeypatch.setattr(hopper, "WINDOW_TILES", hopper.WINDOW_TILES[:1])
     grid = make_grid({"dtype": ["fp16"], "stride": [1, 2], "padding": [0, 1]})
     operator = sweep("conv2d", conv2d.premake, grid, ["cuda"], targets=[Target(90)])
     variants = (x for point in operator.points for x in point.specialization.all_variants())
@@ -112,4 +141,4 @@ def test_all_settings_share_a_kernel_that_compiles_with_no_gpu(monkeypatch):
         x.kernel.digest: x.kernel for x in variants if x.kernel.gluon_architecture
     }.values()
     (image,) = compile_images(source, Target(90))
-    assert image.threads == 2 * 128
+    assert image.threads == 4 * 128

@@ -91,7 +91,11 @@ def with_tile(tile, by_rows, parts):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("tile", hopper.TILES, ids=lambda x: f"{x.groups}-{sum(x.widths)}")
+@pytest.mark.parametrize(
+    "tile",
+    dict.fromkeys(hopper.TILES + hopper.FEWER_TILES),
+    ids=lambda x: f"{x.groups}-{sum(x.widths)}-{x.depth}",
+)
 def test_each_tile_of_the_gluon_kernel(tile):
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("needs sm_90")

@@ -70,8 +70,9 @@ def premake(
     tensors = tuple(Tensor(shape, dtype=dtype) for shape in shapes)
     arrange = partial(arrangement, settings=settings, block_sizes=block_sizes(*chosen))
     premade = arrange, application, tensors
-    shortcut = partial(convolution.on_hopper, settings=settings)
-    return premade if any(chosen) else with_shortcut(premade, shortcut)
+    if any(chosen) or any(isinstance(x, Symbol) for each in settings for x in pair(each)):
+        return premade
+    return with_shortcut(premade, partial(convolution.on_hopper, settings=settings))
 
 
 def inputs_to_test(batch, channels, filters, height, width, dilation=1):

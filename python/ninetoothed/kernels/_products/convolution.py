@@ -23,12 +23,18 @@ def on_hopper(input: Any, weight: Any, bias: Any, output: Any, settings: tuple[A
     input, weight, output = (x.permute(0, 2, 3, 1) for x in (input, weight, output))
     filters, channels = weight.shape[0], weight.shape[3]
     pixels, depth = math.prod(output.shape[:3]), math.prod(weight.shape[1:])
-    multiples = filters, channels, *input.stride()[:3], output.stride(2)
+    # `view` raises if the output's pixels are unevenly spaced, and then the portable kernel runs.
+    matrices = weight.view(filters, depth), output.view(pixels, filters)
+    multiples = filters, channels, *input.stride()[:3], matrices[1].stride(0)
+    paddings = 0, *pair(settings[1]), 0
+    axes = zip(input.shape, paddings, input.stride(), strict=True)
+    padded_reach = sum((size + 2 * padding) * abs(stride) for size, padding, stride in axes)
     # `least` makes one branch, where `and` would make one for each condition.
     if not least(
         pixels > 0,
         least(filters, channels) >= 64,
         depth >= _LEAST_DEPTH,
+        padded_reach < 2**31,
         weight.is_contiguous(),
         *(x.stride(-1) == 1 for x in (input, bias, output)),
         *(x % 8 == 0 for x in multiples),
@@ -41,13 +47,11 @@ def on_hopper(input: Any, weight: Any, bias: Any, output: Any, settings: tuple[A
     def side(axis: int) -> Side:
         step, padding, gap = (pair(each)[axis - 1] for each in settings)
         size, window, count = (x.shape[axis] for x in (input, weight, output))
-        # Plain numbers would be compiled in. With formulas, all strides and paddings share kernels.
-        return Side(
-            size, input.stride(axis), size + padding, window, count, step * (count > 1), gap
-        )
+        # A plain number is compiled in, as the gap is. The step and the padding are made into
+        # formulas, so that all their values share kernels.
+        step, end = step * (count > 1), size + padding
+        return Side(size, input.stride(axis), end, window, count, step, gap)
 
     windows = Windows((pixels, depth), input.stride(0), channels, side(1), side(2))
-    # `view` raises if the output's pixels are unevenly spaced, and then the portable kernel runs.
-    matrices = weight.view(filters, depth), output.view(pixels, filters)
     product = Product(input, *matrices, bias, windows=windows)
     return hopper.launch_fastest(product, False, hopper.WINDOW_TILES)

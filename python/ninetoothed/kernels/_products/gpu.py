@@ -10,8 +10,7 @@ from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.product import Product
 
 # Below so many multiplications, the Gluon kernel takes longer to start than it saves.
-_LEAST_WORK = 1_200_000_000
-_LEAST_DEEP_WORK = 500_000_000
+_LEAST_WORK = 500_000_000
 _LEAST_UNALIGNED_WORK = 100_000_000
 
 _BLOCK_BYTES = 1024
@@ -45,7 +44,7 @@ def on_hopper(product: Product) -> Any:
     (*_, m, k), n = product.a.shape, product.b.shape[-1]
     work = math.prod(product.a.shape) * n
     # Sums and products of conditions make one branch, where `or` and `and` would make several.
-    is_large = (work >= _LEAST_WORK) + (work >= _LEAST_DEEP_WORK) * (k >= 1024)
+    is_large = work >= _LEAST_WORK
     is_large += (work >= _LEAST_UNALIGNED_WORK) * (k % 8 + n % 8 > 0) * (m > 64) * (n > 64)
     if not (m > 32) * (n >= 64) * is_large:
         return NotImplemented

@@ -295,6 +295,7 @@ def hopper_product(
     """`a` is a descriptor, or with `windows` the address of their images."""
     GATHERS: gl.constexpr = windows is not None
     if GATHERS:
+        gl.static_assert(bs[0].block_type.shape[2] == 64 and not B_BY_ROWS)
         a_ring = gl.allocate_shared_memory(bs[0].dtype, [STAGES * GROUPS, 1, 64, 64], bs[0].layout)
     else:
         a_ring = ring(a, STAGES * GROUPS)

@@ -24,9 +24,9 @@ class Side(NamedTuple):
     stride: Any
     """From one to the next, in elements."""
     end: Any
-    """Of the padding after them. There is as much before them."""
-    window: Any
-    windows: Any
+    """`pixels` plus the padding, which is equal on both sides."""
+    window_size: Any
+    window_count: Any
     step: Any
     gap: Any
 
@@ -55,10 +55,10 @@ def start_of(window, side):
 def corners_of(windows, top, is_wanted, ROWS: gl.constexpr):
     """Of the windows from `top` on: the y and the x at which each starts, and its offset."""
     rows = top + gl.arange(0, ROWS, gl.SliceLayout(1, _LAYOUT))[:, None]
-    line = rows // windows.x.windows
-    image = line // windows.y.windows
-    y = start_of(line - image * windows.y.windows, windows.y)
-    x = start_of(rows - line * windows.x.windows, windows.x)
+    line = rows // windows.x.window_count
+    image = line // windows.y.window_count
+    y = start_of(line - image * windows.y.window_count, windows.y)
+    x = start_of(rows - line * windows.x.window_count, windows.x)
     offset = image * windows.image_stride + offset_of(windows, y, x)
     # Those that are not needed are put below the image, and so are zeros.
     return gl.where(is_wanted & (rows < windows.shape[0]), y, windows.y.pixels), x, offset
@@ -68,7 +68,7 @@ def corners_of(windows, top, is_wanted, ROWS: gl.constexpr):
 def taps_of(windows, left, DEPTH: gl.constexpr):
     """Of the columns from `left` on: the y, the x and the channel that each has in a window."""
     columns = left + gl.arange(0, DEPTH, gl.SliceLayout(0, _LAYOUT))[None, :]
-    pixel, width = columns // windows.channels, windows.x.window
+    pixel, width = columns // windows.channels, windows.x.window_size
     return pixel // width, pixel % width, columns % windows.channels
 
 
@@ -79,7 +79,7 @@ def next_taps(windows, taps):
     channel += channel.shape[1]
     ends_pixel = channel >= windows.channels
     x += ends_pixel.to(gl.int32)
-    ends_line = x == windows.x.window
+    ends_line = x == windows.x.window_size
     channel -= gl.where(ends_pixel, windows.channels, 0)
     return y + ends_line.to(gl.int32), gl.where(ends_line, 0, x), channel
 
@@ -94,7 +94,7 @@ def gather(images, windows, corners, taps, into):
     y, x = taps[0] * windows.y.gap, taps[1] * windows.x.gap
     first = images + (offset_of(windows, y, x) + taps[2])
     # The last turn may go past the end of the window.
-    y = gl.where(taps[0] < windows.y.window, y, windows.y.end)
+    y = gl.where(taps[0] < windows.y.window_size, y, windows.y.end)
     inside = is_inside(corners[0] + y, windows.y) & is_inside(corners[1] + x, windows.x)
     # Triton cannot see by itself that each eight columns lie in one pixel, and are aligned.
     addresses = gl.max_contiguous(gl.multiple_of(first + corners[2], [1, 16]), [1, 8])
