@@ -48,6 +48,13 @@ def test_a_kernel_may_say_when_the_next_one_starts():
     assert ptx.split()[3:] == f"{WAIT} ld.global.b32 %r1, [%rd1]; {START_NEXT} ret;".split()
 
 
+def test_tritons_own_call_to_start_the_next_one_is_the_only_one():
+    body = "tl.store(y, tl.load(x))\ngdc_launch_dependents()"
+    imports = "from triton.language.extra.cuda import gdc_launch_dependents"
+    ptx = compile_for_cuda(triton_source("x: *fp32, y: *fp32", body, imports), 90).ptx
+    assert ptx.count("griddepcontrol.launch_dependents") == 1
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("is_captured", [False, True])
 def test_calls_see_all_that_was_queued_before_them(is_captured):

@@ -13,14 +13,15 @@ from ninetoothed._errors import KernelError
 FIRST_ARCHITECTURE = 90
 
 _WAIT = "\tgriddepcontrol.wait;"
-_START_NEXT = "griddepcontrol.launch_dependents;"
+# Some releases of Triton put a space before its semicolon.
+_START_NEXT = "griddepcontrol.launch_dependents"
 # Each program that says so costs the GPU's scheduler as much as starting it did.
 _MOST_PROGRAMS = 1152
 _START_NEXT_IF_FEW = (
     "\t{ .reg .b32 side; .reg .b64 programs; .reg .pred few; .reg .b32 others;"
     " mov.u32 others, %nctaid.y; mov.u32 side, %nctaid.z; mul.lo.u32 others, others, side;"
     " mov.u32 side, %nctaid.x; mul.wide.u32 programs, side, others;"
-    f" setp.le.u64 few, programs, {_MOST_PROGRAMS}; @few {_START_NEXT} }}"
+    f" setp.le.u64 few, programs, {_MOST_PROGRAMS}; @few {_START_NEXT}; }}"
 )
 
 _ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
