@@ -11,7 +11,7 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 import ninetoothed
 from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.ending import MOST_PARTS, Ending, add_parts
-from ninetoothed.kernels._products.hopper_kernel import Work, hopper_product
+from ninetoothed.kernels._products.hopper_kernel import BAND, Work, hopper_product
 from ninetoothed.kernels._products.product import Product
 from ninetoothed.kernels._steps import least, most
 
@@ -139,6 +139,9 @@ def _cost(product: Product, tile: Tile, parts: Any) -> Any:
     waves, turns = cdiv(items, processors), cdiv(cdiv(k, tile.depth), parts)
     # A wave that leaves multiprocessors idle is somewhat faster.
     multiplying = (2 * waves * processors + items) * turns * tile.turn // (3 * processors)
+    if tile.groups == 1:
+        # Such a tile loads the most for its work, and slows when each band reads `b` anew.
+        multiplying += (waves > 1) * (m > BAND.value * ROWS) * (multiplying // 6)
     storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
     reading = (product.a.numel() + product.b.numel()) // 1750
     adding = (parts > 1) * (200 + parts * m * n // 325)
