@@ -10,6 +10,7 @@ from ninetoothed import Symbol, Tensor
 from ninetoothed._package.sweep import sweep
 from ninetoothed._targets.cuda import Target
 from ninetoothed._targets.cuda.compiler import compile_images
+from ninetoothed.kernels import linear
 from ninetoothed.kernels._products import Product, gpu_kernels, hopper
 from support.language import assert_close, poisoned, random
 from support.library_cases import make
@@ -116,6 +117,13 @@ def test_the_gluon_kernel_compiles_with_no_gpu():
     source = next(operator.points[0].specialization.all_variants()).kernel
     (image,) = compile_images(source, Target(90))
     assert image.threads == 4 * 128
+
+
+def test_the_rule_among_all_tiles_is_not_too_long_a_formula():
+    premake = functools.partial(linear.premake, "fp16")
+    operator = sweep("linear", premake, [], ["cuda"], targets=[Target(90)])
+    sources = {x.kernel.digest: x.kernel for x in operator.points[0].specialization.all_variants()}
+    assert sum(x.gluon_architecture == 90 for x in sources.values()) >= len(hopper.TILES)
 
 
 @pytest.mark.parametrize(("kind", "tile"), [("rows", (2, 64)), ("tiles", (16, 16, 32))])

@@ -137,11 +137,11 @@ def _cost(product: Product, tile: Tile, parts: Any) -> Any:
     _, m, n, k = _sizes(product)
     processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
     waves, turns = cdiv(items, processors), cdiv(cdiv(k, tile.depth), parts)
+    # A tile of one group loads the most for its work, and slows when each band reads `b` anew.
+    is_slowed = tile.groups == 1 and (m > BAND.value * ROWS) * (_tiles(product, tile) > processors)
+    turn = tile.turn + is_slowed * (tile.turn // 6)
     # A wave that leaves multiprocessors idle is somewhat faster.
-    multiplying = (2 * waves * processors + items) * turns * tile.turn // (3 * processors)
-    if tile.groups == 1:
-        # Such a tile loads the most for its work, and slows when each band reads `b` anew.
-        multiplying += (waves > 1) * (m > BAND.value * ROWS) * (multiplying // 6)
+    multiplying = (2 * waves * processors + items) * turns * turn // (3 * processors)
     storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
     reading = (product.a.numel() + product.b.numel()) // 1750
     adding = (parts > 1) * (200 + parts * m * n // 325)
