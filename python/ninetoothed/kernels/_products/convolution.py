@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-import ninetoothed
 from ninetoothed.kernels._common import pair
+from ninetoothed.kernels._products.gpu import has_gluon_kernel
 from ninetoothed.kernels._products.product import Product
 from ninetoothed.kernels._steps import least
 
@@ -17,8 +17,7 @@ def on_hopper(input: Any, weight: Any, bias: Any, output: Any, settings: tuple[A
 
     It takes only NHWC. Copying other layouts there and back costs about as much as it would gain.
     """
-    is_narrow = input.dtype == weight.dtype and input.element_size() == 2
-    if not is_narrow or ninetoothed.device_properties().architecture != 90:
+    if not has_gluon_kernel(Product(input, weight, output)):
         return NotImplemented
     input, weight, output = (x.permute(0, 2, 3, 1) for x in (input, weight, output))
     filters, channels = weight.shape[0], weight.shape[3]

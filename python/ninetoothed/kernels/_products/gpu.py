@@ -38,8 +38,13 @@ def row_by_row(product: Product) -> Any:
     return gpu_kernels.launch(product, "rows", (2, depth), 2, 1, ("aligned", "contiguous"))
 
 
+def has_gluon_kernel(product: Product) -> bool:
+    """For these dtypes and this GPU, whatever the sizes."""
+    return _is_narrow(product) and ninetoothed.device_properties().architecture == 90
+
+
 def on_hopper(product: Product) -> Any:
-    if not _is_narrow(product) or ninetoothed.device_properties().architecture != 90:
+    if not has_gluon_kernel(product):
         return NotImplemented
     (*_, m, k), n = product.a.shape, product.b.shape[-1]
     work = math.prod(product.a.shape) * n
