@@ -29,11 +29,14 @@ _TENSOR_MAP = re.compile(r"\.param \.align \d+ \.b8 ([\w$]+)\[128\]")
 _LABEL = re.compile(r"([\w$]+):")
 _PREDICATE = r"(@!?%?\w+\s+)"
 _BRANCH = re.compile(rf"{_PREDICATE}?bra(?:\.uni)?\s+([\w$]+);")
+# Triton writes this where warps have different jobs, to send each to its own.
+_SWITCH = re.compile(r"([\w$]+): \.branchtargets\s([^;]+);\s*brx\.idx\s+%\w+, \1;")
 # An address, a label, or a way out of the straight line. Inline assembly may hold any of them.
 _EFFECT = re.compile(r"\[|(?<!:):(?!:)|\b(bra|brx|call|ret|exit|trap|griddepcontrol)\b")
-# A prefetch into L2 is safe at any time, since all stores go through that cache.
+# Shared memory is the kernel's own. A prefetch into L2 is safe at any time, since all stores go
+# through that cache.
 _HARMLESS = re.compile(
-    rf"{_PREDICATE}?(ld\.param|st\.shared|mbarrier\.init|prefetch\.global\.L2"
+    rf"{_PREDICATE}?(ld\.param|(ld|st|mbarrier)[\w.:]*\.shared|prefetch\.global\.L2"
     r"|cp\.async\.bulk\.prefetch\.L2)[^;]*;"
 )
 
@@ -64,16 +67,12 @@ def with_wait(ptx: str) -> str:
 def _places_to_wait(lines: list[str]) -> set[int]:
     """On each way from the start, the first line that is not known to be harmless."""
     statements = [line.partition("//")[0].strip() for line in lines]
-    labels: dict[str, list[int]] = {}
-    for position, statement in enumerate(statements):
-        if label := _LABEL.fullmatch(statement):
-            labels.setdefault(label[1], []).append(position)
-    jumps = [(at, x[2]) for at, each in enumerate(statements) if (x := _BRANCH.fullmatch(each))]
-    # A wait goes before a loop, and not into it. Inline assembly may use one label many times.
-    passable = {name: places[0] for name, places in labels.items() if len(places) == 1}
-    for position, name in jumps:
-        if passable.get(name, position) < position:
-            del passable[name]
+    jumps = _jumps(statements)
+    # A wait goes before a loop, and not into it. But where warps have different jobs, all that
+    # they do is in a loop, with a long start that is worth more than the repeated waits cost.
+    is_specialized = any(".branchtargets" in statements[position] for position in jumps)
+    heads = {x for position, targets in jumps.items() for x in targets if x < position}
+    closed = set() if is_specialized else heads
 
     places, seen, pending = set(), set(), [0]
     while pending:
@@ -81,14 +80,32 @@ def _places_to_wait(lines: list[str]) -> set[int]:
             continue
         seen.add(position)
         statement = statements[position]
-        branch, label = _BRANCH.fullmatch(statement), _LABEL.fullmatch(statement)
-        if branch and branch[2] in passable:
-            pending += [passable[branch[2]], *([position + 1] if branch[1] else [])]
-        elif (label and label[1] in passable) or _is_harmless(statement):
+        if position in jumps and closed.isdisjoint(jumps[position]):
+            pending += jumps[position]
+        elif position not in closed and (_LABEL.fullmatch(statement) or _is_harmless(statement)):
             pending.append(position + 1)
         else:
             places.add(position)
     return places
+
+
+def _jumps(statements: list[str]) -> dict[int, list[int]]:
+    """For each line that jumps, all the lines that may come next."""
+    # Inline assembly may use one label many times, and then any of them may be meant.
+    labels: dict[str, list[int]] = {}
+    for position, statement in enumerate(statements):
+        if label := _LABEL.fullmatch(statement):
+            labels.setdefault(label[1], []).append(position)
+    jumps = {}
+    for position, statement in enumerate(statements):
+        if (branch := _BRANCH.fullmatch(statement)) and branch[2] in labels:
+            jumps[position] = labels[branch[2]] + ([position + 1] if branch[1] else [])
+    text = "\n".join(statements)
+    for switch in _SWITCH.finditer(text):
+        names = switch[2].replace(",", " ").split()
+        if all(name in labels for name in names):
+            jumps[text.count("\n", 0, switch.start())] = [x for name in names for x in labels[name]]
+    return jumps
 
 
 def _is_harmless(statement: str) -> bool:
