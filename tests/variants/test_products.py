@@ -55,8 +55,8 @@ def built(application, tile=None):
     )
 
 
-def choice(specialization, m, n, k, processors=132):
-    """The programs of the first shortcut that suits the sizes, and their parts of the depth."""
+def first_step(specialization, m, n, k, processors):
+    """Of the first shortcut that suits the sizes, with its programs and its parts of the depth."""
     shapes = (m, k), (k, n), (m, n)
     known = {Size(i, j): size for i, shape in enumerate(shapes) for j, size in enumerate(shape)}
     known[Processors()] = processors
@@ -64,8 +64,12 @@ def choice(specialization, m, n, k, processors=132):
         if all(substitute(guard.condition, known) == 1 for guard in path.guards):
             step = path.steps[0]
             parts = substitute(step.arguments[-1].shape[0], known).value if path.scratch else 1
-            return substitute(step.specialization.programs, known).value, parts
-    return None
+            return step, (substitute(step.specialization.programs, known).value, parts)
+    return None, None
+
+
+def choice(specialization, m, n, k, processors=132):
+    return first_step(specialization, m, n, k, processors)[1]
 
 
 def test_open_tiles_follow_the_sizes_and_the_multiprocessors():
@@ -76,6 +80,24 @@ def test_open_tiles_follow_the_sizes_and_the_multiprocessors():
         programs, parts = choice(kernel, 8, 1024, 8192, processors)
         assert processors / 2 < programs * parts <= 2 * processors
     assert choice(kernel, 0, 0, 0) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "processors", "is_lean"),
+    [
+        (8, 9216, 132, True),
+        (30, 12288, 132, True),
+        (8, 8192, 108, True),
+        (8, 8192, 132, False),
+        (8, 14336, 132, False),
+        (40, 4608, 132, False),
+    ],
+)
+def test_few_loads_are_in_flight_where_some_multiprocessors_get_two_programs(
+    m, n, processors, is_lean
+):
+    step, _ = first_step(built(plain), m, n, 4096, processors)
+    assert (step.specialization.variants[0].kernel.num_stages == 3) == is_lean
 
 
 def test_fixed_tiles_are_split_only_where_they_are_few():

@@ -18,6 +18,7 @@ from ninetoothed._passes.program import Program
 from ninetoothed._symbolic.expression import (
     Expression,
     add,
+    at_most,
     constant,
     less,
     maximum,
@@ -35,6 +36,8 @@ class Tile(NamedTuple):
     stages: int
     splits: bool = True
     """The parts of a large tile take too long to add."""
+    is_lean: bool = False
+    """It has few loads in flight, for the calls that `_lean_cost` describes."""
 
 
 # The depths are for 16-bit operands. Others get as many bytes.
@@ -44,6 +47,7 @@ TENSOR_CORE_TILES = (
     Tile(64, 128, 64, 4, 4),
     Tile(64, 64, 128, 4, 4),
     Tile(32, 64, 128, 4, 4),
+    Tile(32, 64, 128, 4, 3, is_lean=True),
     Tile(16, 64, 128, 4, 5),
 )
 EXACT_TILES = Tile(64, 64, 32, 4, 3), Tile(32, 64, 32, 4, 3), Tile(16, 32, 64, 4, 3)
@@ -73,10 +77,14 @@ def tiles_for(program: Program) -> tuple[Tile, ...]:
     return tuple(each._replace(depth=each.depth * 2 // size) for each in TENSOR_CORE_TILES)
 
 
-def best_split(program: Program, may_split: bool = True) -> tuple[Expression, Expression]:
+def parts_and_cost(program: Program, tile: Tile) -> tuple[Expression, Expression]:
+    if tile.is_lean:
+        return constant(1), _lean_cost(program)
+    return best_split(program) if tile.splits else (constant(1), _cost(program, constant(1)))
+
+
+def best_split(program: Program) -> tuple[Expression, Expression]:
     """Into how many parts to cut the depth, and how long the call then takes."""
-    if not may_split:
-        return constant(1), _cost(program, constant(1))
     turns = functools.reduce(maximum, product_loops(program.body).values())
     most = minimum(turns // 2, MOST_PARTS)
     # Without tensor cores, a multiprocessor needs several programs to be busy.
@@ -86,6 +94,18 @@ def best_split(program: Program, may_split: bool = True) -> tuple[Expression, Ex
     base = MOST_PARTS + 1
     best = functools.reduce(minimum, (_cost(program, each) * base + each for each in choices))
     return maximum(best % base, 1), best // base
+
+
+def _lean_cost(program: Program) -> Expression:
+    """It gains where one row of tiles has somewhat more programs than there are multiprocessors.
+
+    A memory that is kept full serves all multiprocessors alike, so one with two programs ends late.
+    With few loads in flight each program sets its own pace, and all end together.
+    """
+    count, rows = program.count, program.outer_shape(program.arrays[0])[-2]
+    suits = less(rows, 2) * less(_PROCESSORS, count) * at_most(count * 2, _PROCESSORS * 3)
+    eighths = constant(16) - suits * 9
+    return _cost(program, constant(1)) * eighths // 8
 
 
 def _cost(program: Program, parts: Expression) -> Expression:

@@ -83,21 +83,23 @@ def _is_product(program: Program) -> bool:
 def _choices(program: Program) -> Iterator[_Choice]:
     """Largest first. Each side gets the value nearest to the tile's that its symbol allows."""
     symbols = open_sides(program)
-    nearest: dict[tuple[tuple[str, int], ...], tuple[int, Tile]] = {}
+    nearest: dict[tuple[bool, tuple[tuple[str, int], ...]], tuple[int, Tile]] = {}
     for tile in product_costs.tiles_for(program) if any(symbols) else ():
         # One symbol for several sides takes the shortest of them.
         wishes = sorted(zip(symbols, tile[:3], strict=True), key=lambda pair: -pair[1])
         values = {str(x): _nearest(x, side) for x, side in wishes if x is not None}
         misses = sum(x is None or values[str(x)] != side for x, side in wishes)
+        if tile.is_lean and misses:
+            continue
         # Of tiles that come to the same, the one that suits best gives the warps and stages.
-        key = tuple(sorted(values.items()))
+        key = tile.is_lean, tuple(sorted(values.items()))
         if key not in nearest or misses <= nearest[key][0]:
             nearest[key] = misses, tile
-    for key, (_, tile) in nearest.items():
+    for (_, chosen), (_, tile) in nearest.items():
         with contextlib.suppress(KernelError):
-            other = program.with_values(dict(key))
+            other = program.with_values(dict(chosen))
             if _is_product(other):
-                yield _Choice(other, tile, *product_costs.best_split(other, tile.splits))
+                yield _Choice(other, tile, *product_costs.parts_and_cost(other, tile))
 
 
 def _nearest(symbol: Symbol, wish: int) -> int:

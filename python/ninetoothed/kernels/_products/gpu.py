@@ -10,8 +10,10 @@ from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.product import Product
 
 # Below so many multiplications, the Gluon kernel takes longer to start than it saves.
-_LEAST_WORK = 500_000_000
-_LEAST_UNALIGNED_WORK = 100_000_000
+_LEAST_WORK = 100_000_000
+_AMPLE_WORK = 500_000_000
+"""From so many on, it gains whatever the layouts."""
+_SHALLOW = 512
 
 _BLOCK_BYTES = 1024
 """Of a row: one wide load for each thread of two warps."""
@@ -44,19 +46,27 @@ def has_gluon_kernel(product: Product) -> bool:
 
 
 def on_hopper(product: Product) -> Any:
-    if not has_gluon_kernel(product):
-        return NotImplemented
-    (*_, m, k), n = product.a.shape, product.b.shape[-1]
-    work = math.prod(product.a.shape) * n
-    # Sums and products of conditions make one branch, where `or` and `and` would make several.
-    is_large = work >= _LEAST_WORK
-    is_large += (work >= _LEAST_UNALIGNED_WORK) * (k % 8 + n % 8 > 0) * (m > 64) * (n > 64)
-    if not (m > 32) * (n >= 64) * is_large:
+    if not (has_gluon_kernel(product) and _gains_from_gluon(product)):
         return NotImplemented
     # Other builds need not wait for Gluon to be imported.
     from ninetoothed.kernels._products import hopper
 
     return hopper.multiply(product)
+
+
+def _gains_from_gluon(product: Product) -> Any:
+    """Sums and products of conditions make one branch, where `or` and `and` would make several."""
+    a, b = product.a, product.b
+    (*batch, m, k), n = a.shape, b.shape[-1]
+    work, is_aligned = math.prod(a.shape) * n, k % 8 + n % 8 == 0
+    # Only a linear layer has tiles small enough for a product that is deep, but has few results.
+    is_layer = (not batch and product.alpha is None) * (b.stride(-1) != 1)
+    has_tile = is_aligned * (is_layer + (k <= _SHALLOW))
+    # Unaligned rows slow the portable kernel down far more, above all where the depth needs parts.
+    may_split = (not batch) * (n % 8 == 0)
+    is_relieved = (1 - is_aligned) * ((m > 64) * (n > 64) + may_split)
+    is_large = (work >= _AMPLE_WORK) + (work >= _LEAST_WORK) * (has_tile + is_relieved)
+    return (m > 32) * (n >= 64) * is_large
 
 
 def in_small_tiles(product: Product) -> Any:

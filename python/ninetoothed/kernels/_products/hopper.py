@@ -11,7 +11,7 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 import ninetoothed
 from ninetoothed.kernels._products import gpu_kernels
 from ninetoothed.kernels._products.ending import MOST_PARTS, Ending, add_parts
-from ninetoothed.kernels._products.hopper_kernel import BAND, Work, hopper_product
+from ninetoothed.kernels._products.hopper_kernel import Work, hopper_product
 from ninetoothed.kernels._products.product import Product
 from ninetoothed.kernels._steps import least, most
 
@@ -57,6 +57,9 @@ WINDOW_TILES = (
     Tile(1, (128, 0), 64, 8, 128, 226),
 )
 
+_MOST_BAND = 16
+_MOST_PREFETCHED = 3 << 20
+"""In elements. A larger `b` keeps the memory busy anyway."""
 _LEAST_PART = 512
 _ADDED_AT_ONCE = 1024
 
@@ -138,8 +141,8 @@ def _cost(product: Product, tile: Tile, parts: Any) -> Any:
     processors, items = ninetoothed.device_properties().processors, _tiles(product, tile) * parts
     waves, turns = cdiv(items, processors), cdiv(cdiv(k, tile.depth), parts)
     # A tile of one group loads the most for its work, and slows when each band reads `b` anew.
-    is_slowed = tile.groups == 1 and (m > BAND.value * ROWS) * (_tiles(product, tile) > processors)
-    turn = tile.turn + is_slowed * (tile.turn // 6)
+    is_slowed = tile.groups == 1 and (m > _MOST_BAND * ROWS) * (_tiles(product, tile) > processors)
+    turn = tile.turn + is_slowed * 70
     # A wave that leaves multiprocessors idle is somewhat faster.
     multiplying = (2 * waves * processors + items) * turns * turn // (3 * processors)
     storing = waves * (tile.groups * ROWS * sum(tile.widths) // 20)
@@ -154,6 +157,12 @@ def _described(array: Any, rows: int, columns: int) -> TensorDescriptor:
     layout = NVMMASharedLayout(min(columns * size, 128), 8 * size, rank=3)
     batch = array if array.ndim == 3 else array.unsqueeze(0)
     return TensorDescriptor.from_tensor(batch, [1, rows, columns], layout)
+
+
+def _prefetched(b: Any) -> Any:
+    """All from its first element to its last, unless that is much, or mostly gaps."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(b.shape, b.stride(), strict=True))
+    return most(span, 0) * (span <= least(_MOST_PREFETCHED, 2 * b.numel()))
 
 
 def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: bool) -> None:
@@ -171,11 +180,15 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     # A result that is stored twice must not be read in between.
     stays = residual is not None and not is_split and residual.data_ptr() == output.data_ptr()
     residual_stride = (output if residual is None else product.residual).stride(-2)
+    # Bands are about equal, since a low one would read all of `b` for few results.
+    row_tiles = cdiv(m, tile.groups * ROWS)
+    band = cdiv(row_tiles, most(cdiv(row_tiles, _MOST_BAND), 1))
     work = Work(
         m,
         n,
-        cdiv(m, tile.groups * ROWS),
+        row_tiles,
         cdiv(n, width),
+        band,
         turns,
         share,
         parts,
@@ -183,6 +196,7 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
         most(m - ROWS, stays * m),
         most(cdiv(n, 8) * 8 - width, stays * n),
         residual_stride,
+        _prefetched(b),
     )
     boxes = [(tile.depth, x) if by_rows else (x, tile.depth) for x in tile.widths if x]
     if is_aligned:
@@ -195,6 +209,7 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     hopper_product[(least(work.count, ninetoothed.device_properties().processors),)](
         a if product.windows else _described(a, ROWS, tile.depth),
         product.windows,
+        b,
         tuple(_described(b, *box) for box in boxes),
         out,
         sums,

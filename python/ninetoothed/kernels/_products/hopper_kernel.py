@@ -15,16 +15,15 @@ from triton.experimental.gluon.language.nvidia import hopper
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 from triton.language.extra.cuda import gdc_launch_dependents
 
+from ninetoothed.kernels._gluon import barrier, fetch, prefetch, send
 from ninetoothed.kernels._products import hopper_windows
 from ninetoothed.kernels._products.ending import finish
 
-# Their names depend on the release of Triton.
-fetch = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
-send = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
-barrier = getattr(gl, "barrier", None) or gl.thread_barrier
-
-BAND = gl.constexpr(16)
-"""Programs that run together take tiles from so many rows, and so share more of the cache."""
+# A kernel that starts early gets the multiprocessors in the order in which they come free, and
+# its tiles then share fewer loads. In a deeper product that costs more than the start saves.
+_MOST_DEPTH_FOR_EARLY_START = gl.constexpr(2560)
+_LINE = gl.constexpr(64)
+"""The elements in a line of the cache."""
 
 
 class Work(NamedTuple):
@@ -32,6 +31,8 @@ class Work(NamedTuple):
     n: Any
     row_tiles: Any
     column_tiles: Any
+    band: Any
+    """Programs that run together take tiles from so many rows, and so share more of the cache."""
     turns: Any
     share: Any
     """The turns in each part of the depth."""
@@ -43,6 +44,8 @@ class Work(NamedTuple):
     """The copy engine is slow to fill in what lies outside an array. So a tile that would start
     after these is moved back to them, and stores some of its neighbour's results again."""
     residual_stride: Any
+    prefetched: Any
+    """How many elements go to the L2 cache at the start, from the address of `b` on."""
 
 
 @gluon.jit
@@ -50,8 +53,8 @@ def locate(work, item):
     """An item's matrix of the batch, its part of the depth, and its tile's row and column."""
     tiles = work.row_tiles * work.column_tiles
     layer, tile = item // tiles, item % tiles
-    top = tile // (BAND * work.column_tiles) * BAND
-    height = gl.minimum(work.row_tiles - top, BAND)
+    top = tile // (work.band * work.column_tiles) * work.band
+    height = gl.minimum(work.row_tiles - top, work.band)
     place = tile - top * work.column_tiles
     return layer // work.parts, layer % work.parts, top + place % height, place // height
 
@@ -108,6 +111,17 @@ def load_tiles(sources, shared, WIDTH: gl.constexpr, B_BY_ROWS: gl.constexpr):
                 hopper_windows.arrive_when_gathered(arrived)
                 taps = hopper_windows.next_taps(windows, taps)
             stage, phase = advance(stage, phase, STAGES)
+    if work.share * DEPTH <= _MOST_DEPTH_FOR_EARLY_START:
+        gdc_launch_dependents()
+
+
+@gluon.jit
+def prefetch_share(b, size):
+    """Few programs read each part of a small `b`, and would have too few loads in flight."""
+    share = gl.cdiv(size, _LINE * gl.num_programs(0)) * _LINE
+    start = gl.program_id(0) * share
+    lines = gl.arange(0, 512, gl.BlockedLayout([1], [32], [4], [0]))
+    prefetch(b, start + lines * _LINE, gl.minimum(start + share, size))
 
 
 @gluon.jit
@@ -276,10 +290,11 @@ def barriers(STAGES: gl.constexpr, ARRIVALS: gl.constexpr):
     return made
 
 
-@gluon.jit(do_not_specialize=["windows", "out", "work"])
+@gluon.jit(do_not_specialize=["windows", "b", "out", "work"])
 def hopper_product(
     a,
     windows,
+    b,
     bs,
     out,
     sums,
@@ -292,7 +307,11 @@ def hopper_product(
     IS_ALIGNED: gl.constexpr,
     ACTIVATION: gl.constexpr,
 ):
-    """`a` is a descriptor, or with `windows` the address of their images."""
+    """`a` is a descriptor, or with `windows` the address of their images.
+
+    `b` is an address, and `bs` has its descriptor for each piece of a tile.
+    """
+    prefetch_share(b, work.prefetched)
     GATHERS: gl.constexpr = windows is not None
     if GATHERS:
         gl.static_assert(bs[0].block_type.shape[2] == 64 and not B_BY_ROWS)
@@ -339,5 +358,4 @@ def hopper_product(
             [4, 4, LOADERS],
             [144, 144, 80] if GATHERS else [160, 160, 32],
         )
-    # Started sooner, the next kernel could only take the multiprocessors that this one leaves idle.
     gdc_launch_dependents()

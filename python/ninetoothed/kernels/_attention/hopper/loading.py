@@ -2,13 +2,12 @@
 
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
 from ninetoothed.kernels._attention.hopper.rings import BLOCK, PIECE, ROWS, piece_of, read, reserve
 from ninetoothed.kernels._attention.hopper.sequences import clamp
-
-fetch = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
+from ninetoothed.kernels._gluon import fetch
 
 
 def width_of(head_size):

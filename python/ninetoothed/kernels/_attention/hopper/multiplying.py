@@ -16,9 +16,7 @@ from ninetoothed.kernels._attention.hopper.rings import (
     release,
     take,
 )
-
-send = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
-synchronize = getattr(gl, "barrier", None) or gl.thread_barrier
+from ninetoothed.kernels._gluon import barrier, send
 
 _LOG2_E = gl.constexpr(math.log2(math.e))
 _LOWEST = gl.constexpr(-3.0e38)
@@ -158,7 +156,7 @@ def publish(buffer, values):
     """Stores to shared memory what the tensor cores or the copy engine will read."""
     buffer.store(values.to(buffer.dtype))
     hopper.fence_async_shared()
-    synchronize()
+    barrier()
 
 
 @gluon.jit

@@ -4,13 +4,12 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from ninetoothed.kernels._attention.hopper.rings import BLOCK
-from ninetoothed.kernels._steps import PREFETCH
+from ninetoothed.kernels._gluon import prefetch
 
 SETUP = gl.constexpr(2)
 """While decoding, a query takes as long as so many more blocks than it has."""
 
 _LANES = gl.constexpr(32)
-_PREFETCH = gl.constexpr(PREFETCH)
 
 
 @gluon.jit
@@ -79,9 +78,3 @@ def prefetch_indices(lists, table):
     prefetch(starts, offsets, sequences * start_stride + 1)
     prefetch(lengths, offsets, sequences * length_stride)
     prefetch(page_table, offsets, (sequences - 1) * row_stride + (places >> shift) * page_stride)
-
-
-@gluon.jit
-def prefetch(array, offsets, size):
-    inputs = (array + offsets).to(gl.int64), (offsets < size).to(gl.int32)
-    gl.inline_asm_elementwise(_PREFETCH, "=r,l,r", inputs, gl.int32, False, 1)
