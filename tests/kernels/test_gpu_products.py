@@ -84,6 +84,25 @@ def test_addmm_ignores_its_input_if_beta_is_zero():
         assert_close(output, product, 2e-3)
 
 
+@pytest.mark.gpu
+def test_a_product_that_starts_early_sees_the_results_of_the_one_before():
+    product, side, calls = make("matmul", dtype="fp16"), 1024, 40
+    start = random(200, side, device="cuda", dtype=torch.float16)
+    shift = torch.eye(side, device="cuda", dtype=torch.float16).roll(1, 0).T
+    arrays = [torch.empty_like(start) for _ in range(2)]
+
+    def work():
+        arrays[0].copy_(start)
+        for call in range(calls):
+            product(arrays[call % 2], shift, arrays[1 - call % 2])
+
+    work()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        work()
+    graph.replay()
+    assert torch.equal(arrays[calls % 2], start.roll(calls, 1))
+
+
 def with_tile(tile, by_rows, parts):
     def product(a, b, output):
         hopper.launch(Product(a, b if by_rows else b.T, output), by_rows, tile, parts, True)

@@ -28,7 +28,8 @@ def test_it_waits_before_any_access_from_sm_90_on():
         "@%p1 bra END; | * | @%p2 st.global.b32 [%rd1], %r1; | END: | * | ret;",
         "bra.uni END; | trap; | END: | * | atom.global.add.u32 %r1, [%rd1], 1;",
         "* | LOOP: | add.s32 %r1, %r1, 1; | @%p1 bra LOOP; | ret;",
-        "bra END; | { | END: | * | trap; | } | { | END: | * | ret; | }",
+        "{ | bra END; | trap; | END: | } | * | ret; | { | END: | trap; | }",
+        "* | bra END; | { | END: | ret; | }",
         "* | @%p1 bra ELSEWHERE;",
         "ld.shared.b8 %r1, [%r2]; | mbarrier.arrive.shared::cta.b64 _, [%r2]; | * | ret;",
         "* | ld.b32 %r1, [%rd1];",
@@ -38,10 +39,13 @@ def test_it_waits_before_any_access_from_sm_90_on():
         "* | cp.async.cg.shared.global [%r1], [%rd1], 16;",
         "* | call.uni helper;",
         "* | brx.idx %r1, TARGETS;",
-        # Each warp goes on into the loop of its own job.
-        "NEXT: | JOBS: .branchtargets | LOAD, | END; | brx.idx %r1, JOBS; | LOAD: | TURN: "
-        "| @%p1 bra TURN; | * | ld.global.b32 %r1, [%rd1]; | bra NEXT; | END: | * | ret;",
-        "* | JOBS: .branchtargets | END, | ELSEWHERE; | brx.idx %r1, JOBS; | END: | ret;",
+        # Each warp goes on into its own job, up to the innermost loop that touches memory.
+        "NEXT: | JOBS: .branchtargets | LOAD, | END; | brx.idx %r1, JOBS; | LOAD: "
+        "| setmaxnreg.dec.sync.aligned.u32 24; | * | TURN: | { | SPIN: | @%p1 bra SPIN; | } "
+        "| ld.global.b32 %r1, [%rd1]; | @%p1 bra TURN; | bra NEXT; "
+        "| END: | @%p1 bra END; | * | ret;",
+        "JOBS: | .branchtargets | END; | brx.idx %r1, JOBS; | trap; | END: | * | ret;",
+        "JOBS: .branchtargets | END, | ELSEWHERE; | * | brx.idx %r1, JOBS; | END: | ret;",
     ],
 )
 def test_every_way_through_the_kernel_waits_in_time(marked):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 
 from ninetoothed._errors import KernelError
+from ninetoothed._targets.triton.jumps import LABEL, PREDICATE, jumps_in
 
 FIRST_ARCHITECTURE = 90
 
@@ -26,17 +27,12 @@ _START_NEXT_IF_FEW = (
 
 _ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
 _TENSOR_MAP = re.compile(r"\.param \.align \d+ \.b8 ([\w$]+)\[128\]")
-_LABEL = re.compile(r"([\w$]+):")
-_PREDICATE = r"(@!?%?\w+\s+)"
-_BRANCH = re.compile(rf"{_PREDICATE}?bra(?:\.uni)?\s+([\w$]+);")
-# Triton writes this where warps have different jobs, to send each to its own.
-_SWITCH = re.compile(r"([\w$]+): \.branchtargets\s([^;]+);\s*brx\.idx\s+%\w+, \1;")
 # An address, a label, or a way out of the straight line. Inline assembly may hold any of them.
 _EFFECT = re.compile(r"\[|(?<!:):(?!:)|\b(bra|brx|call|ret|exit|trap|griddepcontrol)\b")
 # Shared memory is the kernel's own. A prefetch into L2 is safe at any time, since all stores go
 # through that cache.
 _HARMLESS = re.compile(
-    rf"{_PREDICATE}?(ld\.param|(ld|st|mbarrier)[\w.:]*\.shared|prefetch\.global\.L2"
+    rf"{PREDICATE}?(ld\.param|(ld|st|mbarrier)[\w.:]*\.shared|prefetch\.global\.L2"
     r"|cp\.async\.bulk\.prefetch\.L2)[^;]*;"
 )
 
@@ -67,46 +63,37 @@ def with_wait(ptx: str) -> str:
 def _places_to_wait(lines: list[str]) -> set[int]:
     """On each way from the start, the first line that is not known to be harmless."""
     statements = [line.partition("//")[0].strip() for line in lines]
-    jumps = _jumps(statements)
-    # A wait goes before a loop, and not into it. But where warps have different jobs, all that
-    # they do is in a loop, with a long start that is worth more than the repeated waits cost.
-    is_specialized = any(".branchtargets" in statements[position] for position in jumps)
-    heads = {x for position, targets in jumps.items() for x in targets if x < position}
-    closed = set() if is_specialized else heads
-
+    jumps = jumps_in(statements)
+    closed = _closed_loops(statements, jumps)
     places, seen, pending = set(), set(), [0]
     while pending:
         if (position := pending.pop()) in seen:
             continue
         seen.add(position)
-        statement = statements[position]
         if position in jumps and closed.isdisjoint(jumps[position]):
             pending += jumps[position]
-        elif position not in closed and (_LABEL.fullmatch(statement) or _is_harmless(statement)):
+        elif position not in closed and _is_harmless(statements[position]):
             pending.append(position + 1)
         else:
             places.add(position)
     return places
 
 
-def _jumps(statements: list[str]) -> dict[int, list[int]]:
-    """For each line that jumps, all the lines that may come next."""
-    # Inline assembly may use one label many times, and then any of them may be meant.
-    labels: dict[str, list[int]] = {}
-    for position, statement in enumerate(statements):
-        if label := _LABEL.fullmatch(statement):
-            labels.setdefault(label[1], []).append(position)
-    jumps = {}
-    for position, statement in enumerate(statements):
-        if (branch := _BRANCH.fullmatch(statement)) and branch[2] in labels:
-            jumps[position] = labels[branch[2]] + ([position + 1] if branch[1] else [])
-    text = "\n".join(statements)
-    for switch in _SWITCH.finditer(text):
-        names = switch[2].replace(",", " ").split()
-        if all(name in labels for name in names):
-            jumps[text.count("\n", 0, switch.start())] = [x for name in names for x in labels[name]]
-    return jumps
+def _closed_loops(statements: list[str], jumps: dict[int, list[int]]) -> set[int]:
+    """The first lines of the loops that a wait goes before, and not into."""
+    loops = [(first, last) for last, targets in jumps.items() for first in targets if first < last]
+    if not any(each.startswith("setmaxnreg") for each in statements):
+        return {first for first, _ in loops}
+
+    # Warps that share out the registers have different jobs. All that they do is in a loop, and has
+    # a long start. So only the innermost loops that touch memory count.
+    def touches_memory(first: int, last: int) -> bool:
+        return not all(x in jumps or _is_harmless(statements[x]) for x in range(first, last))
+
+    loops = [each for each in loops if touches_memory(*each)]
+    return {first for first, last in loops if not any(first < x and y < last for x, y in loops)}
 
 
 def _is_harmless(statement: str) -> bool:
-    return not _EFFECT.search(statement) or bool(_HARMLESS.fullmatch(statement))
+    is_known = LABEL.fullmatch(statement) or _HARMLESS.fullmatch(statement)
+    return bool(is_known) or not _EFFECT.search(statement)
