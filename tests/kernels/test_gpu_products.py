@@ -85,22 +85,24 @@ def test_addmm_ignores_its_input_if_beta_is_zero():
 
 
 @pytest.mark.gpu
-def test_a_product_that_starts_early_sees_the_results_of_the_one_before():
-    product, side, calls = make("matmul", dtype="fp16"), 1024, 40
-    start = random(200, side, device="cuda", dtype=torch.float16)
-    shift = torch.eye(side, device="cuda", dtype=torch.float16).roll(1, 0).T
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_a_product_that_starts_early_sees_the_results_of_the_one_before(is_weight):
+    product, side, calls = make("matmul", dtype="fp16"), 512, 40
+    start = random(side, side, device="cuda", dtype=torch.float16)
+    shift = torch.eye(side, device="cuda", dtype=torch.float16).roll(1, 0)
     arrays = [torch.empty_like(start) for _ in range(2)]
 
     def work():
         arrays[0].copy_(start)
         for call in range(calls):
-            product(arrays[call % 2], shift, arrays[1 - call % 2])
+            last = arrays[call % 2]
+            product(*((shift, last) if is_weight else (last, shift.T)), arrays[1 - call % 2])
 
     work()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         work()
     graph.replay()
-    assert torch.equal(arrays[calls % 2], start.roll(calls, 1))
+    assert torch.equal(arrays[calls % 2], start.roll(calls, 0 if is_weight else 1))
 
 
 def with_tile(tile, by_rows, parts):
@@ -144,6 +146,18 @@ def test_the_rule_among_all_tiles_is_not_too_long_a_formula():
     operator = sweep("linear", premake, [], ["cuda"], targets=[Target(90)])
     sources = {x.kernel.digest: x.kernel for x in operator.points[0].specialization.all_variants()}
     assert sum(x.gluon_architecture == 90 for x in sources.values()) >= len(hopper.TILES)
+
+
+@pytest.mark.gpu
+def test_a_weight_may_span_more_than_32_bits():
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs sm_90")
+    product = ninetoothed.make(*with_tile(hopper.TILES[-1], False, 1))
+    a = random(70, 64, device="cuda", dtype=torch.float16)
+    weight = a.new_empty(128, 2**24)[:, :64].normal_()
+    output = poisoned(70, 128, device="cuda", dtype=torch.float16)
+    product(a, weight.T, output)
+    assert_close(output, a.double() @ weight.double().T, 2e-3)
 
 
 @pytest.mark.parametrize(("kind", "tile"), [("rows", (2, 64)), ("tiles", (16, 16, 32))])

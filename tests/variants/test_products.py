@@ -93,11 +93,18 @@ def test_open_tiles_follow_the_sizes_and_the_multiprocessors():
         (40, 4608, 132, False),
     ],
 )
-def test_few_loads_are_in_flight_where_some_multiprocessors_get_two_programs(
-    m, n, processors, is_lean
-):
+def test_one_to_one_and_a_half_waves_of_few_rows_have_fewer_stages(m, n, processors, is_lean):
     step, _ = first_step(built(plain), m, n, 4096, processors)
     assert (step.specialization.variants[0].kernel.num_stages == 3) == is_lean
+
+
+def test_the_tile_that_takes_unaligned_operands_may_split_the_depth():
+    def takes_them(path):
+        return any("contiguous" in x.name for x in path.steps[0].specialization.variants)
+
+    kernel = built(plain)
+    kernel = replace(kernel, shortcuts=tuple(filter(takes_them, kernel.shortcuts)))
+    assert choice(kernel, 8, 1024, 8191) == (16, 8)
 
 
 def test_fixed_tiles_are_split_only_where_they_are_few():
@@ -173,9 +180,8 @@ def test_every_tile(tile, monkeypatch):
 
 @pytest.mark.parametrize("architecture", [80, 89, 120])
 def test_the_tiles_fit_other_gpus(architecture):
-    # The first is for the copy engine of sm_90.
-    for source in {
-        x.steps[0].specialization.variants[0].kernel for x in built(plain).shortcuts[1:]
-    }:
+    variants = (x.steps[0].specialization.variants[0] for x in built(plain).shortcuts)
+    # Descriptors are for the copy engine of sm_90.
+    for source in {x.kernel for x in variants if x.name != "descriptors"}:
         (image,) = compile_images(source, Target(architecture))
         assert image.shared_memory <= SHARED_MEMORY[architecture]

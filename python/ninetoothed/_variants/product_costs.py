@@ -42,12 +42,13 @@ class Tile(NamedTuple):
 
 # The depths are for 16-bit operands. Others get as many bytes.
 TENSOR_CORE_TILES = (
+    # It comes first, since the last tile also takes the calls that no other can.
+    Tile(32, 64, 128, 4, 3, is_lean=True),
     Tile(128, 256, 64, 8, 3, splits=False),
     Tile(128, 128, 64, 8, 5, splits=False),
     Tile(64, 128, 64, 4, 4),
     Tile(64, 64, 128, 4, 4),
     Tile(32, 64, 128, 4, 4),
-    Tile(32, 64, 128, 4, 3, is_lean=True),
     Tile(16, 64, 128, 4, 5),
 )
 EXACT_TILES = Tile(64, 64, 32, 4, 3), Tile(32, 64, 32, 4, 3), Tile(16, 32, 64, 4, 3)

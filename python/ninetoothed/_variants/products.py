@@ -67,7 +67,8 @@ def product_shortcuts(
         stages = choice.tile.stages if num_stages is None else num_stages
         if choice.tile.splits:
             ours = _ladder(choice.program, is_last=choice is choices[-1])
-            yield from split_paths(choice.program, whole, ours, choice.parts, guards, warps, stages)
+            paths = split_paths(choice.program, whole, ours, choice.parts, guards, warps, stages)
+            yield from paths[-1:] if choice.parts == 1 else paths
         elif path := _whole_path(choice.program, whole, guards, warps, stages):
             yield path
 
@@ -81,7 +82,7 @@ def _is_product(program: Program) -> bool:
 
 
 def _choices(program: Program) -> Iterator[_Choice]:
-    """Largest first. Each side gets the value nearest to the tile's that its symbol allows."""
+    """Each side gets the value nearest to the tile's that its symbol allows."""
     symbols = open_sides(program)
     nearest: dict[tuple[bool, tuple[tuple[str, int], ...]], tuple[int, Tile]] = {}
     for tile in product_costs.tiles_for(program) if any(symbols) else ():

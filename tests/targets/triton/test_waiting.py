@@ -44,6 +44,9 @@ def test_it_waits_before_any_access_from_sm_90_on():
         "| setmaxnreg.dec.sync.aligned.u32 24; | * | TURN: | { | SPIN: | @%p1 bra SPIN; | } "
         "| ld.global.b32 %r1, [%rd1]; | @%p1 bra TURN; | bra NEXT; "
         "| END: | @%p1 bra END; | * | ret;",
+        "{ | T: .branchtargets | A; | * | brx.idx %r1, T; | A: | } | { | T: .branchtargets A; | }",
+        "{ | * | bra X; | X: st.global.b32 [%rd1], %r1; | } | X: | ret;",
+        "T: .branchtargets | $exit; | brx.idx %r1, T; | $exit: | * | ret;",
         "JOBS: | .branchtargets | END; | brx.idx %r1, JOBS; | trap; | END: | * | ret;",
         "JOBS: .branchtargets | END, | ELSEWHERE; | * | brx.idx %r1, JOBS; | END: | ret;",
     ],

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 LABEL = re.compile(r"([\w$]+):(?: \.branchtargets)?")
 PREDICATE = r"(@!?%?\w+\s+)"
 
+_DEFINITION = re.compile(r"(?<![\w$])([\w$]+)\s*:(?!:)")
 _BRANCH = re.compile(rf"{PREDICATE}?bra(?:\.uni)?\s+([\w$]+);")
 _SWITCH = re.compile(r"brx\.idx\s+%\w+, ([\w$]+);")
 _TABLE = re.compile(r"([\w$]+):\s+\.branchtargets\s([^;]+);")
 
 
 def jumps_in(statements: list[str]) -> dict[int, list[int]]:
-    """For each line that jumps, all the lines that may come next, unless one is unknown."""
-    scopes = _scopes_of(statements)
+    """For each line that jumps, all the lines that may come next, unless one is in doubt."""
+    scopes, text = _scopes_of(statements), "\n".join(statements)
+    definitions = Counter(_DEFINITION.findall(text))
     labels: dict[str, list[int]] = {}
     for position, statement in enumerate(statements):
         if label := LABEL.fullmatch(statement):
             labels.setdefault(label[1], []).append(position)
-    tables = dict(_TABLE.findall("\n".join(statements)))
+    # A label that shares its line may be the one that is meant, and so may any table of one name.
+    labels = {name: places for name, places in labels.items() if len(places) == definitions[name]}
+    tables = {name: targets for name, targets in _TABLE.findall(text) if definitions[name] == 1}
     jumps = {}
     for position, statement in enumerate(statements):
         if branch := _BRANCH.fullmatch(statement):

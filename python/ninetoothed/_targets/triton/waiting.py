@@ -1,7 +1,7 @@
 """Makes a kernel safe to start while the one before it still runs (programmatic dependent launch).
 
-The kernel waits for that one to finish before it touches memory. What it does until then, such as
-working out addresses or prefetching, costs no time.
+The kernel waits for that one to finish before it touches global memory. What it does until then,
+such as working out addresses or prefetching, costs no time.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _START_NEXT_IF_FEW = (
 _ENTRY_HEAD = re.compile(r"\.entry\s[^{]*\{")
 _TENSOR_MAP = re.compile(r"\.param \.align \d+ \.b8 ([\w$]+)\[128\]")
 # An address, a label, or a way out of the straight line. Inline assembly may hold any of them.
-_EFFECT = re.compile(r"\[|(?<!:):(?!:)|\b(bra|brx|call|ret|exit|trap|griddepcontrol)\b")
+_EFFECT = re.compile(r"\[|(?<!:):(?!:)|(?<![\w$])(bra|brx|call|ret|exit|trap|griddepcontrol)\b")
 # Shared memory is the kernel's own. A prefetch into L2 is safe at any time, since all stores go
 # through that cache.
 _HARMLESS = re.compile(
@@ -85,12 +85,12 @@ def _closed_loops(statements: list[str], jumps: dict[int, list[int]]) -> set[int
     if not any(each.startswith("setmaxnreg") for each in statements):
         return {first for first, _ in loops}
 
-    # Warps that share out the registers have different jobs. All that they do is in a loop, and has
-    # a long start. So only the innermost loops that touch memory count.
-    def touches_memory(first: int, last: int) -> bool:
+    # With `setmaxnreg` the warps have different jobs, and Triton puts all of those in one loop.
+    # Setting a job up is slow, and needs no wait. So that goes as far in as it can.
+    def has_effects(first: int, last: int) -> bool:
         return not all(x in jumps or _is_harmless(statements[x]) for x in range(first, last))
 
-    loops = [each for each in loops if touches_memory(*each)]
+    loops = [each for each in loops if has_effects(*each)]
     return {first for first, last in loops if not any(first < x and y < last for x, y in loops)}
 
 

@@ -14,6 +14,7 @@ _LEAST_WORK = 100_000_000
 _AMPLE_WORK = 500_000_000
 """From so many on, it gains whatever the layouts."""
 _SHALLOW = 512
+"""Up to this depth, splitting it among programs would gain nothing."""
 
 _BLOCK_BYTES = 1024
 """Of a row: one wide load for each thread of two warps."""
@@ -55,7 +56,7 @@ def on_hopper(product: Product) -> Any:
 
 
 def _gains_from_gluon(product: Product) -> Any:
-    """Sums and products of conditions make one branch, where `or` and `and` would make several."""
+    # Sums and products of conditions make one branch, where `or` and `and` would make several.
     a, b = product.a, product.b
     (*batch, m, k), n = a.shape, b.shape[-1]
     work, is_aligned = math.prod(a.shape) * n, k % 8 + n % 8 == 0

@@ -209,7 +209,8 @@ def launch(product: Product, by_rows: bool, tile: Tile, parts: Any, is_aligned: 
     hopper_product[(least(work.count, ninetoothed.device_properties().processors),)](
         a if product.windows else _described(a, ROWS, tile.depth),
         product.windows,
-        b,
+        # Only for its address. As a whole, it would have to suit 32-bit offsets.
+        b[(0,) * (b.ndim - 1)][:1],
         tuple(_described(b, *box) for box in boxes),
         out,
         sums,

@@ -45,7 +45,7 @@ class Work(NamedTuple):
     after these is moved back to them, and stores some of its neighbour's results again."""
     residual_stride: Any
     prefetched: Any
-    """How many elements go to the L2 cache at the start, from the address of `b` on."""
+    """So many elements, from the address of `b` on, may go to the L2 cache at the start."""
 
 
 @gluon.jit
@@ -117,7 +117,7 @@ def load_tiles(sources, shared, WIDTH: gl.constexpr, B_BY_ROWS: gl.constexpr):
 
 @gluon.jit
 def prefetch_share(b, size):
-    """Few programs read each part of a small `b`, and would have too few loads in flight."""
+    """Each program fetches up to 64 KiB. Most then need not wait for the memory in each turn."""
     share = gl.cdiv(size, _LINE * gl.num_programs(0)) * _LINE
     start = gl.program_id(0) * share
     lines = gl.arange(0, 512, gl.BlockedLayout([1], [32], [4], [0]))
