@@ -84,27 +84,6 @@ def test_addmm_ignores_its_input_if_beta_is_zero():
         assert_close(output, product, 2e-3)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("is_weight", [False, True])
-def test_a_product_that_starts_early_sees_the_results_of_the_one_before(is_weight):
-    product, side, calls = make("matmul", dtype="fp16"), 512, 40
-    start = random(side, side, device="cuda", dtype=torch.float16)
-    shift = torch.eye(side, device="cuda", dtype=torch.float16).roll(1, 0)
-    arrays = [torch.empty_like(start) for _ in range(2)]
-
-    def work():
-        arrays[0].copy_(start)
-        for call in range(calls):
-            last = arrays[call % 2]
-            product(*((shift, last) if is_weight else (last, shift.T)), arrays[1 - call % 2])
-
-    work()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        work()
-    graph.replay()
-    assert torch.equal(arrays[calls % 2], start.roll(calls, 0 if is_weight else 1))
-
-
 def with_tile(tile, by_rows, parts):
     def product(a, b, output):
         hopper.launch(Product(a, b if by_rows else b.T, output), by_rows, tile, parts, True)

@@ -4,9 +4,13 @@ import pytest
 import torch
 
 import ninetoothed
+import ninetoothed.language as ntl
+from ninetoothed import Tensor
 from ninetoothed._targets.triton import compile_for_cuda
 from ninetoothed._targets.triton.waiting import with_wait
 from ninetoothed.kernels import relu
+from support.language import poisoned, random
+from support.library_cases import make
 from support.triton_sources import triton_source
 
 WAIT, START_NEXT = "griddepcontrol.wait;", "griddepcontrol.launch_dependents;"
@@ -101,3 +105,46 @@ def test_calls_see_all_that_was_queued_before_them(is_captured):
         a.fill_(torch.nan)
         graph.replay()
     assert torch.equal(a, torch.cat([x[-1024:], x[1024:]]) + 20)
+
+
+def copy_slowly(source, target):
+    """The next kernel is let start before the sleep."""
+    sleep = "{\nnanosleep.u32 50000;\nmov.b32 $0, $1;\n}"
+    target = ntl.inline_asm_elementwise(
+        sleep, "=r,r", [source.to(ntl.float32)], ntl.float32, False, 1
+    )
+
+
+def slow_copier():
+    def arrangement(source, target):
+        return source.tile((2048,)), target.tile((2048,))
+
+    return ninetoothed.make(arrangement, copy_slowly, [Tensor(1), Tensor(1)])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["matmul", "attention"])
+def test_warps_with_jobs_of_their_own_wait_for_a_slow_kernel(name):
+    if name == "matmul":
+        kernel, shape, count, scale = make(name, dtype="fp16"), (512, 512), 2, ()
+    else:
+        kernel = make(name, dtype="fp16", head_size=64)
+        shape, count, scale = (1, 8, 512, 64), 3, (0.125,)
+    copy = slow_copier()
+    inputs = [random(*shape, device="cuda", dtype=torch.float16) for _ in range(count)]
+    expected, late, *outputs = (
+        poisoned(*shape, device="cuda", dtype=torch.float16) for _ in range(2 + count)
+    )
+    kernel(*inputs, *scale, expected)
+
+    def work():
+        for place, output in enumerate(outputs):
+            late.fill_(torch.nan)
+            copy(inputs[place].view(-1), late.view(-1))
+            kernel(*inputs[:place], late, *inputs[place + 1 :], *scale, output)
+
+    work()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        work()
+    graph.replay()
+    assert all(torch.equal(each, expected) for each in outputs)

@@ -311,7 +311,8 @@ def hopper_product(
 
     `b` is an address, and `bs` has its descriptor for each piece of a tile.
     """
-    prefetch_share(b, work.prefetched)
+    if work.prefetched > 0:
+        prefetch_share(b, work.prefetched)
     GATHERS: gl.constexpr = windows is not None
     if GATHERS:
         gl.static_assert(bs[0].block_type.shape[2] == 64 and not B_BY_ROWS)
